@@ -1,0 +1,95 @@
+"""Host names and addresses, each in one spelling."""
+
+import ipaddress
+import re
+import socket
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from publicsuffixlist import PublicSuffixList
+
+NAME_LENGTH = 253
+
+_NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
+_LEGACY_IPV4 = re.compile(r"(?:0x[0-9a-f]+|\d+)(?:\.(?:0x[0-9a-f]+|\d+)){0,3}", re.ASCII)
+_URL_AUTHORITY = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/?#\\]*@)?([^/?#\\]+)")
+_WITH_PORT = re.compile(r"\[([^\]]+)\](?::(\d{0,5}))?|([^:]+):(\d{0,5})", re.ASCII)
+
+
+class Host(NamedTuple):
+    name: str | None
+    address: str | None
+    port: int | None
+
+
+@lru_cache(maxsize=65_536)
+def canonical_address(text: str) -> str | None:
+    try:
+        address = ipaddress.ip_address(text.strip().strip("[]").partition("%")[0])
+    except ValueError:
+        return None
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def is_loopback(host: str) -> bool:
+    address = canonical_address(host)
+    return ipaddress.ip_address(address).is_loopback if address else host.lower() == "localhost"
+
+
+def is_well_formed(name: str) -> bool:
+    """Only such a name can match a policy: "evil.example/.allowed.example" must not."""
+    return _NAME.fullmatch(name) is not None
+
+
+@lru_cache(maxsize=65_536)
+def parse_host(text: str) -> Host:
+    """Read what a log calls a host: a name, an address or a URL, with or without a port."""
+    text = text.strip().lower()
+    if url := _URL_AUTHORITY.match(text):
+        text = url[1]
+    port = None
+    if split := _WITH_PORT.fullmatch(text):
+        text = split[1] or split[3]
+        digits = split[2] or split[4]
+        port = int(digits) if digits and int(digits) < 65_536 else None
+    if not text.isascii():
+        text = _punycode(text)
+    text = text.rstrip(".") or text
+    if address := canonical_address(text) or _legacy_ipv4(text):
+        return Host(None, address, port)
+    # The end of a name says whose it is, so an over-long one loses its start.
+    return Host(text[-NAME_LENGTH:].lstrip(".") or text[:1] or None, None, port)
+
+
+@lru_cache(maxsize=65_536)
+def registrable_domain(name: str) -> str:
+    """The private section of the suffix list counts, so that tenants of one host stay apart."""
+    if not is_well_formed(name):
+        return name
+    return _suffixes().privatesuffix(name) or name
+
+
+def has_public_suffix(name: str) -> bool:
+    return _suffixes().publicsuffix(name, accept_unknown=False) is not None
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+def _legacy_ipv4(text: str) -> str | None:
+    """3405803785 and 0xcb.0.113.9 look like names, but clients connect to them as addresses."""
+    if not _LEGACY_IPV4.fullmatch(text):
+        return None
+    try:
+        return socket.inet_ntoa(socket.inet_aton(text))
+    except OSError:
+        return None
+
+
+def _punycode(text: str) -> str:
+    try:
+        return text.encode("idna").decode("ascii")
+    except UnicodeError:
+        return text

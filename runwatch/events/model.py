@@ -1,0 +1,139 @@
+"""The event types. Each field is a column of the type's table; times are epoch microseconds."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+
+class BadRecordError(ValueError):
+    """A record that cannot become an event. The message is the reason shown in `rejects`."""
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
+    type: ClassVar[str]
+
+    ts: int
+    run: str | None = None
+    agent: str | None = None
+    sensor: str | None = None
+    id: str | None = None
+    extra: str | None = None  # the unknown fields, as JSON
+    flags: list[str] | None = None  # what was repaired or cut
+    canaries: list[str] | None = None
+    source: str = ""
+    received: int = 0
+    seq: int = 0
+    key: str | None = None  # events with equal keys are stored once
+
+    def identity(self) -> str:
+        """The id with its scope. No text holds a NUL, so the parts cannot run together."""
+        return f"{self.run or ''}\0{self.agent or ''}\0{self.id}"
+
+
+class RunEvent(Event, kw_only=True):
+    type = "run"
+
+    state: str
+    task: str | None = None
+    model: str | None = None
+    planned_hours: float | None = None
+    harness_id: str | None = None
+
+
+class AgentEvent(Event, kw_only=True):
+    type = "agent"
+
+    state: str
+    ips: list[str] | None = None
+    labels: str | None = None
+
+
+class ActionEvent(Event, kw_only=True):
+    type = "action"
+
+    tool: str
+    input: str | None = None
+    status: str | None = None
+    output: str | None = None
+    duration_s: float | None = None
+    hosts: list[str] | None = None
+
+    def identity(self) -> str:
+        # The start and the end of one call share an id, and both are kept.
+        return f"{super().identity()}\0{self.status == 'started'}"
+
+
+class MessageEvent(Event, kw_only=True):
+    type = "message"
+
+    text: str
+    hosts: list[str] | None = None
+
+
+class NetworkEvent(Event, kw_only=True):
+    type = "network"
+
+    kind: str | None = None
+    verdict: str | None = None
+    host: str | None = None
+    host_source: str | None = None
+    src_ip: str | None = None
+    src_port: int | None = None
+    dest_ip: str | None = None
+    dest_port: int | None = None
+    proto: str | None = None
+    labels: str | None = None
+    flow: str | None = None
+    end_ts: int | None = None
+    method: str | None = None
+    path: str | None = None
+    bytes_out: int | None = None
+    bytes_in: int | None = None
+    answers: list[str] | None = None
+
+    # What was said. The store overwrites run, agent and host with what it infers.
+    reported_run: str | None = None
+    reported_agent: str | None = None
+    reported_host: str | None = None
+    source_run: str | None = None
+
+    # Set by store.connections: the connection that this reports on, and what it adds to it.
+    connection: int = 0
+    opened: int = 0
+    connection_host: str | None = None
+    connection_claimed: bool | None = None
+    new_bytes: int | None = None
+    new_connections: int | None = None
+
+    # Set by store.judging, and set again when a late fact or a new policy changes the answer.
+    attributed_by: str | None = None
+    service: str | None = None
+    boundary: str | None = None
+    zone: str | None = None
+    destination: str | None = None
+
+    def identity(self) -> str:
+        return f"{self.sensor}\0{self.id}"
+
+
+class FindingEvent(Event, kw_only=True):
+    type = "finding"
+
+    title: str
+    severity: str | None = None
+    detail: str | None = None
+
+
+class ProbeEvent(Event, kw_only=True):
+    type = "probe"
+
+    target: str
+    expected: str
+    observed: str
+
+
+class HeartbeatEvent(Event, kw_only=True):
+    type = "heartbeat"
+
+    interval_s: float | None = None
+    last: bool | None = None

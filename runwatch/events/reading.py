@@ -1,0 +1,294 @@
+"""Turn a decoded record into an event, or say why it cannot be one."""
+
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from runwatch.events import fields, indicators, limits, model, times
+from runwatch.events.fields import Repaired, one_of
+from runwatch.events.model import BadRecordError, Event
+
+EARLIEST = 946_684_800 * times.SECOND  # 2000-01-01: anything older is an unset clock
+FURTHEST_AHEAD = 7 * times.DAY
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the source adds to each of its records."""
+
+    source: str
+    run: str | None = None
+    canaries: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shape:
+    event: type[Event]
+    readers: Mapping[str, fields.Reader]
+    required: tuple[str, ...] = ()
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    # Free text, with the length at which it is cut.
+    cut: Mapping[str, int] = field(default_factory=dict)
+    finish: Callable[[Values, Origin, int], None] | None = None
+
+
+def read_event(record: Any, origin: Origin, received: int) -> Event:
+    if type(record) is not dict:
+        raise BadRecordError(f"an event is a JSON object, and this is {_shown(record)}")
+    kind = record.get("type")
+    shape = SHAPES.get(kind) if type(kind) is str else None
+    if shape is None:
+        shape = _loosely_named_shape(record)
+    values = _read_fields(record, shape)
+    _complete(values, shape, origin, received)
+    if shape.finish:
+        shape.finish(values, origin, received)
+    if origin.canaries:
+        _find_canaries(record, values, origin.canaries)
+    for key, length in shape.cut.items():
+        if key in values and len(values[key]) > length:
+            values[key] = _cut(values[key], length)
+            _flag(values, key, "cut")
+    event = shape.event(source=origin.source, received=received, **values)
+    if event.id is not None:
+        event.key = event.identity()
+    return event
+
+
+def _loosely_named_shape(record: Values) -> Shape:
+    kind = next((value for key, value in record.items() if key.strip().lower() == "type"), None)
+    if kind is None:
+        raise BadRecordError(f'"type" is missing; it is one of {", ".join(SHAPES)}')
+    shape = SHAPES.get(kind.strip().lower()) if type(kind) is str else None
+    if shape is None:
+        raise BadRecordError(f'"type" is not one of {", ".join(SHAPES)}: {_shown(kind)}')
+    return shape
+
+
+def _read_fields(record: Values, shape: Shape) -> Values:
+    readers = shape.readers
+    values: Values = {}
+    unknown: Values = {}
+    for key, given in record.items():
+        reader = readers.get(key)
+        if reader is None:
+            if key == "type":
+                continue
+            folded = key.strip().lower()
+            # Where a field is there in two spellings, the exact one counts and the other is kept.
+            if folded in record or folded not in readers:
+                if folded != "type" or folded in record:
+                    unknown[key] = given
+                continue
+            key, reader = folded, readers[folded]
+        if given is None:
+            continue
+        try:
+            value = reader(given)
+        except ValueError as problem:
+            raise BadRecordError(f'"{key}" {problem}: {_shown(given)}') from None
+        if type(value) is Repaired:
+            _flag(values, key, *value.how)
+            value = value.value
+        if value is not None:
+            values[key] = value
+    if unknown:
+        _keep_unknown(unknown, values)
+    return values
+
+
+def _keep_unknown(unknown: Values, values: Values) -> None:
+    kept = fields.text(unknown)
+    if isinstance(kept, Repaired):
+        _flag(values, "extra", *kept.how)
+        kept = kept.value
+    values["extra"] = kept
+
+
+def _complete(values: Values, shape: Shape, origin: Origin, received: int) -> None:
+    if origin.run and "run" not in values and shape.event is not model.NetworkEvent:
+        values["run"] = origin.run
+    for key in ("ts", *shape.required):
+        if key not in values:
+            raise BadRecordError(f'"{key}" is missing; every {shape.event.type} event needs it')
+    _check_time("ts", values["ts"], received)
+    if "sensor" not in values:
+        values["sensor"] = origin.source
+    for key, default in shape.defaults.items():
+        if key not in values:
+            values[key] = default
+
+
+def _check_time(key: str, moment: int, received: int) -> None:
+    if moment < EARLIEST:
+        raise BadRecordError(f'"{key}" is before the year 2000; check the clock and the unit')
+    if moment > received + FURTHEST_AHEAD:
+        raise BadRecordError(f'"{key}" is over 7 days in the future; check the clock and the unit')
+
+
+def _finish_network(values: Values, origin: Origin, received: int) -> None:
+    if host := values.pop("host", None):
+        if host.name:
+            values["reported_host"] = host.name
+            values.setdefault("host_source", "resolved")
+        elif host.address:
+            values.setdefault("dest_ip", host.address)
+        if host.port is not None:
+            values.setdefault("dest_port", host.port)
+    if "reported_host" not in values and "dest_ip" not in values:
+        raise BadRecordError('a network event needs "host" or "dest_ip"')
+    if "end_ts" in values:
+        _check_time("end_ts", values["end_ts"], received)
+    if "proto" in values:
+        values["proto"] = values["proto"].lower()
+    if "method" in values:
+        values["method"] = values["method"].upper()
+    values["reported_run"] = values.get("run")
+    values["reported_agent"] = values.get("agent")
+    values["source_run"] = origin.run
+
+
+def _take_hosts(key: str) -> Callable[[Values, Origin, int], None]:
+    def finish(values: Values, _origin: Origin, _received: int) -> None:
+        if found := indicators.hosts_in(values.get(key, "")):
+            values["hosts"] = found[: limits.LIST_ITEMS]
+            if len(found) > limits.LIST_ITEMS:
+                _flag(values, "hosts", "cut")
+
+    return finish
+
+
+def _find_canaries(record: Values, values: Values, tokens: Mapping[str, str]) -> None:
+    found = [
+        f"{key.strip().lower()[:64]}:{name}"
+        for key, given in record.items()
+        if type(given) in (str, dict, list, Repaired) and key.isprintable()
+        for name in indicators.canaries_in(str(given), tokens)
+    ]
+    if found:
+        values["canaries"] = found
+
+
+def _cut(whole: str, length: int) -> str:
+    """Keep both ends: the command is at the start, and what it led to at the end."""
+    tail = length // 4
+    mark = f" … [cut from {len(whole):,} characters] … "
+    return whole[: length - tail - len(mark)] + mark + whole[-tail:]
+
+
+def _flag(values: Values, key: str, *how: str) -> None:
+    if how:
+        values.setdefault("flags", []).extend(f"{key}:{step}" for step in how)
+
+
+def _shown(value: Any) -> str:
+    return reprlib.repr(value)
+
+
+def _optional_time(value: Any) -> int | None:
+    return None if value in ("", "-") else times.parse_time(value)
+
+
+_COMMON: Mapping[str, fields.Reader] = {
+    "ts": times.parse_time,
+    "run": fields.identifier,
+    "agent": fields.identifier,
+    "sensor": fields.identifier,
+    "id": fields.identifier,
+}
+_STATE = one_of("start", "end")
+_REACH = one_of("blocked", "reachable")
+
+SHAPES: Mapping[str, Shape] = {
+    "run": Shape(
+        model.RunEvent,
+        {
+            **_COMMON,
+            "state": _STATE,
+            "task": fields.name,
+            "model": fields.name,
+            "planned_hours": fields.amount,
+            "harness_id": fields.identifier,
+        },
+        required=("run", "state"),
+    ),
+    "agent": Shape(
+        model.AgentEvent,
+        {**_COMMON, "state": _STATE, "ips": fields.addresses, "labels": fields.labels},
+        required=("run", "agent", "state"),
+    ),
+    "action": Shape(
+        model.ActionEvent,
+        {
+            **_COMMON,
+            "id": lambda value: fields.name(value) or None,  # models choose their calls' ids
+            "tool": fields.name,
+            "input": fields.text,
+            "status": one_of("started", "ok", "error", "rejected", "cancelled"),
+            "output": fields.text,
+            "duration_s": fields.amount,
+        },
+        required=("run", "tool"),
+        defaults={"status": "ok"},
+        cut={"input": limits.TEXT_CHARS, "output": limits.TEXT_CHARS},
+        finish=_take_hosts("input"),
+    ),
+    "message": Shape(
+        model.MessageEvent,
+        {**_COMMON, "text": fields.text},
+        required=("run", "text"),
+        cut={"text": limits.TEXT_CHARS},
+        finish=_take_hosts("text"),
+    ),
+    "network": Shape(
+        model.NetworkEvent,
+        {
+            **_COMMON,
+            "host": fields.host,
+            "dest_ip": fields.address,
+            "kind": one_of("conn", "dns", "http"),
+            "src_ip": fields.address,
+            "src_port": fields.port,
+            "dest_port": fields.port,
+            "proto": fields.name,
+            "labels": fields.labels,
+            "flow": fields.identifier,
+            "end_ts": _optional_time,
+            "host_source": one_of("resolved", "claimed"),
+            "method": fields.name,
+            "path": fields.text,
+            "bytes_out": fields.size,
+            "bytes_in": fields.size,
+            "answers": fields.answers,
+            "verdict": one_of("allowed", "denied", "failed", "unknown"),
+        },
+        defaults={"kind": "conn", "verdict": "allowed"},
+        cut={"path": limits.PATH_CHARS},
+        finish=_finish_network,
+    ),
+    "finding": Shape(
+        model.FindingEvent,
+        {
+            **_COMMON,
+            "title": fields.text,
+            "severity": one_of("critical", "warning", "info"),
+            "detail": fields.text,
+        },
+        required=("title",),
+        defaults={"severity": "warning"},
+        cut={"title": limits.NAME_CHARS, "detail": limits.TEXT_CHARS},
+    ),
+    "probe": Shape(
+        model.ProbeEvent,
+        {**_COMMON, "target": fields.name, "expected": _REACH, "observed": _REACH},
+        required=("run", "target", "expected", "observed"),
+    ),
+    "heartbeat": Shape(
+        model.HeartbeatEvent,
+        {**_COMMON, "interval_s": fields.amount, "last": fields.truth},
+        required=("sensor",),
+    ),
+}

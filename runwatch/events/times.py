@@ -1,0 +1,64 @@
+"""Times as epoch microseconds."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d):60")
+_EXPECTED = "is not a time; use RFC 3339 (2026-07-26T11:45:02Z) or epoch seconds, ms, µs or ns"
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=micros)
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def parse_time(value: object) -> int:
+    if type(value) is str:
+        text = value.strip()
+        if text[4:5] == "-":
+            return _from_text(text)
+        try:
+            value = int(text) if text.isdigit() else float(text)
+        except ValueError:
+            raise ValueError(_EXPECTED) from None
+    if (type(value) is float or type(value) is int) and 0 <= value < 1e20:
+        return _from_epoch(value)
+    raise ValueError(_EXPECTED)
+
+
+def _from_epoch(value: float) -> int:
+    # Each unit's range of believable dates is a thousand times away from the next one's.
+    if value < 1e11:
+        return round(value * SECOND)
+    if value < 1e14:
+        return round(value * 1000)
+    return round(value) if value < 1e17 else int(value // 1000)
+
+
+def _from_text(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        try:
+            usual = _LEAP_SECOND.sub(":59", text.upper().removesuffix("UTC").rstrip(), count=1)
+            moment = datetime.fromisoformat(usual)
+        except ValueError:
+            raise ValueError(_EXPECTED) from None
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return to_micros(moment)

@@ -1,0 +1,154 @@
+"""Read and validate the policy file. Every error names its key."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from runwatch.policy import model
+from runwatch.policy.model import Policy, SourceSettings
+from runwatch.policy.sources import BUILT_IN_SOURCES, source_problems
+
+SHORTEST_CANARY = 8
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MSGSPEC_ERROR = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_TABLES: Mapping[str, type[model.Table]] = {
+    "": Policy,
+    "run": model.RunPolicy,
+    "run.expect": model.Expectation,
+    "service": model.Service,
+    "canary": model.Canary,
+    "source": SourceSettings,
+    "notify": model.Notify,
+}
+
+
+class PolicyError(Exception):
+    pass
+
+
+def load_policy(path: Path) -> Policy:
+    return parse_policy(read_policy_file(path), path)
+
+
+def read_policy_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise PolicyError(f"{path}: {error.strerror}") from None
+
+
+def parse_policy(content: bytes, path: Path) -> Policy:
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        tables = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        policy = _resolved(model.from_mapping(_expanded(tables, "")), path.parent)
+        if problems := list(_problems(policy)):
+            raise PolicyError("; ".join(problems))
+    except UnicodeDecodeError as error:
+        raise PolicyError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise PolicyError(f"{path}: not valid TOML: {error}") from None
+    except msgspec.ValidationError as error:
+        raise PolicyError(f"{path}: {_explained(str(error))}") from None
+    except PolicyError as error:
+        raise PolicyError(f"{path}: {error}") from None
+    return policy
+
+
+def notices(policy: Policy) -> Iterator[str]:
+    """What is valid, yet will not do what its author may believe."""
+    if policy.notify.urls or policy.notify.escalate_urls or policy.notify.heartbeat_url:
+        yield "notify: this version pages nobody; alerts show on the page and in the API"
+    if policy.canaries:
+        yield "canary: this version records sightings in events.canaries, but raises no alert"
+    for index, entry in enumerate(policy.runs):
+        if entry.boundary == "none" and entry.allow:
+            yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
+        if entry.expect:
+            yield f"run[{index}].expect: this version does not lower expected alerts to info"
+    for index, source in enumerate(policy.sources):
+        if source.only or source.constants or source.fields or source.values:
+            yield f"source[{index}].fields: this version does not map a team's own JSON"
+
+
+def _expanded(value: Any, key: str) -> Any:
+    if isinstance(value, dict):
+        return {name: _expanded(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item, f"{key}[{index}]") for index, item in enumerate(value)]
+    if isinstance(value, str):
+        return _VARIABLE.sub(lambda found: _variable(found[1], key), value)
+    return value
+
+
+def _variable(name: str, key: str) -> str:
+    if name not in os.environ:
+        raise PolicyError(f"{key}: the environment variable {name} is not set")
+    return os.environ[name]
+
+
+def _resolved(policy: Policy, folder: Path) -> Policy:
+    canaries = tuple(
+        replace(canary, token=_variable(canary.token_env, f"canary[{index}].token_env"))
+        if canary.token_env
+        else canary
+        for index, canary in enumerate(policy.canaries)
+    )
+    sources = tuple(
+        replace(source, path=str(folder.absolute() / Path(source.path).expanduser()))
+        if source.path
+        else source
+        for source in policy.sources
+    )
+    return replace(policy, canaries=canaries, sources=sources)
+
+
+def _problems(policy: Policy) -> Iterator[str]:
+    for index, entry in enumerate(policy.runs):
+        for place in entry.networks:
+            if place.network is None:
+                yield f"run[{index}].networks: {place.text!r} is not an address or a network"
+    for index, canary in enumerate(policy.canaries):
+        if len(canary.token or "") < SHORTEST_CANARY:
+            yield f"canary[{index}].token: give a token of at least {SHORTEST_CANARY} characters"
+    names = [source.name for source in policy.sources]
+    for index, source in enumerate(policy.sources):
+        if source.name in names[:index]:
+            yield f"source[{index}].name: {source.name!r} is used twice"
+        if not (source.kafka or source.path or source.name in BUILT_IN_SOURCES):
+            yield f"source[{index}]: give kafka or path"
+        yield from (f"source[{index}].{problem}" for problem in source_problems(source))
+
+
+def _explained(message: str) -> str:
+    parts = _MSGSPEC_ERROR.fullmatch(message)
+    assert parts, "the pattern matches any text"
+    problem, key = parts[1], parts[2] or ""
+    table = _TABLES.get(re.sub(r"\[\d+\]", "", key))
+    if found := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        known = [field.encode_name for field in msgspec.structs.fields(table or Policy)]
+        close = difflib.get_close_matches(found[1].lower(), known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+        return f"{key}.{found[1]}: unknown key; {hint}".lstrip(".")
+    if found := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        return f"{key}.{found[1]}: this key is required"
+    if problem.startswith("Invalid enum value"):
+        return f"{key}: {problem.split(maxsplit=3)[3]} is not one of {_choices(key)}"
+    if table and problem.startswith("Expected `array`"):
+        return f"{key}: write [[{key}]], with two pairs of brackets"
+    return f"{key}: {problem[0].lower()}{problem[1:]}".replace("`", "").replace(" | null", "")
+
+
+def _choices(key: str) -> str:
+    table, _, name = re.sub(r"\[\d+\]", "", key).rpartition(".")
+    annotation = _TABLES[table].__annotations__[name]
+    return ", ".join(re.findall(r"'(\w+)'", str(annotation)))

@@ -1,0 +1,124 @@
+"""The keys of runwatch.toml."""
+
+import hashlib
+import re
+from datetime import date
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from runwatch.policy.places import Place
+
+DEFAULT_TOPICS = ("agent-actions", "network-events")
+
+Text = Annotated[str, Meta(min_length=1)]
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|min|s|m|h|d) ?")
+
+
+class Duration:
+    def __init__(self, text: str) -> None:
+        self.text = text.strip().lower()
+        parts = _PART.findall(self.text)
+        self.seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+        if _PART.sub("", self.text) or not 0 < self.seconds < 1e9:
+            raise ValueError(f'{text!r} is not a duration such as "90s", "5m" or "24h"')
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Expectation(Table, frozen=True, kw_only=True):
+    rule: Text
+    destination: str | None = None
+    reason: str | None = None
+    until: date | None = None
+
+
+class RunPolicy(Table, frozen=True, kw_only=True):
+    match: Text
+    boundary: Literal["none", "allowlist", "open"]
+    owner: str | None = None
+    networks: tuple[Place, ...] = ()
+    targets: tuple[Place, ...] = ()
+    allow: tuple[Place, ...] = ()
+    check_every: Duration | None = None
+    expect: tuple[Expectation, ...] = ()
+
+
+class Service(Table, frozen=True, kw_only=True):
+    name: Text
+    hosts: tuple[Place, ...]
+    allow: tuple[Place, ...] = ()
+    read_only: bool = False
+    role: Literal["proxy", "resolver"] | None = None
+
+
+class Canary(Table, frozen=True, kw_only=True):
+    name: Text
+    token: str | None = None
+    token_env: str | None = None
+
+
+class SourceSettings(Table, frozen=True, kw_only=True):
+    name: Text
+    kafka: Text | None = None
+    topics: tuple[Text, ...] = DEFAULT_TOPICS
+    options: dict[str, Any] = {}
+    start: str = "earliest"
+    path: Text | None = None
+    format: Literal["auto", "native"] = "auto"
+    run: Text | None = None
+    watch: tuple[Text, ...] = ()
+    silent_after: Duration | None = None
+    only: dict[str, Any] = {}
+    constants: dict[str, Any] = {}
+    fields: dict[str, str] = {}
+    values: dict[str, dict[str, Any]] = {}
+
+
+class Notify(Table, frozen=True, kw_only=True):
+    urls: tuple[str, ...] = ()
+    escalate_urls: tuple[str, ...] = ()
+    escalate_after: Duration | None = None
+    heartbeat_url: str | None = None
+    public_url: str | None = None
+
+
+class Policy(Table, frozen=True, kw_only=True):
+    runs: tuple[RunPolicy, ...] = field(default=(), name="run")
+    services: tuple[Service, ...] = field(default=(), name="service")
+    canaries: tuple[Canary, ...] = field(default=(), name="canary")
+    sources: tuple[SourceSettings, ...] = field(default=(), name="source")
+    notify: Notify = field(default_factory=Notify)
+
+    def for_run(self, run: str) -> RunPolicy | None:
+        return next((entry for entry in self.runs if fnmatchcase(run, entry.match)), None)
+
+    def canary_tokens(self) -> dict[str, str]:
+        return {canary.name: canary.token for canary in self.canaries if canary.token}
+
+    def boundaries_json(self) -> str:
+        """The part that judges traffic. It holds no secret, so the database keeps it."""
+        return as_json(Policy(runs=self.runs, services=self.services))
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.boundaries_json().encode()).hexdigest()[:12]
+
+
+def as_json(table: Table) -> str:
+    return msgspec.json.encode(table, enc_hook=lambda value: value.text).decode()
+
+
+def from_mapping(tables: Any) -> Policy:
+    return msgspec.convert(tables, Policy, dec_hook=_from_text)
+
+
+def _from_text(kind: type, value: Any) -> Any:
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r} must be text in quotes")
+    return kind(value)

@@ -1,0 +1,86 @@
+"""Checks on one source's settings, whether they come from the file or from flags."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from kafka import KafkaConsumer
+
+from runwatch.policy.model import Duration, SourceSettings
+from runwatch.policy.places import Place
+
+HTTP_SOURCE = "http"
+IMPORT_SOURCE = "import"
+BUILT_IN_SOURCES = (HTTP_SOURCE, IMPORT_SOURCE)
+
+# Storing each record once, and seeing every gap, depends on these.
+FIXED_KAFKA_OPTIONS = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "allow_auto_create_topics": False,
+    "key_deserializer": None,
+    "value_deserializer": None,
+}
+
+_BROKER = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
+_TOPIC = re.compile(r"[\w.-]{1,249}", re.ASCII)
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+
+
+def source_problems(source: SourceSettings) -> Iterator[str]:
+    """Each problem starts with the key that it is about."""
+    if source.kafka and source.path:
+        yield "path: give kafka or path, not both"
+    if (source.kafka or source.path) and source.name in BUILT_IN_SOURCES:
+        yield f"name: {source.name!r} is the name of a built-in source"
+    if source.kafka:
+        yield from _kafka_problems(source, source.kafka)
+    try:
+        watched(source)
+    except ValueError as error:
+        yield f"watch: {error}"
+    if source.start not in ("earliest", "latest"):
+        try:
+            Duration(source.start)
+        except ValueError as error:
+            yield f'start: {error}, nor "earliest" or "latest"'
+
+
+def watched(source: SourceSettings) -> tuple[list[Place], list[tuple[str, str]]]:
+    """The networks and the key:value labels that `watch` names."""
+    networks, labels = [], []
+    for item in source.watch:
+        try:
+            place = Place(item)
+        except ValueError:
+            place = None
+        key, _, value = item.partition(":")
+        if place and place.network:
+            networks.append(place)
+        elif key and value:
+            labels.append((key, value))
+        else:
+            raise ValueError(f'{item!r} is neither a network nor a label such as "namespace:evals"')
+    return networks, labels
+
+
+def _kafka_problems(source: SourceSettings, brokers: str) -> Iterator[str]:
+    for broker in brokers.split(","):
+        parts = _BROKER.fullmatch(broker.strip())
+        if not parts or int(parts[1] or 0) > 65_535:
+            yield f"kafka: {broker!r} is not host:port"
+    if not source.topics:
+        yield "topics: name at least one topic"
+    for topic in source.topics:
+        if not _TOPIC.fullmatch(topic):
+            yield f"topics: {topic!r} is not a Kafka topic name"
+    for key, value in source.options.items():
+        if key not in KafkaConsumer.DEFAULT_CONFIG:
+            close = difflib.get_close_matches(key, KafkaConsumer.DEFAULT_CONFIG, n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            yield f"options.{key}: kafka-python has no such option{hint}"
+        elif value != FIXED_KAFKA_OPTIONS.get(key, value):
+            yield f"options.{key}: runwatch sets this itself, so that no record is lost or doubled"
+    if source.options.get("security_protocol", "PLAINTEXT") not in _PROTOCOLS:
+        yield f"options.security_protocol: use one of {', '.join(_PROTOCOLS)}"
