@@ -1,0 +1,5 @@
+-- How far has this rule now got?
+MERGE INTO watermarks AS stored
+USING (SELECT $rule AS rule, $seq AS seq) AS fresh USING (rule)
+WHEN MATCHED THEN UPDATE SET seq = fresh.seq
+WHEN NOT MATCHED THEN INSERT BY NAME;

@@ -1,0 +1,2 @@
+-- How far has each rule got?
+SELECT rule, seq FROM watermarks;

@@ -1,0 +1,33 @@
+-- Which reports in one stretch of sequence numbers do these doubts concern?
+WITH taken AS MATERIALIZED (
+    SELECT about, subject, min(since) AS since, max(until) AS until
+    FROM doubts
+    WHERE seq > $after AND seq <= $upto
+    GROUP BY about, subject
+),
+stretch AS NOT MATERIALIZED (FROM network_events WHERE seq BETWEEN $first AND $last),
+concerned AS (
+    SELECT seq FROM stretch JOIN taken
+    ON about = 'src_ip' AND subject = src_ip AND opened >= since
+    UNION ALL
+    SELECT seq FROM stretch JOIN taken
+    ON about = 'dest_ip' AND subject = dest_ip AND opened BETWEEN since AND until
+    WHERE reported_host IS NULL OR host_source = 'claimed'
+    UNION ALL
+    SELECT seq FROM stretch JOIN taken ON about = 'connection' AND subject = connection::VARCHAR
+    UNION ALL
+    SELECT seq FROM stretch
+    WHERE EXISTS (FROM taken WHERE about = 'policy')
+        OR (labels IS NOT NULL AND opened >= (SELECT min(since) FROM taken WHERE about = 'labels'))
+        OR (
+            coalesce(attributed_by, 'policy') IN ('policy', 'source')
+            AND opened >= (SELECT min(since) FROM taken WHERE about = 'runs')
+        )
+)
+SELECT
+    seq, epoch_us(ts) AS ts, epoch_us(end_ts) AS end_ts, epoch_us(received) AS received,
+    epoch_us(opened) AS opened, kind, verdict, src_ip, dest_ip, labels, answers, host_source,
+    reported_run, reported_agent, reported_host, source_run, connection_host, connection_claimed,
+    new_bytes, new_connections, run, agent, host, attributed_by, service, boundary, zone, destination
+FROM stretch
+WHERE seq IN (FROM concerned);

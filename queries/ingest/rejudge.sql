@@ -1,0 +1,13 @@
+-- What is the new judgement of these reports?
+UPDATE network_events AS stored
+SET
+    run = fresh.run,
+    agent = fresh.agent,
+    host = fresh.host,
+    attributed_by = fresh.attributed_by,
+    service = fresh.service,
+    boundary = fresh.boundary,
+    zone = fresh.zone,
+    destination = fresh.destination
+FROM fresh
+WHERE stored.seq BETWEEN $first AND $last AND stored.seq = fresh.seq;

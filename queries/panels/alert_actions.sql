@@ -1,0 +1,9 @@
+-- What was the agent doing just before its alert?
+SELECT ts, tool, left(input, 600) AS input
+FROM action_events
+WHERE ts BETWEEN $detected_ts - INTERVAL 15 MINUTE AND $detected_ts + INTERVAL 1 SECOND
+    AND run = $run
+    AND agent = $agent
+QUALIFY id IS NULL OR row_number() OVER (PARTITION BY id ORDER BY status <> 'started') = 1
+ORDER BY ts DESC
+LIMIT 5;

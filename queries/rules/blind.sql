@@ -1,0 +1,95 @@
+-- Where can runwatch not see at this moment? `sources` is each running source's own account.
+WITH heard AS (
+    SELECT
+        sensor,
+        source,
+        last_received,
+        -- Time for which the source itself was down, or not yet started, is not the sensor's silence.
+        epoch($now) - epoch(greatest(last_received, since)) AS silent_s,
+        coalesce(
+            silent_after_s,
+            CASE
+                WHEN last_beat IS NULL THEN NULL
+                WHEN beat_interval_s IS NULL THEN $first_heartbeat_s
+                ELSE greatest($missed_heartbeats * beat_interval_s, $shortest_silence_s)
+            END
+        ) AS patience_s,
+        last_beat IS NOT NULL AS beats
+    FROM sensors
+    JOIN sources ON source = sources.name
+    WHERE state = 'reading'
+        AND lag_s < $lag_s
+        AND NOT signed_off
+        AND (
+            beat_run IS NULL
+            OR beat_run NOT IN (
+                SELECT run FROM run_events GROUP BY run
+                HAVING arg_max(state, (ts, state = 'end')) = 'end'
+            )
+        )
+),
+problems (cause, subject, title, detail, since, count) AS (
+    SELECT 'unreachable', name, format('source {} is unreachable', name), detail, since, 1
+    FROM sources
+    WHERE state = 'unreachable'
+    UNION ALL
+    SELECT 'missing', name, format('source {} has nothing to read', name), detail, since, 1
+    FROM sources
+    WHERE state = 'missing' AND epoch($now) - epoch(since) > least($missing_s, silent_after_s)
+    UNION ALL
+    SELECT
+        'lagging', name, format('source {} is lagging: what it shows is late', name), NULL,
+        $now - to_seconds(lag_s), 1
+    FROM sources
+    WHERE state = 'reading' AND lag_s >= $lag_s
+    UNION ALL
+    SELECT
+        'silent', sensor,
+        format(if(beats, 'sensor {} is silent: its heartbeats stopped', 'sensor {} is silent'), sensor),
+        'It reports through source ' || source || '.', last_received, 1
+    FROM heard
+    WHERE silent_s > patience_s
+    UNION ALL
+    SELECT 'silent-source', name, format('source {} is silent', name), NULL, since, 1
+    FROM sources
+    WHERE state = 'reading'
+        AND epoch($now) - epoch(since) > silent_after_s
+        AND name NOT IN (SELECT source FROM sensors)
+    UNION ALL
+    SELECT
+        'rejects', source, format('source {} is yielding rejects', source),
+        'The latest: ' || latest_reason, latest, count
+    FROM tallies
+    WHERE outcome = 'rejected'
+        AND source IN (SELECT name FROM sources)
+        AND epoch($now) - epoch(latest) < $rejects_s
+    UNION ALL
+    SELECT
+        'gap', source,
+        format(
+            'source {} has a gap: {}',
+            source,
+            CASE
+                WHEN coalesce(sum(size), 0) = 0 THEN 'an unknown number of ' || max(unit)
+                WHEN count(size) < count(*) THEN format('at least {:,} {}', sum(size)::BIGINT, max(unit))
+                ELSE format('{:,} {}', sum(size)::BIGINT, max(unit))
+            END || ' never read'
+        ),
+        arg_max(stream || ': ' || cause, (noticed, stream)), min(noticed), count(*)
+    FROM gaps
+    WHERE epoch($now) - epoch(noticed) < $gap_s
+    GROUP BY source
+)
+SELECT
+    to_json([cause, subject]) AS key,
+    'warning' AS severity,
+    NULL AS run,
+    NULL AS agent,
+    NULL AS destination,
+    title,
+    detail,
+    since AS first_ts,
+    $now AS detected_ts,
+    $now AS last_ts,
+    count
+FROM problems;

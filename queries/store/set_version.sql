@@ -1,0 +1,2 @@
+-- Which migration was just applied?
+INSERT INTO format_version VALUES ($version, now());

@@ -1,0 +1,1 @@
+"""The rules, and the alerts that they keep."""

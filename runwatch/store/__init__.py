@@ -1,0 +1,1 @@
+"""The DuckDB file: opening it, writing to it in whole commits, and reading it safely."""

@@ -1,0 +1,69 @@
+"""What a source hands to the writer, and what it gets back."""
+
+from collections import Counter
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from runwatch.events.model import Event
+
+
+class Reject(NamedTuple):
+    position: str
+    reason: str
+    raw: str
+    key: str | None = None
+
+
+class Gap(NamedTuple):
+    """Input that was gone before it could be read. A size of None is unknown."""
+
+    stream: str
+    size: int | None
+    unit: str
+    cause: str
+
+
+@dataclass
+class Receipt:
+    accepted: int = 0
+    duplicate: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    reasons: list[dict[str, str]] = field(default_factory=list)
+    complete: bool = True  # false if the input broke off, so that some of it was never read
+
+    FIRST_REASONS = 10
+
+    def add(self, other: "Receipt") -> None:
+        self.accepted += other.accepted
+        self.duplicate += other.duplicate
+        self.rejected += other.rejected
+        self.skipped += other.skipped
+        self.complete &= other.complete
+        self.reasons = [*self.reasons, *other.reasons][: self.FIRST_REASONS]
+
+
+@dataclass(eq=False)
+class Batch:
+    """Stored whole or not at all, positions included."""
+
+    source: str
+    received: int
+    events: list[Event] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    gaps: list[Gap] = field(default_factory=list)
+    # How far each stream has been read once this is stored; None forgets the stream.
+    positions: dict[str, str | None] = field(default_factory=dict)
+    bytes: int = 0
+    # Someone is waiting: store it at once, and report a failure rather than trying again.
+    awaited: bool = False
+    stored: Future[Receipt] = field(default_factory=Future)
+
+    @property
+    def records(self) -> int:
+        return len(self.events) + len(self.rejects)
+
+    def is_empty(self) -> bool:
+        return not (self.records or self.skipped or self.gaps or self.positions)

@@ -1,0 +1,234 @@
+"""Count each connection and each byte once, however often and by whomever it is reported."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from runwatch.events.model import NetworkEvent
+from runwatch.events.times import DAY, MINUTE, SECOND, to_datetime
+from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, TEXT, TRUTH, table_of
+
+# How far apart two reports of one flow may be.
+FLOW_MEMORY = 2 * DAY
+# How far apart two sensors may put the start of one connection, with and without its source port.
+SAME_SOCKET = MINUTE
+SAME_MOMENT = 2 * SECOND
+# In a flood, only this many neighbours are compared. The rest count twice rather than stall intake.
+NEIGHBOURS = 200
+
+_THROUGH = ("allowed", "unknown")
+
+
+@dataclass(slots=True, eq=False)
+class Connection:
+    id: int  # the sequence number of its first report
+    opened: int
+    sensors: list[str | None]
+    src_ip: str | None
+    src_port: int | None
+    dest_ip: str | None
+    dest_port: int | None
+    growing: bool  # its bytes are a running total
+    host: str | None = None
+    claimed: bool = False
+    sent: int | None = None
+    got_through: bool = False
+
+    def add(self, report: NetworkEvent) -> None:
+        through = report.verdict in _THROUGH
+        report.connection, report.opened = self.id, self.opened
+        report.new_connections = int(report.seq == self.id or (through and not self.got_through))
+        report.new_bytes = None
+        if through and report.bytes_out is not None:
+            report.new_bytes = max(0, report.bytes_out - (self.sent or 0))
+            self.sent = (self.sent or 0) + report.new_bytes
+        self.got_through |= through
+        if report.sensor not in self.sensors:
+            self.sensors.append(report.sensor)
+        claimed = report.host_source == "claimed"
+        if report.reported_host and (self.host is None or (self.claimed and not claimed)):
+            self.host, self.claimed = report.reported_host, claimed
+
+    def could_be(self, report: NetworkEvent) -> bool:
+        """Whether another sensor's report is of this connection. In doubt, it is not."""
+        if report.sensor in self.sensors or _differ(self.dest_port, report.dest_port):
+            return False
+        if _differ(self.src_port, report.src_port) or _differ(self.dest_ip, report.dest_ip):
+            return False
+        apart = abs(report.ts - self.opened)
+        same_address = self.dest_ip is not None and self.dest_ip == report.dest_ip
+        if not same_address and _differ(self.host, report.reported_host):
+            return False
+        if self.src_port is not None and report.src_port is not None:
+            return apart <= SAME_SOCKET
+        same_name = self.host is not None and self.host == report.reported_host
+        return apart <= SAME_MOMENT and (same_address or same_name) and self._weighs_alike(report)
+
+    def _weighs_alike(self, report: NetworkEvent) -> bool:
+        if self.growing or report.flow or self.sent is None or report.bytes_out is None:
+            return True
+        # One sensor counts payload and another whole packets, handshake included.
+        return abs(self.sent - report.bytes_out) <= 0.2 * max(self.sent, report.bytes_out) + 1500
+
+
+class Neighbourhood:
+    """Connections from addresses that several sensors watch, indexed for finding twins."""
+
+    def __init__(self) -> None:
+        self._by_socket: defaultdict[tuple[object, ...], list[Connection]] = defaultdict(list)
+        self._by_moment: defaultdict[tuple[object, ...], list[Connection]] = defaultdict(list)
+        self._passed: defaultdict[tuple[object, ...], int] = defaultdict(int)
+
+    def add(self, connection: Connection) -> None:
+        if connection.src_port is not None:
+            self._by_socket[connection.src_ip, connection.src_port].append(connection)
+        self._by_moment[connection.src_ip, connection.opened // SAME_MOMENT].append(connection)
+
+    def twin_of(self, report: NetworkEvent) -> Connection | None:
+        near = self._by_socket.get((report.src_ip, report.src_port), [])[-NEIGHBOURS:]
+        twins = [connection for connection in near if connection.could_be(report)]
+        if not twins:
+            moment = report.ts // SAME_MOMENT
+            twins = [
+                connection
+                for slot in (moment - 1, moment, moment + 1)
+                for connection in self._unseen_by(report, slot)
+                if connection.could_be(report)
+            ]
+        size = report.bytes_out or 0
+        return min(
+            twins,
+            key=lambda twin: (abs((twin.sent or 0) - size), abs(twin.opened - report.ts)),
+            default=None,
+        )
+
+    def _unseen_by(self, report: NetworkEvent, slot: int) -> list[Connection]:
+        listed = self._by_moment.get((report.src_ip, slot))
+        if not listed:
+            return []
+        key = (report.src_ip, slot, report.sensor)
+        first = self._passed[key]
+        while first < len(listed) and report.sensor in listed[first].sensors:
+            first += 1
+        self._passed[key] = first
+        return list(islice(listed, first, first + NEIGHBOURS))
+
+
+def account(session: Session, reports: Sequence[NetworkEvent], sensors: int) -> list[Connection]:
+    """Say what each report adds. Returns the stored connections that have gained a name."""
+    traffic = [report for report in reports if report.kind != "dns"]
+    flows = _stored_flows(session, traffic)
+    nearby = _stored_nearby(session, traffic) if sensors > 1 else []
+    stored = _load(session, {*flows.values(), *nearby})
+    named_before = {known.id: (known.host, known.claimed) for known in stored.values()}
+    contested = _contested(traffic, [stored[each] for each in nearby]) if sensors > 1 else set()
+    related = []
+    for report in reports:
+        if report.kind != "dns" and (report.flow or report.src_ip in contested):
+            related.append(report)
+        else:
+            _stand_alone(report)
+    neighbourhood = Neighbourhood()
+    for known in sorted(stored.values(), key=lambda known: known.opened):
+        neighbourhood.add(known)
+    _connect(
+        related, {flow: stored[each] for flow, each in flows.items()}, neighbourhood, contested
+    )
+    renamed = [
+        each for each in stored.values() if (each.host, each.claimed) != named_before[each.id]
+    ]
+    if renamed:
+        rows = [(each.id, each.host, each.claimed) for each in renamed]
+        table = table_of(rows, connection=NUMBER, host=TEXT, claimed=TRUTH)
+        session.run("ingest/name_connections", renamed=table, first=min(rows)[0])
+    return renamed
+
+
+def _stand_alone(report: NetworkEvent) -> None:
+    report.connection, report.opened, report.new_connections = report.seq, report.ts, 1
+    sends = report.kind != "dns" and report.verdict in _THROUGH
+    report.new_bytes = report.bytes_out if sends else None
+
+
+def _connect(
+    reports: list[NetworkEvent],
+    flows: dict[tuple[str | None, str | None], Connection],
+    neighbourhood: Neighbourhood,
+    contested: set[str | None],
+) -> None:
+    reports.sort(key=lambda report: (report.ts, report.end_ts or 0))
+    # A connection goes by its lowest sequence number, so that its reports lie at or after that.
+    opened_here: dict[Connection, int] = {}
+    connections = []
+    for report in reports:
+        connection = flows.get((report.sensor, report.flow))
+        if connection is None and report.src_ip in contested:
+            connection = neighbourhood.twin_of(report)
+        if connection is None:
+            connection = Connection(
+                report.seq, report.ts, [], report.src_ip, report.src_port,
+                report.dest_ip, report.dest_port, growing=report.flow is not None,
+            )  # fmt: skip
+            opened_here[connection] = report.seq
+            if report.src_ip in contested:
+                neighbourhood.add(connection)
+        elif connection in opened_here:
+            opened_here[connection] = min(opened_here[connection], report.seq)
+        if report.flow:
+            flows[report.sensor, report.flow] = connection
+        connection.add(report)
+        connections.append(connection)
+    for report, connection in zip(reports, connections, strict=True):
+        report.connection = opened_here.get(connection, connection.id)
+        report.connection_host, report.connection_claimed = connection.host, connection.claimed
+
+
+def _contested(reports: Sequence[NetworkEvent], nearby: Sequence[Connection]) -> set[str | None]:
+    watchers: defaultdict[str | None, set[str | None]] = defaultdict(set)
+    for src_ip, sensor in {(report.src_ip, report.sensor) for report in reports}:
+        watchers[src_ip].add(sensor)
+    shared = {src_ip for src_ip, sensors in watchers.items() if len(sensors) > 1}
+    return (shared | {connection.src_ip for connection in nearby}) - {None}
+
+
+def _stored_flows(
+    session: Session, reports: Sequence[NetworkEvent]
+) -> dict[tuple[str | None, str | None], int]:
+    flows = {(report.sensor, report.flow) for report in reports if report.flow}
+    if not flows:
+        return {}
+    rows = session.rows(
+        "ingest/flow_connections",
+        flows=table_of(flows, sensor=TEXT, flow=TEXT),
+        since=to_datetime(min(report.ts for report in reports) - FLOW_MEMORY),
+        until=to_datetime(max(report.ts for report in reports) + FLOW_MEMORY),
+    )
+    return {(sensor, flow): connection for sensor, flow, connection in rows}
+
+
+def _stored_nearby(session: Session, reports: Sequence[NetworkEvent]) -> list[int]:
+    sighted = {(r.src_ip, r.src_port, r.sensor, r.ts // SAME_MOMENT) for r in reports if r.src_ip}
+    if not sighted:
+        return []
+    found = session.rows(
+        "ingest/nearby_connections",
+        sighted=table_of(sighted, src_ip=TEXT, src_port=NUMBER, sensor=TEXT, slot=NUMBER),
+        slot_length=SAME_MOMENT,
+        since=to_datetime(min(report.ts for report in reports) - SAME_SOCKET),
+        until=to_datetime(max(report.ts for report in reports) + SAME_SOCKET),
+    )
+    return [connection for (connection,) in found]
+
+
+def _load(session: Session, ids: set[int]) -> dict[int, Connection]:
+    if not ids:
+        return {}
+    wanted = table_of([(each,) for each in ids], connection=NUMBER)
+    rows = session.rows("ingest/connections", wanted=wanted, first=min(ids))
+    return {row[0]: Connection(*row) for row in rows}
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other

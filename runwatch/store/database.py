@@ -1,0 +1,137 @@
+"""Open the file, and bring it to the current format."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from runwatch import queries
+from runwatch.store.session import Session
+
+DEFAULT_DATABASE = Path("runwatch.duckdb")
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "2GB",
+}
+
+
+class StoreError(Exception):
+    pass
+
+
+class DatabaseInUseError(StoreError):
+    def __init__(self, path: Path, holder: int | None) -> None:
+        super().__init__(
+            f"{path} is in use by {f'process {holder}' if holder else 'another process'}"
+        )
+        self.holder = holder
+
+
+def migrations() -> list[str]:
+    """The format version is the number of these that a file has had."""
+    return queries.names_in("schema")
+
+
+class Database:
+    def __init__(self, path: Path, *, read_only: bool = False, patience_s: float = 0) -> None:
+        self.path = path
+        if not read_only and (not path.exists() or path.stat().st_size == 0):
+            _create(path)
+        self._connection = _connect(path, read_only, patience_s)
+        try:
+            version = _version(Session(self._connection), path)
+            if read_only and version < len(migrations()):
+                self._connection.close()
+                self._connection = _connect(path, False, patience_s)
+            _migrate(Session(self._connection), version)
+            Session(self._connection).run("store/lock_down")
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def session(self) -> Session:
+        return Session(self._connection.cursor())
+
+    @contextmanager
+    def reading(self, time_limit_s: float = 0) -> Iterator[Session]:
+        """One consistent view of the data."""
+        with closing(self.session()) as session:
+            if time_limit_s:
+                session.limit_time(time_limit_s)
+            with session.transaction(read_only=True):
+                yield session
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def _create(path: Path) -> None:
+    """Build under another name, so that a crash never leaves half a database at the real one."""
+    draft = path.with_name(f"{path.name}.new-{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.unlink(missing_ok=True)
+        with closing(Session(duckdb.connect(draft, config=_SETTINGS))) as session:
+            _migrate(session, 0)
+        draft.chmod(0o600)
+        with suppress(FileNotFoundError):
+            if path.stat().st_size > 0:
+                return  # another process was quicker
+        draft.replace(path)
+    except (OSError, duckdb.IOException) as error:
+        raise StoreError(f"cannot create {path}: {error}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _connect(path: Path, read_only: bool, patience_s: float) -> duckdb.DuckDBPyConnection:
+    if not path.is_file():
+        raise StoreError(f"there is no database at {path}; name one with --db")
+    with suppress(OSError), path.open("rb") as file:
+        # DuckDB would open a CSV, JSON or SQLite file as something else, or try to.
+        if file.read(12)[8:] != b"DUCK":
+            raise StoreError(f"{path} is not a runwatch database")
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            return duckdb.connect(path, read_only=read_only, config=_SETTINGS)
+        except duckdb.Error as error:
+            if "Could not set lock" not in str(error):
+                raise StoreError(f"cannot open {path}: {error}") from None
+            if time.monotonic() >= deadline:
+                holder = re.search(r"\(PID (\d+)\)", str(error))
+                # Zero stands for a process in another container.
+                raise DatabaseInUseError(
+                    path, (int(holder[1]) or None) if holder else None
+                ) from None
+            time.sleep(0.1)
+
+
+def _version(session: Session, path: Path) -> int:
+    tables = {name for (name,) in session.rows("store/tables")}
+    if not tables:
+        return 0
+    if "format_version" not in tables:
+        raise StoreError(f"{path} is a DuckDB file, but not a runwatch database")
+    version: int = session.value("store/version")
+    if version > len(migrations()):
+        raise StoreError(
+            f"{path} is in format {version}, from a newer runwatch; this one reads up to format "
+            f"{len(migrations())}. Upgrade runwatch. The file has not been changed."
+        )
+    return version
+
+
+def _migrate(session: Session, version: int) -> None:
+    for number, migration in enumerate(migrations()[version:], start=version + 1):
+        with session.transaction():
+            session.run(migration)
+            session.run("store/set_version", version=number)

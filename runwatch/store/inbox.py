@@ -1,0 +1,60 @@
+"""The bounded queue between the sources and the writer."""
+
+import threading
+from collections import Counter
+
+from runwatch.events.limits import MEGABYTE
+from runwatch.store.batch import Batch
+
+
+class Inbox:
+    """Each source has its own share, so that a backlog on one never shuts out another."""
+
+    def __init__(self, share_records: int = 40_000, share_bytes: int = 32 * MEGABYTE) -> None:
+        self._share_records = share_records
+        self._share_bytes = share_bytes
+        self._changed = threading.Condition()
+        self._waiting: list[Batch] = []
+        self._records: Counter[str] = Counter()
+        self._bytes: Counter[str] = Counter()
+
+    def has_room(self, source: str) -> bool:
+        return (
+            self._records[source] < self._share_records and self._bytes[source] < self._share_bytes
+        )
+
+    def put(self, batch: Batch, timeout: float | None = None) -> bool:
+        """False if the source's share stayed full for the whole timeout."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self.has_room(batch.source), timeout):
+                return False
+            self._add([batch], 1)
+            self._waiting.append(batch)
+            self._changed.notify_all()
+            return True
+
+    def take(self, timeout: float) -> list[Batch]:
+        """All that is waiting, after the timeout, or as soon as there is no point in waiting."""
+        with self._changed:
+            self._changed.wait_for(self._is_urgent, timeout)
+            batches, self._waiting = self._waiting, []
+            self._add(batches, -1)
+            self._changed.notify_all()
+            return batches
+
+    def put_back(self, batches: list[Batch]) -> None:
+        with self._changed:
+            self._add(batches, 1)
+            self._waiting[:0] = batches
+
+    def records_waiting(self) -> int:
+        with self._changed:
+            return self._records.total()
+
+    def _is_urgent(self) -> bool:
+        return any(batch.awaited or not self.has_room(batch.source) for batch in self._waiting)
+
+    def _add(self, batches: list[Batch], sign: int) -> None:
+        for batch in batches:
+            self._records[batch.source] += sign * batch.records
+            self._bytes[batch.source] += sign * batch.bytes

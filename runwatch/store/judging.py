@@ -1,0 +1,153 @@
+"""Whose traffic is this, where did it go, and may it go there?"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from runwatch.events.model import NetworkEvent
+from runwatch.events.times import SECOND
+from runwatch.policy import boundary as zones
+from runwatch.policy.boundary import Boundary, Target, destination_of
+from runwatch.policy.model import Policy
+from runwatch.policy.places import Places
+from runwatch.store.names import stated_name
+from runwatch.store.roster import Roster
+
+_STRICTNESS = (zones.INSIDE, zones.ALLOWED, zones.UNCONFIRMED, zones.FORBIDDEN)
+
+
+class Ruling(NamedTuple):
+    host: str | None
+    destination: str
+    zone: str
+    boundary: str | None
+
+
+class Sender(NamedTuple):
+    """What the policy alone says of traffic that no agent is known to have sent."""
+
+    run: str | None = None
+    by: str | None = None
+    service: str | None = None
+    # The boundaries that may apply, and whether one of them certainly does.
+    boundaries: tuple[Boundary, ...] = ()
+    certain: bool = True
+    relay: bool = False
+
+
+class Judge:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._undeclared = Boundary.of_run(None, policy.services)
+        self._entries = [
+            (Boundary.of_run(entry, policy.services), Places([*entry.networks, *entry.targets]))
+            for entry in policy.runs
+        ]
+        self._targets = [Places(entry.targets) for entry in policy.runs]
+        self._services = [
+            (service, Places(service.hosts), Boundary.of_service(service, policy.services))
+            for service in policy.services
+        ]
+        self._boundary_of = lru_cache(maxsize=4_096)(self._find_boundary)
+        self._sender = lru_cache(maxsize=16_384)(self._find_sender)
+        self._ruling = lru_cache(maxsize=65_536)(self._find_ruling)
+
+    def judge(
+        self, reports: Sequence[NetworkEvent], roster: Roster, names: Mapping[int, tuple[str, ...]]
+    ) -> None:
+        for report in reports:
+            name, claimed = stated_name(report)
+            # A lookup goes to the name that it asks for, not to the resolver that it asks.
+            address = None if name and report.kind == "dns" else report.dest_ip
+            answered = names.get(report.seq, ())
+            run, report.agent, by = _owner(report, roster)
+            if run:
+                sender = self._boundary_of(run)
+            else:
+                running = roster.running(report.opened // SECOND)
+                sender = self._sender(
+                    report.src_ip, name or next(iter(answered), None), address,
+                    report.source_run, running,
+                )  # fmt: skip
+                run, by = sender.run, sender.by
+            report.run, report.attributed_by, report.service = run, by, sender.service
+            report.host, report.destination, report.zone, report.boundary = self._ruling(
+                sender, name, claimed, address, answered
+            )
+
+    def _find_boundary(self, run: str) -> Sender:
+        entry = self.policy.for_run(run)
+        for declared, (boundary, _) in zip(self.policy.runs, self._entries, strict=True):
+            if declared is entry:
+                return Sender(boundaries=(boundary,))
+        return Sender(boundaries=(self._undeclared,))
+
+    def _find_sender(
+        self,
+        src_ip: str | None,
+        name: str | None,
+        address: str | None,
+        source_run: str | None,
+        running: tuple[str, ...],
+    ) -> Sender:
+        for service, hosts, boundary in self._services:
+            if hosts.has_address(src_ip):
+                return Sender(None, "service", service.name, (boundary,), False, bool(service.role))
+        matched = [boundary for boundary, homes in self._entries if homes.has_address(src_ip)] or [
+            boundary
+            for (boundary, _), targets in zip(self._entries, self._targets, strict=True)
+            if targets.has_address(address) or targets.has_name(name)
+        ]
+        live = {run: self._boundary_of(run).boundaries[0] for run in running}
+        runs = [run for run, boundary in live.items() if boundary in matched]
+        if len(runs) == 1:
+            return Sender(runs[0], "policy", None, (live[runs[0]],))
+        by = "source" if source_run else None
+        if source_run and (own := self._boundary_of(source_run).boundaries)[0] in matched:
+            return Sender(source_run, by, None, own)
+        if matched:
+            in_use = tuple(dict.fromkeys(live[run] for run in runs))
+            return Sender(source_run, by, None, in_use or tuple(matched))
+        if source_run:
+            return Sender(source_run, by, None, self._boundary_of(source_run).boundaries)
+        return Sender(boundaries=tuple(dict.fromkeys(live.values())), certain=False)
+
+    def _find_ruling(
+        self,
+        sender: Sender,
+        name: str | None,
+        claimed: bool,
+        address: str | None,
+        answered: tuple[str, ...],
+    ) -> Ruling:
+        target = Target(name, claimed, address, answered)
+        opinions = [
+            (*boundary.locate(target), boundary.kind)
+            for boundary in sender.boundaries or (self._undeclared,)
+        ]
+        zone, host, kind = max(opinions, key=lambda opinion: _STRICTNESS.index(opinion[0]))
+        unanimous = all(opinion[0] == zone for opinion in opinions)
+        if sender.relay and zone != zones.INSIDE:
+            zone = zones.RELAYED
+        elif zone == zones.FORBIDDEN and not (sender.certain and unanimous):
+            zone = zones.SUSPECT
+        return Ruling(host, destination_of(host, address), zone, kind)
+
+
+def _owner(report: NetworkEvent, roster: Roster) -> tuple[str | None, str | None, str | None]:
+    """The run and the agent as far as events tell them, and which evidence did."""
+    run, agent, address = report.reported_run, report.reported_agent, report.src_ip
+    if run and agent:
+        return run, agent, "event"
+    holder = roster.holder(address, report.opened, run) if address else None
+    fitting = roster.labelled(report.labels, report.opened, run) if report.labels else []
+    # Sandboxes that share one address are told apart by their labels.
+    if len(fitting) == 1 and (holder is None or roster.has_address(fitting[0], address or "")):
+        return fitting[0][0], agent or fitting[0][1], "address" if fitting == [holder] else "labels"
+    if holder:
+        return holder[0], agent or holder[1], "address"
+    if run:
+        return run, agent, "event"
+    if len({each[0] for each in fitting}) == 1:
+        return fitting[0][0], agent, "labels"
+    return None, agent, None

@@ -1,0 +1,204 @@
+"""Every write of events: rows, rejects, rollups and source positions, in one transaction."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from runwatch.events import times
+from runwatch.events.model import ActionEvent, Event, NetworkEvent
+from runwatch.events.reading import SHAPES
+from runwatch.events.times import to_datetime
+from runwatch.policy.model import Policy, from_mapping
+from runwatch.store import bookkeeping
+from runwatch.store.batch import Batch, Receipt
+from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, TEXT, EventTable, table_of
+from runwatch.store.traffic import END_OF_TIME, Traffic
+
+# Sequence numbers covered by one step of a review: a fraction of a second's work.
+REVIEW_STEP = 20_000
+
+
+@dataclass
+class Review:
+    """A sweep, newest first, over the reports that one set of doubts may concern."""
+
+    after: int
+    upto: int
+    first: int
+    last: int
+
+
+class Ledger:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._tables = {shape.event: EventTable(session, shape.event) for shape in SHAPES.values()}
+        self._load()
+
+    def _load(self) -> None:
+        stored = self._session.value("store/policy")
+        self.policy = from_mapping(msgspec.json.decode(stored)) if stored else Policy()
+        # The last change that is safely stored. Rules go no further, so a number that a failed
+        # or empty commit used is never behind their watermarks when it is used again.
+        self.committed: int = self._session.value("store/last_seq")
+        self._seq = self._changed = self.committed
+        self._traffic = Traffic(self._session, self.policy)
+        self._reviews: list[Review] = []
+        self._doubts_taken = 0
+        self._doubts_waiting = True
+        self._in_step = True
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        # What is held in memory runs ahead of the commit, so a failure means reading it back.
+        if not self._in_step:
+            self._load()
+        self._in_step = False
+        with self._session.transaction():
+            yield
+        self._in_step, self.committed = True, self._changed
+
+    def use_policy(self, policy: Policy) -> None:
+        """Judge by these boundaries from now on, and what is stored as well."""
+        with self._transaction():
+            if policy.fingerprint() != self.policy.fingerprint():
+                self._seq += 1
+                self._traffic.use_policy(policy)
+                self._session.run(
+                    "ingest/policy",
+                    now=to_datetime(times.now()),
+                    fingerprint=policy.fingerprint(),
+                    boundaries=policy.boundaries_json(),
+                )
+                self._finish(())
+            self.policy = policy
+
+    def commit(self, batches: Sequence[Batch]) -> list[Receipt]:
+        with self._transaction():
+            after = self._seq
+            by_type: defaultdict[type[Event], list[Any]] = defaultdict(list)
+            last_seqs = []
+            for batch in batches:
+                for seq, event in enumerate(batch.events, self._seq + 1):
+                    event.seq = seq
+                    by_type[type(event)].append(event)
+                self._seq += len(batch.events)
+                last_seqs.append(self._seq)
+            repeats = self._drop_repeats(by_type)
+            repeated = Counter(bisect_left(last_seqs, seq) for seq in repeats)
+            receipts = [_receipt(batch, repeated[index]) for index, batch in enumerate(batches)]
+            fresh = [event for events in by_type.values() for event in events]
+            if fresh:
+                self._store(by_type, fresh, after)
+            bookkeeping.record_sensors(self._session, batches, after)
+            bookkeeping.record_intake(self._session, batches, receipts)
+            if fresh:
+                self._finish(fresh)
+        return receipts
+
+    def prove_writable(self) -> None:
+        with self._transaction():
+            self._finish(())
+
+    @property
+    def has_doubts(self) -> bool:
+        return self._doubts_waiting or bool(self._reviews)
+
+    def review(self) -> None:
+        """Do one step of correcting stored traffic. Doubts are stored, so a crash loses none."""
+        with self._transaction():
+            # Two at a time: a long sweep does not hold up a fresh doubt, and the rest coalesce.
+            if self._doubts_waiting and len(self._reviews) < 2:
+                self._start_review()
+            if self._reviews:
+                self._step(self._reviews[-1])
+
+    def _start_review(self) -> None:
+        self._doubts_waiting = False
+        [(upto, first, last)] = self._session.rows("ingest/doubt_extent", after=self._doubts_taken)
+        if upto is not None:
+            self._reviews.append(Review(self._doubts_taken, upto, first or 0, last or 0))
+            self._doubts_taken = upto
+
+    def _step(self, review: Review) -> None:
+        first = max(review.first, review.last - REVIEW_STEP)
+        rows = self._session.records(
+            "ingest/doubted_reports",
+            after=review.after,
+            upto=review.upto,
+            first=first,
+            last=review.last,
+        )
+        reports = [NetworkEvent(source="review", **row) for row in rows]
+        if changed := self._traffic.rejudge(reports, self._seq + 1):
+            self._seq += 1
+            self._finish(changed)
+        review.last = first - 1
+        if review.last < review.first:
+            self._session.run("ingest/settle_doubts", after=review.after, upto=review.upto)
+            self._reviews.pop()
+
+    def _drop_repeats(self, by_type: dict[type[Event], list[Any]]) -> set[int]:
+        repeats: set[int] = set()
+        for kind, events in by_type.items():
+            keyed = [event for event in events if event.key]
+            if not keyed:
+                continue
+            # A key made from a record's place in its stream comes back with the same time.
+            # An id may come back with any.
+            has_ids = any(event.id for event in keyed)
+            moments = [0, END_OF_TIME] if has_ids else [event.ts for event in keyed]
+            found = self._session.rows(
+                "ingest/repeats",
+                table=self._tables[kind].name,
+                offered=table_of([(event.seq, event.key) for event in keyed], seq=NUMBER, key=TEXT),
+                since=to_datetime(min(moments)),
+                until=to_datetime(max(moments)),
+            )
+            if found:
+                repeats.update(seq for (seq,) in found)
+                by_type[kind] = [event for event in events if event.seq not in repeats]
+        return repeats
+
+    def _store(self, by_type: dict[type[Event], list[Any]], fresh: list[Event], after: int) -> None:
+        # Who is running comes first, so that traffic in the same commit is attributed at once.
+        for run, first_ts in bookkeeping.record_activity(self._session, fresh):
+            self._traffic.name_run(run, first_ts)
+        for event in by_type.get(SHAPES["run"].event, ()):
+            self._traffic.add_run(event)
+        for event in by_type.get(SHAPES["agent"].event, ()):
+            self._traffic.add_agent(event)
+        for kind, events in by_type.items():
+            if events and kind is NetworkEvent:
+                self._traffic.add_reports(events, self._seq)
+            elif events:
+                table = self._tables[kind]
+                self._session.run("ingest/events", table=table.name, fresh=table.arrow(events))
+        if actions := by_type.get(ActionEvent):
+            paired = any(action.id for action in actions)
+            self._session.run("ingest/action_minutes", after=after, paired=paired)
+
+    def _finish(self, touched: Sequence[Event]) -> None:
+        moments = [event.ts for event in touched]
+        since, until = (to_datetime(pick(moments)) if moments else None for pick in (min, max))
+        self._session.run("ingest/change", seq=self._seq, since=since, until=until)
+        self._changed = self._seq
+        self._doubts_waiting |= self._traffic.record_doubts(self._seq)
+
+
+def _receipt(batch: Batch, repeats: int) -> Receipt:
+    return Receipt(
+        accepted=len(batch.events) - repeats,
+        duplicate=repeats,
+        rejected=len(batch.rejects),
+        skipped=batch.skipped.total(),
+        reasons=[
+            {"position": reject.position, "reason": reject.reason}
+            for reject in batch.rejects[: Receipt.FIRST_REASONS]
+        ],
+    )

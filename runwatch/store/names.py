@@ -1,0 +1,66 @@
+"""Names learned from DNS answers."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from runwatch.events import hosts
+from runwatch.events.model import NetworkEvent
+from runwatch.events.times import HOUR, SECOND, to_datetime
+from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, TEXT, TIME, table_of
+
+# How long an answer names its address. Clients and connection pools outlast short TTLs.
+MEMORY = HOUR
+# A resolver's clock may be a little ahead of the sensor that saw the connection.
+SLACK = 2 * SECOND
+
+
+def learn(session: Session, reports: Sequence[NetworkEvent]) -> list[tuple[str, int]]:
+    """Store the addresses among the answers, and return each with its time."""
+    answered = [
+        (report.ts, answer, report.reported_host, report.src_ip)
+        for report in reports
+        if report.answers
+        and report.kind == "dns"
+        and report.reported_host
+        and report.verdict != "denied"
+        for answer in report.answers
+        if hosts.canonical_address(answer)
+    ]
+    if answered:
+        table = table_of(answered, ts=TIME, address=TEXT, name=TEXT, client=TEXT)
+        session.run("ingest/dns_answers", answered=table)
+    return [(address, ts) for ts, address, _, _ in answered]
+
+
+def recall(session: Session, reports: Sequence[NetworkEvent]) -> dict[int, tuple[str, ...]]:
+    """By sequence number, the names for each report whose address has no trusted name."""
+    asked = [
+        (report.seq, report.dest_ip, report.src_ip, report.opened, name)
+        for report in reports
+        if report.dest_ip and report.kind != "dns"
+        for name, claimed in [stated_name(report)]
+        if claimed or name is None
+    ]
+    if not asked:
+        return {}
+    found: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
+    for seq, name in session.rows(
+        "ingest/names",
+        asked=table_of(asked, seq=NUMBER, address=TEXT, client=TEXT, opened=NUMBER, claim=TEXT),
+        since=to_datetime(min(row[3] for row in asked) - MEMORY),
+        until=to_datetime(max(row[3] for row in asked) + SLACK),
+        memory=MEMORY,
+        slack=SLACK,
+    ):
+        found[seq] += (name,)
+    return dict(found)
+
+
+def stated_name(report: NetworkEvent) -> tuple[str | None, bool]:
+    """The name from this report or another of its connection, and whether it is only claimed."""
+    own = report.reported_host
+    if own is None:
+        return report.connection_host, bool(report.connection_claimed)
+    confirmed = own == report.connection_host and not report.connection_claimed
+    return own, report.host_source == "claimed" and not confirmed

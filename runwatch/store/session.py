@@ -1,0 +1,84 @@
+"""One connection to the database, running the named queries."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from runwatch import queries
+
+Row = dict[str, Any]
+
+
+class Session:
+    """For one thread at a time. An Arrow table among the arguments is visible under its name."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+
+    def rows(self, query: str, /, **arguments: Any) -> list[tuple[Any, ...]]:
+        with self._bound(query, arguments) as statement:
+            return self.connection.execute(*statement).fetchall()
+
+    def run(self, query: str, /, **arguments: Any) -> None:
+        self.rows(query, **arguments)
+
+    def value(self, query: str, /, **arguments: Any) -> Any:
+        rows = self.rows(query, **arguments)
+        return rows[0][0] if rows else None
+
+    def records(self, query: str, /, **arguments: Any) -> list[Row]:
+        with self._bound(query, arguments) as statement:
+            result = self.connection.execute(*statement)
+            names = [column[0] for column in result.description]
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def arrow(self, query: str, /, **arguments: Any) -> pa.Table:
+        with self._bound(query, arguments) as (text, parameters):
+            return self.connection.sql(text, params=parameters).to_arrow_table()
+
+    def limit_time(self, seconds: float) -> None:
+        self.run("store/time_limit", milliseconds=round(seconds * 1000))
+
+    @contextmanager
+    def transaction(self, *, read_only: bool = False) -> Iterator[None]:
+        # After a failed statement DuckDB's commit raises nothing and stores nothing, so no error
+        # may be caught inside this block.
+        self.connection.execute("BEGIN TRANSACTION READ ONLY" if read_only else "BEGIN")
+        try:
+            yield
+            self.connection.commit()
+        except BaseException:
+            with suppress(duckdb.Error):
+                self.connection.rollback()
+            raise
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @contextmanager
+    def _bound(self, query: str, arguments: Row) -> Iterator[tuple[str, Row]]:
+        text, wanted = _prepared(query, arguments.get("table"))
+        tables = [name for name, value in arguments.items() if isinstance(value, pa.Table)]
+        for name in tables:
+            self.connection.register(name, arguments[name])
+        try:
+            yield text, {name: arguments[name] for name in wanted}
+        finally:
+            # Unregistering fails in a transaction that has failed, whose rollback does it instead.
+            with suppress(duckdb.Error):
+                for name in tables:
+                    self.connection.unregister(name)
+
+
+@cache
+def _prepared(query: str, table: str | None) -> tuple[str, frozenset[str]]:
+    """A table's name cannot be bound. It only ever comes from the event model, never from input."""
+    text = queries.sql(query)
+    if table:
+        text = text.replace("{table}", table)
+    return text, frozenset(re.findall(r"\$([a-z_]+)", re.sub(r"--.*", "", text)))

@@ -1,0 +1,108 @@
+"""Store network events with their judgement, and correct it when late facts arrive."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from runwatch.events.model import AgentEvent, NetworkEvent, RunEvent
+from runwatch.policy.model import Policy
+from runwatch.store import connections, names
+from runwatch.store.judging import Judge
+from runwatch.store.roster import GRACE, Roster
+from runwatch.store.session import Session
+from runwatch.store.tables import TEXT, TIME, EventTable, table_of
+
+END_OF_TIME = 2**57
+
+
+class Doubt(NamedTuple):
+    """Stored reports, opened within a span of time, whose judgement may now be wrong."""
+
+    about: str  # src_ip, dest_ip, connection, labels, runs or policy
+    subject: str | None = None
+    since: int = 0
+    until: int = END_OF_TIME
+
+
+class Traffic:
+    """Holds state that follows the open transaction: after a rollback, make a new one."""
+
+    def __init__(self, session: Session, policy: Policy) -> None:
+        self._session = session
+        self._table = EventTable(session, NetworkEvent)
+        self._roster = Roster(session)
+        self._judge = Judge(policy)
+        [(latest, sensors, self._knows_names)] = session.rows("store/traffic_extent")
+        self._latest_stored: int = latest or -1
+        self._latest_added = self._latest_stored
+        self._sensors: set[str | None] = set(sensors)
+        self._doubts: list[Doubt] = []
+
+    def use_policy(self, policy: Policy) -> None:
+        self._judge = Judge(policy)
+        self._doubts.append(Doubt("policy"))
+
+    def name_run(self, run: str, ts: int) -> None:
+        if self._roster.name_run(run, ts):
+            self._doubts.append(Doubt("runs", None, ts - GRACE))
+
+    def add_run(self, event: RunEvent) -> None:
+        self._roster.add_run(event)
+        self._doubts.append(Doubt("runs", None, event.ts - GRACE))
+
+    def add_agent(self, event: AgentEvent) -> None:
+        addresses, labelled = self._roster.add_agent(event)
+        self._doubts += [Doubt("src_ip", address, event.ts - GRACE) for address in addresses]
+        if labelled:
+            # An end that came before its start had left the agent's lifetime open at the front.
+            self._doubts.append(Doubt("labels", None, event.ts - GRACE))
+
+    def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
+        for address, ts in names.learn(self._session, reports):
+            self._knows_names = True
+            self._doubts.append(Doubt("dest_ip", address, ts - names.SLACK, ts + names.MEMORY))
+        self._sensors |= {report.sensor for report in reports if report.kind != "dns"}
+        for renamed in connections.account(self._session, reports, len(self._sensors)):
+            self._doubts.append(
+                Doubt("connection", str(renamed.id), renamed.opened, renamed.opened)
+            )
+        self._decide(reports)
+        fresh = self._table.arrow(reports)
+        self._session.run("ingest/events", table=self._table.name, fresh=fresh)
+        self._book(fresh, 1, seq)
+        self._latest_added = max(self._latest_added, *(report.opened for report in reports))
+
+    def record_doubts(self, seq: int) -> bool:
+        """Ends a commit. Facts that came in time concern no stored report, and are dropped here."""
+        doubts = [doubt for doubt in self._doubts if doubt.since <= self._latest_stored]
+        self._doubts, self._latest_stored = [], self._latest_added
+        if doubts:
+            doubted = table_of(doubts, about=TEXT, subject=TEXT, since=TIME, until=TIME)
+            self._session.run("ingest/doubts", doubted=doubted, seq=seq)
+        return bool(doubts)
+
+    def rejudge(self, reports: Sequence[NetworkEvent], seq: int) -> list[NetworkEvent]:
+        """Judge stored reports again, move their share of the rollups, and return those changed."""
+        revised = [copy(report) for report in reports]
+        self._decide(revised)
+        changed = [(old, new) for old, new in zip(reports, revised, strict=True) if old != new]
+        if not changed:
+            return []
+        before, after = ([pair[side] for pair in changed] for side in (0, 1))
+        fresh = self._table.arrow(after)
+        seqs = [report.seq for report in after]
+        self._session.run("ingest/rejudge", fresh=fresh, first=min(seqs), last=max(seqs))
+        self._book(self._table.arrow(before), -1, seq)
+        self._session.run("ingest/contact_spans", seq=seq)
+        self._book(fresh, 1, seq)
+        return after
+
+    def _decide(self, reports: Sequence[NetworkEvent]) -> None:
+        known = names.recall(self._session, reports) if self._knows_names else {}
+        self._judge.judge(reports, self._roster, known)
+
+    def _book(self, fresh: pa.Table, sign: int, seq: int) -> None:
+        self._session.run("ingest/traffic_minutes", fresh=fresh, sign=sign)
+        self._session.run("ingest/contacts", fresh=fresh, sign=sign, seq=seq)
