@@ -1,0 +1,1 @@
+"""The way in: Kafka, HTTP, followed files and imports, all through one decoder."""

@@ -1,0 +1,166 @@
+"""Cut a stream of bytes into records: lines, the items of a JSON array, or indented objects.
+
+A broken record never takes the next line with it.
+"""
+
+import codecs
+import re
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from runwatch.events import limits
+
+_SPACE = re.compile(rb"(?:[ \t\r,]|\xef\xbb\xbf)*+")
+_ARRAY_START = re.compile(
+    rb'\[(?=[ \t\r]*+[{\]\n]|(?:[ \t]*+(?:[\w.+-]++|"[^"\n]*+")[ \t]*+,){1,64}\s*+\{)'
+)
+_TOKEN = re.compile(rb'"(?:[^"\\\n]++|\\[^\n])*+"?|[\[{]++|[\]}]++|,|\n')
+_NEXT_RECORD = re.compile(rb"[\[{]|[ \t]++\{")
+_ADJACENT_OBJECTS = re.compile(rb"\}[ \t,]*\{")
+
+
+class Record(NamedTuple):
+    line: int
+    column: int
+    raw: bytes  # longer than the limit if the record is, but then perhaps not all of it
+
+    @property
+    def position(self) -> str:
+        return f"line {self.line}" + (f", column {self.column + 1}" if self.column > 8 else "")
+
+
+class Framer(Struct, omit_defaults=True):
+    """Its fields say where the stream stands, and are all that is needed to resume there."""
+
+    offset: int = 0
+    line: int = 1
+    column: int = 0
+    in_array: bool = False
+    skipping: bool = False  # the rest of an over-long line
+
+    def split(self, data: bytes, *, final: bool) -> list[Record]:
+        """`data` starts at `offset`. An unfinished record is left, unless no more will come."""
+        records: list[Record] = []
+        at = self._skip_line(data) if self.skipping else 0
+        while at < len(data):
+            at = self._whole_lines(data, at, records) if self.column == 0 else at
+            start = _end_of(_SPACE, data, at)
+            self.column, at = self.column + start - at, start
+            if at == len(data):
+                break
+            end = self._next(data, at, records, final)
+            if end is None:
+                break
+            self._pass(data, at, end)
+            at = end
+        self.offset += at
+        return records
+
+    def _whole_lines(self, data: bytes, at: int, records: list[Record]) -> int:
+        """The usual case, kept quick: one object on each line."""
+        line = self.line
+        while (end := data.find(b"\n", at)) >= 0:
+            raw = data[at:end].strip()
+            if not is_one_object(raw):
+                break
+            records.append(Record(line, 0, raw))
+            at, line = end + 1, line + 1
+        self.line = line
+        return at
+
+    def _next(self, data: bytes, at: int, records: list[Record], final: bool) -> int | None:
+        first = data[at : at + 1]
+        if first == b"\n":
+            return at + 1
+        if self.in_array and first == b"]":
+            self.in_array = False
+            return at + 1
+        if (not self.in_array or self.column == 0) and _ARRAY_START.match(data, at):
+            self.in_array = True
+            return at + 1
+        if first == b"{" or (self.in_array and self.column > 0):
+            end = _end_of_value(data, at)
+        else:
+            end = data.find(b"\n", at)
+        if end < 0:
+            if not final and len(data) - at <= limits.RECORD_BYTES:
+                return None
+            end, self.skipping = len(data), not final
+        records.append(Record(self.line, self.column, data[at:end].rstrip()))
+        return end
+
+    def _pass(self, data: bytes, start: int, end: int) -> None:
+        if breaks := data.count(b"\n", start, end):
+            self.line += breaks
+            self.column = end - data.rindex(b"\n", start, end) - 1
+        else:
+            self.column += end - start
+
+    def _skip_line(self, data: bytes) -> int:
+        end = data.find(b"\n")
+        self.skipping = end < 0
+        return len(data) if self.skipping else end
+
+
+def is_one_object(line: bytes) -> bool:
+    """A quick look, true of nearly every line. Any other is scanned with care."""
+    if line[:1] != b"{" or line[-1:] != b"}":
+        return False
+    return line.find(b"{", 1) < 0 or not _ADJACENT_OBJECTS.search(line)
+
+
+def split_whole(data: bytes) -> list[Record]:
+    """The records of a Kafka message, or of anything else that arrives complete."""
+    return Framer().split(as_utf8(data), final=True)
+
+
+def as_utf8(data: bytes) -> bytes:
+    return data.decode("utf-16", "replace").encode() if is_utf16(data) else data
+
+
+def is_utf16(head: bytes) -> bool:
+    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:
+    match = pattern.match(data, at)
+    return match.end() if match else at
+
+
+def _end_of_value(data: bytes, start: int) -> int:
+    """Where a JSON value ends, or a broken one gives way to the next; -1 if not in sight."""
+    depth = 0
+    for token in _TOKEN.finditer(data, start):
+        at, end = token.span()
+        first = data[at : at + 1]
+        if first == b'"':
+            if data[end : end + 1] in (b"\n", b"\\") and not _is_closed(token[0]):
+                return data.find(b"\n", end)
+        elif first in b"[{":
+            depth += end - at
+        elif first in b"]}":
+            if end - at >= depth:
+                return max(at + depth, start + 1)
+            depth -= end - at
+        elif depth == 0 or (first == b"\n" and _gives_way(data, start, at)):
+            return at
+    return -1
+
+
+def _is_closed(string: bytes) -> bool:
+    body = string[1:-1]
+    return (
+        len(string) > 1 and string.endswith(b'"') and (len(body) - len(body.rstrip(b"\\"))) % 2 == 0
+    )
+
+
+def _gives_way(data: bytes, start: int, newline: int) -> bool:
+    """Indented JSON has no bracket in its first column, nor an object straight after a value."""
+    if newline - start > limits.RECORD_BYTES:
+        return True
+    following = _NEXT_RECORD.match(data, newline + 1)
+    if following is None:
+        return False
+    before = data[max(start, newline - 16) : newline].rstrip()
+    return len(following[0]) == 1 or not before.endswith((b"[", b",", b":"))

@@ -1,0 +1,60 @@
+"""Ask the cluster which partitions there are and where they end.
+
+With every broker down, `poll()` returns nothing, just as on a quiet topic. Only an answered
+question shows that the cluster is there.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import TopicPartition
+from kafka.errors import UnknownTopicOrPartitionError, for_code
+from kafka.protocol.consumer import OffsetSpec
+from kafka.structs import OffsetAndMetadata
+
+from runwatch.consumers.kafka.clients import ClusterError
+
+
+@dataclass(frozen=True)
+class Layout:
+    # Each partition with its topic's id, which brokers before Kafka 2.8 do not give.
+    partitions: Mapping[TopicPartition, str | None]
+    missing: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+def stream_of(partition: TopicPartition) -> str:
+    return f"{partition.topic}[{partition.partition}]"
+
+
+def layout_of(admin: Any, topics: Sequence[str]) -> Layout:
+    partitions, missing, problems = {}, [], []
+    for topic in admin.describe_topics(list(topics)):
+        name, error = topic["name"], for_code(topic["error_code"])
+        if error is UnknownTopicOrPartitionError:
+            missing.append(name)
+        elif topic["error_code"]:
+            problems.append(f"topic {name}: {error.__name__}")
+        for each in topic["partitions"]:
+            partition = TopicPartition(name, each["partition_index"])
+            partitions[partition] = str(topic["topic_id"]) if topic.get("topic_id") else None
+            if each["leader_id"] < 0:
+                problems.append(f"{stream_of(partition)} has no leader")
+    return Layout(partitions, tuple(sorted(missing)), tuple(problems))
+
+
+def ends_of(admin: Any, layout: Layout) -> dict[TopicPartition, int]:
+    """High watermarks, so that records held back by an open transaction count as lag."""
+    if layout.problems:
+        raise ClusterError(layout.problems[0])
+    found = admin.list_partition_offsets(dict.fromkeys(layout.partitions, OffsetSpec.LATEST))
+    return {partition: answer.offset for partition, answer in found.items()}
+
+
+def publish_offsets(admin: Any, group: str, offsets: Mapping[TopicPartition, int]) -> None:
+    """For lag tools alone: runwatch resumes from the offsets that it stored with its rows."""
+    marks = {partition: OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
+    for error in admin.alter_group_offsets(group, marks).values():
+        if error.errno:
+            raise error()

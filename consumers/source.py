@@ -1,0 +1,139 @@
+"""What every followed source has: a thread, stored positions, and an account of its own health."""
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from runwatch.consumers.decoding import Canaries, Decoder
+from runwatch.events import times
+from runwatch.policy.model import SourceSettings
+from runwatch.store.batch import Batch
+from runwatch.store.database import Database
+from runwatch.store.inbox import Inbox
+
+log = logging.getLogger(__name__)
+
+State = Literal["starting", "reading", "missing", "unreachable"]
+
+
+@dataclass(frozen=True)
+class Health:
+    name: str
+    kind: Literal["kafka", "file", "http"]
+    state: State = "starting"
+    detail: str = ""
+    since: int = field(default_factory=times.now)  # when the state last changed
+    backlog: int = 0  # records for Kafka, bytes for files
+    lag_s: float = 0  # how long the oldest unread input has been known to be waiting
+    silent_after_s: float | None = None
+
+    @classmethod
+    def of(cls, settings: SourceSettings) -> "Health":
+        patience = settings.silent_after.seconds if settings.silent_after else None
+        if settings.kafka or settings.path:
+            return cls(
+                settings.name, "kafka" if settings.kafka else "file", silent_after_s=patience
+            )
+        return cls(settings.name, "http", "reading", silent_after_s=patience)
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a source needs of the rest of runwatch."""
+
+    database: Database
+    inbox: Inbox
+    canaries: Canaries
+
+
+class LagClock:
+    """Times how long input waits, by this machine's clock alone: senders' clocks may be wrong."""
+
+    def __init__(self) -> None:
+        self._seen: deque[tuple[float, dict[str, int]]] = deque()
+
+    def lag(self, ends: dict[str, int], read: Callable[[str], float], now: float) -> float:
+        # Samples thin out as the lag grows, which bounds their number.
+        if not self._seen or now - self._seen[-1][0] > max(0.5, (now - self._seen[0][0]) / 100):
+            self._seen.append((now, ends))
+        while self._seen and all(read(name) >= end for name, end in self._seen[0][1].items()):
+            self._seen.popleft()
+        return now - self._seen[0][0] if self._seen else 0
+
+
+class Source(ABC):
+    RETRY_S = 1.0
+
+    def __init__(self, settings: SourceSettings, intake: Intake) -> None:
+        self.settings = settings
+        self._intake = intake
+        self._decoder = Decoder(settings, intake.canaries)
+        self._health = Health.of(settings)
+        self.begun = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(
+            target=self._run, name=f"source {settings.name}", daemon=True
+        )
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def join(self, timeout: float) -> None:
+        self._thread.join(timeout)
+
+    def health(self) -> Health:
+        return self._health
+
+    @abstractmethod
+    def _read(self, positions: dict[str, str]) -> None:
+        """Read on from the stored positions, until stopped or until it is time to start afresh."""
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._read(self._stored_positions())
+            except InterruptedError:
+                return
+            except Exception as error:  # whatever went wrong, a source must never end quietly
+                self._failed(error)
+                self._stopping.wait(self.RETRY_S)
+
+    def _failed(self, error: Exception) -> None:
+        self._report("unreachable", f"{type(error).__name__}: {error}")
+
+    def _stored_positions(self) -> dict[str, str]:
+        # Batches from before a restart of this source may still be in the queue.
+        barrier = self._decoder.new_batch(awaited=True)
+        self._submit(barrier)
+        while not barrier.stored.done():
+            if self._stopping.wait(0.02):
+                raise InterruptedError
+        barrier.stored.result()
+        with self._intake.database.reading() as session:
+            return dict(session.rows("store/positions", source=self.settings.name))
+
+    def _submit(self, batch: Batch) -> None:
+        while not self._stopping.is_set():
+            if self._intake.inbox.put(batch, timeout=0.25):
+                return
+            self._while_blocked()
+        raise InterruptedError
+
+    def _while_blocked(self) -> None:  # noqa: B027
+        """The queue is full, and time is passing."""
+
+    def _report(self, state: State, detail: str = "", backlog: int = 0, lag_s: float = 0) -> None:
+        was = self._health
+        if state != was.state and (detail or was.state != "starting"):
+            log.warning("source %s: %s%s", was.name, state, f" ({detail})" if detail else "")
+        since = was.since if state == was.state else times.now()
+        self._health = replace(
+            was, state=state, detail=detail, since=since, backlog=backlog, lag_s=lag_s
+        )

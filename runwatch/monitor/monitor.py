@@ -1,0 +1,166 @@
+"""Keep the writer and the sources running, and in step with the policy file."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+
+from runwatch.alerts.engine import Fault
+from runwatch.alerts.rules import load_rules
+from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.files import FileSource
+from runwatch.consumers.kafka.source import KafkaSource
+from runwatch.consumers.source import Health, Intake, Source
+from runwatch.monitor.writer import Writer
+from runwatch.policy.loading import PolicyError, notices
+from runwatch.policy.model import Policy, SourceSettings, as_json
+from runwatch.policy.sources import HTTP_SOURCE
+from runwatch.policy.watching import PolicyFile
+from runwatch.store.database import Database
+from runwatch.store.inbox import Inbox
+
+log = logging.getLogger(__name__)
+
+POLICY_POLL_S = 0.3
+STOP_PATIENCE_S = 2.0
+
+
+class Monitor:
+    """With `live` off it follows no source and watches no clock, as an import needs."""
+
+    def __init__(
+        self,
+        database: Database,
+        policy_file: PolicyFile,
+        flagged: Sequence[SourceSettings] = (),
+        *,
+        live: bool = True,
+        inbox: Inbox | None = None,
+    ) -> None:
+        self.database = database
+        self.policy_file = policy_file
+        self.inbox = inbox or Inbox()
+        self.rules = load_rules()
+        self.writer = Writer(database, self.inbox, self.rules, self._watch if live else None)
+        self._flagged = flagged
+        self._live = live
+        self._intake = Intake(database, self.inbox, lambda: self._canaries)
+        self._sources: dict[str, Source] = {}
+        self._stopping = threading.Event()
+        self._supervisor = threading.Thread(target=self._supervise, name="policy", daemon=True)
+        self._policy_error: str | None = None
+        # Starting in the wrong folder must not turn every boundary into "open".
+        self.policy = policy_file.policy or self.writer.ledger.policy
+        if policy_file.policy is None and (self.policy.runs or self.policy.services):
+            log.warning(
+                "no %s here: using the boundaries last used with this database", policy_file.path
+            )
+        self._check_names(self.policy)
+        self.writer.ledger.use_policy(self.policy)
+        self._adopt(self.policy)
+
+    def start(self) -> None:
+        self.writer.start()
+        if self._live:
+            self._match_sources()
+            self._supervisor.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._supervisor.is_alive():
+            self._supervisor.join(STOP_PATIENCE_S)
+        _stop_all(list(self._sources.values()))
+        self.writer.stop()
+
+    def decoder(self, source: str, run: str | None = None) -> Decoder:
+        """For one of the built-in sources, with whatever the policy says of it."""
+        settings = self._built_in(source)
+        if run:
+            settings = SourceSettings(name=source, run=run, watch=settings.watch)
+        return Decoder(settings, self._intake.canaries)
+
+    def sources(self) -> list[Health]:
+        return [*(source.health() for source in self._sources.values()), self._http]
+
+    def has_begun(self) -> bool:
+        """Whether every source knows where it starts, so that anything sent from now on is read."""
+        sources = self._sources.values()
+        return bool(sources) and all(source.begun for source in sources)
+
+    def problem(self) -> str | None:
+        """None only while the writer and the rules advance."""
+        failing = ", ".join(self.writer.engine.failures)
+        return self.writer.problem() or (f"failing rules: {failing}" if failing else None)
+
+    @property
+    def policy_error(self) -> str | None:
+        return self._policy_error
+
+    def _watch(self) -> tuple[Sequence[Health], Mapping[str, Fault]]:
+        title = "the policy file has an error; the last good policy stays in force"
+        error = self._policy_error
+        return self.sources(), {"policy": (title, error)} if error else {}
+
+    def _supervise(self) -> None:
+        pending = False
+        while not self._stopping.wait(POLICY_POLL_S):
+            pending |= self.policy_file.poll()
+            if pending:
+                pending = not self._reload()
+
+    def _reload(self) -> bool:
+        """False if it must be tried again."""
+        policy, self._policy_error = self.policy_file.policy, self.policy_file.error
+        try:
+            if policy and not self._policy_error:
+                self._check_names(policy)
+                self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
+                self._adopt(policy)
+                self._match_sources()
+                log.info("%s was reloaded", self.policy_file.path)
+        except PolicyError as error:
+            self._policy_error = str(error)
+        except Exception as error:
+            self._policy_error = f"the new policy could not be stored: {error}"
+            return False
+        if self._policy_error:
+            log.error("%s; the last good policy stays in force", self._policy_error)
+        return True
+
+    def _adopt(self, policy: Policy) -> None:
+        self.policy, self._canaries = policy, policy.canary_tokens()
+        self._http = Health.of(self._built_in(HTTP_SOURCE))
+        for notice in notices(policy) if self._live else ():
+            log.warning("%s: %s", self.policy_file.path, notice)
+
+    def _built_in(self, name: str) -> SourceSettings:
+        configured = (source for source in self.policy.sources if source.name == name)
+        return next(configured, SourceSettings(name=name))
+
+    def _check_names(self, policy: Policy) -> None:
+        for index, source in enumerate(policy.sources):
+            if any(source.name == flagged.name for flagged in self._flagged):
+                raise PolicyError(
+                    f"{self.policy_file.path}: source[{index}].name: {source.name!r} is also the "
+                    "name of a source given on the command line"
+                )
+
+    def _match_sources(self) -> None:
+        wanted = {s.name: s for s in (*self._flagged, *self.policy.sources) if s.kafka or s.path}
+        kept = {
+            name: source
+            for name, source in self._sources.items()
+            if name in wanted and as_json(wanted[name]) == as_json(source.settings)
+        }
+        _stop_all([source for name, source in self._sources.items() if name not in kept])
+        for name in wanted.keys() - kept.keys():
+            kind = KafkaSource if wanted[name].kafka else FileSource
+            kept[name] = kind(wanted[name], self._intake)
+            kept[name].start()
+        self._sources = {name: kept[name] for name in wanted}
+
+
+def _stop_all(sources: Sequence[Source]) -> None:
+    for source in sources:
+        source.stop()
+    for source in sources:
+        source.join(STOP_PATIENCE_S)

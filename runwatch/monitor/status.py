@@ -1,0 +1,84 @@
+"""How things stand, for the page, the API and the terminal alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from runwatch.consumers.source import Health
+from runwatch.events.times import to_datetime
+from runwatch.monitor.monitor import Monitor
+from runwatch.policy.sources import IMPORT_SOURCE
+from runwatch.store.database import Database, migrations
+from runwatch.store.readonly import plain
+from runwatch.store.session import Session
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    name: str
+    kind: str = ""
+    state: str = "stopped"
+    detail: str = ""
+    since: datetime | None = None
+    backlog: int = 0
+    lag_s: float = 0
+    stored: int = 0
+    duplicate: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    gaps: int = 0
+    missed: int = 0
+    last_event: datetime | None = None
+
+
+def source_statuses(session: Session, running: Sequence[Health]) -> list[SourceStatus]:
+    """The running sources, then any other that has ever stored something."""
+    counts = {row.pop("source"): row for row in session.records("panels/source_counts")}
+    return [
+        *(
+            SourceStatus(
+                health.name, health.kind, health.state, health.detail, to_datetime(health.since),
+                health.backlog, round(health.lag_s, 1), **counts.pop(health.name, {}),
+            )
+            for health in running
+        ),
+        *(
+            SourceStatus(name, state="finished" if name == IMPORT_SOURCE else "stopped", **row)
+            for name, row in counts.items()
+        ),
+    ]  # fmt: skip
+
+
+def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, Any]:
+    with database.reading() as session:
+        sources = source_statuses(session, monitor.sources() if monitor else ())
+        alerts = dict(session.rows("panels/alert_counts"))
+        runs = session.records("panels/runs")
+        gaps = session.records("panels/gaps")
+    problem = monitor.problem() if monitor else None
+    status = {
+        "as_of": datetime.now(UTC),
+        "serving": monitor is not None,
+        "healthy": monitor is not None and problem is None,
+        "problem": problem,
+        "format_version": len(migrations()),
+        "events": sum(source.stored for source in sources),
+        "rejects": sum(source.rejected for source in sources),
+        "queued": monitor.inbox.records_waiting() if monitor else 0,
+        "alerts": {level: alerts.get(level, 0) for level in ("critical", "warning", "info")},
+        "runs": runs,
+        "sources": [vars(source) for source in sources],
+        "gaps": gaps,
+        "policy": monitor and {
+            "file": str(monitor.policy_file.path) if monitor.policy_file.policy else None,
+            "fingerprint": monitor.policy.fingerprint(),
+            "error": monitor.policy_error,
+        },
+    }  # fmt: skip
+    return dict(plain(status))
+
+
+def alerts_of(database: Database, *, resolved: bool) -> list[dict[str, Any]]:
+    with database.reading() as session:
+        return list(plain(session.records("alerts/list", resolved=resolved)))
