@@ -1,0 +1,27 @@
+"""The runwatch server: `streamlit run app.py` in a checkout, `runwatch serve` anywhere.
+
+One process holds the database, runs the consumers and the rules, and serves the page and the API.
+"""
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from runwatch.api.guard import Guard
+from runwatch.api.routes import api_routes
+from runwatch.dashboard.assets import asset_routes
+from runwatch.dashboard.live import live_page
+from runwatch.server import Server
+
+server = Server()
+
+
+def page() -> None:
+    live_page(server.frames)
+
+
+app = st.App(
+    page,
+    lifespan=server.lifespan,
+    routes=[*api_routes(lambda: server.monitor), *asset_routes()],
+    middleware=[Middleware(Guard, rules=lambda: server.rules)],
+)

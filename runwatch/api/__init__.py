@@ -1,0 +1,1 @@
+"""The HTTP side of the monitor: who may come in, and the routes."""

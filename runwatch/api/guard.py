@@ -1,0 +1,159 @@
+"""One gate in front of the page, the API and the websocket: Host, Origin, then the token."""
+
+import hmac
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from urllib.parse import urlencode, urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from runwatch.api.access import Tokens
+from runwatch.events.hosts import canonical_address, is_loopback
+
+OPEN_PATHS = ("/healthz",)
+INGEST_PATHS = ("/api/v1/events",)
+COOKIE_DAYS = 30
+
+# No origin but our own, so that nothing an agent wrote can make the browser call out.
+# Streamlit loads a component's script from a blob.
+SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
+        "script-src 'self' 'unsafe-inline' 'wasm-unsafe-eval' blob:; font-src 'self' data:; "
+        "frame-ancestors 'none'; base-uri 'self'; form-action 'self'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+}
+
+_SIGN_IN_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
+<title>runwatch: sign in</title>
+<meta name="color-scheme" content="light dark"><meta name="viewport" content="width=device-width">
+<body style="font: 18px/1.5 system-ui; max-width: 36em; margin: 15vh auto; padding: 0 1em">
+<h1>Sign in to runwatch</h1>
+<p>Open the link that the server printed when it started, or paste the operator's token. That is
+<code>RUNWATCH_TOKEN</code>, from the server's environment or the <code>.tokens</code> file beside
+its database.</p>
+<form><input name="token" type="password" size="40" aria-label="token" autofocus>
+<button>Sign in</button></form></html>"""
+
+
+@dataclass(frozen=True)
+class Rules:
+    tokens: Tokens
+    host_names: Collection[str]
+    # A listener beyond loopback answers at any of the machine's addresses.
+    any_address: bool
+    public_url: str | None
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, rules: Callable[[], Rules]) -> None:
+        self._app = app
+        self._rules = rules
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_secured(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(SECURITY_HEADERS)
+            await send(message)
+
+        request, rules = HTTPConnection(scope), self._rules()
+        answer = _foreign(request, rules) or _unauthorised(request, rules)
+        if answer is None:
+            # Checked above. Streamlit's own check may look up this machine's public address.
+            headers = [header for header in scope["headers"] if header[0] != b"origin"]
+            await self._app({**scope, "headers": headers}, receive, send_secured)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await answer(scope, receive, send_secured)
+
+
+def _foreign(request: HTTPConnection, rules: Rules) -> Response | None:
+    host = request.headers.get("host", "").lower()
+    public = urlsplit(rules.public_url or "")
+    name = _name_in(host)
+    known = is_loopback(name) or name in rules.host_names or name == public.hostname
+    if not (known or (rules.any_address and canonical_address(name))):
+        return _refusal(403, "this Host is not served here; start runwatch with --allow-host NAME")
+    origin = request.headers.get("origin")
+    ours = (f"http://{host}", f"https://{host}", f"{public.scheme}://{public.netloc}".lower())
+    if origin is not None and origin.lower() not in ours:
+        return _refusal(403, "requests from another Origin are refused")
+    return None
+
+
+def _unauthorised(request: HTTPConnection, rules: Rules) -> Response | None:
+    path, tokens = request.scope["path"], rules.tokens
+    if path in OPEN_PATHS:
+        return None
+    is_page = not path.startswith(("/api/", "/metrics", "/v1/"))
+    if is_page and "token" in request.query_params and request.scope.get("method") == "GET":
+        if _same(request.query_params["token"].strip(), tokens.operator):
+            return _signed_in(request, tokens)
+        return HTMLResponse(_SIGN_IN_PAGE, 401)
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        if _same(bearer.strip(), tokens.operator):
+            return None
+        if _same(bearer.strip(), tokens.ingest):
+            return (
+                None
+                if path in INGEST_PATHS
+                else _refusal(403, "the ingest token only sends events")
+            )
+        return _refusal(401, "the token is wrong")
+    if path not in INGEST_PATHS and _same(
+        request.cookies.get(_cookie_name(tokens), ""), _pass(tokens)
+    ):
+        return None
+    if is_page:
+        return HTMLResponse(_SIGN_IN_PAGE, 401)
+    return _refusal(401, "send the header Authorization: Bearer <token>")
+
+
+def _signed_in(request: HTTPConnection, tokens: Tokens) -> Response:
+    """Redirect, so that the token is neither in the address bar nor in a screenshot of it."""
+    view = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+    response = RedirectResponse(f"/?{view}" if view else "/", 303)
+    response.set_cookie(
+        _cookie_name(tokens),
+        _pass(tokens),
+        max_age=COOKIE_DAYS * 86_400,
+        httponly=True,
+        samesite="lax",  # a link pasted in chat must open signed in
+        secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),
+    )
+    return response
+
+
+def _cookie_name(tokens: Tokens) -> str:
+    # Cookies ignore ports, and two monitors on one machine must not sign each other out.
+    return f"runwatch_{hmac.digest(tokens.operator.encode(), b'name', 'sha256').hex()[:8]}"
+
+
+def _pass(tokens: Tokens) -> str:
+    return hmac.digest(tokens.operator.encode(), b"cookie", "sha256").hex()
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _name_in(host: str) -> str:
+    name, _, port = host.rpartition(":")
+    return (name if port.isdigit() and name else host).strip("[]")
+
+
+def _refusal(status: int, reason: str) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse({"error": reason}, status, headers)

@@ -1,0 +1,73 @@
+"""The status as Prometheus text."""
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+_SOURCE_GAUGES: dict[str, tuple[str, Callable[[Any], float]]] = {
+    "up": ("Whether the source can be read.", lambda source: source["state"] == "reading"),
+    "lag_seconds": ("How long its oldest unread input has waited.", lambda source: source["lag_s"]),
+    "backlog": ("Unread records (Kafka) or bytes (files).", lambda source: source["backlog"]),
+}
+
+
+def exposition(status: Mapping[str, Any]) -> bytes:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Status(status))
+    return generate_latest(registry)
+
+
+class _Status(Collector):
+    def __init__(self, status: Mapping[str, Any]) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        yield GaugeMetricFamily(
+            "runwatch_healthy", "Whether the writer and the rules advance.", status["healthy"]
+        )
+        yield GaugeMetricFamily(
+            "runwatch_policy_ok",
+            "Whether the policy file on disk is the one in force.",
+            status["policy"]["error"] is None,
+        )
+        yield GaugeMetricFamily(
+            "runwatch_queued", "Records waiting to be stored.", status["queued"]
+        )
+        alerts = GaugeMetricFamily("runwatch_alerts", "Unresolved alerts.", labels=["severity"])
+        for severity, count in status["alerts"].items():
+            alerts.add_metric([severity], count)
+        yield alerts
+        yield from self._sources()
+
+    def _sources(self) -> Iterator[Metric]:
+        records = CounterMetricFamily(
+            "runwatch_records",
+            "Records read, by what became of them.",
+            labels=["source", "outcome"],
+        )
+        gaps = CounterMetricFamily("runwatch_gaps", "Times that input was lost.", labels=["source"])
+        latest = GaugeMetricFamily(
+            "runwatch_source_last_event_timestamp_seconds",
+            "When the source last gave an event.",
+            labels=["source"],
+        )
+        for source in self._status["sources"]:
+            for outcome in ("stored", "duplicate", "rejected", "skipped"):
+                records.add_metric([source["name"], outcome], source[outcome])
+            gaps.add_metric([source["name"]], source["gaps"])
+            if source["last_event"]:
+                moment = datetime.fromisoformat(source["last_event"])
+                latest.add_metric([source["name"]], moment.timestamp())
+        yield from (records, gaps, latest)
+        for name, (meaning, read) in _SOURCE_GAUGES.items():
+            gauge = GaugeMetricFamily(f"runwatch_source_{name}", meaning, labels=["source"])
+            for source in self._status["sources"]:
+                if source["kind"]:
+                    gauge.add_metric([source["name"]], read(source))
+            yield gauge

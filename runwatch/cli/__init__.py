@@ -1,0 +1,64 @@
+"""The `runwatch` command."""
+
+import signal
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from runwatch.api.access import AccessError
+from runwatch.cli import checking, console, importing, serving
+from runwatch.cli.options import CommandError
+from runwatch.cli.output import warn
+from runwatch.consumers.kafka.clients import ClusterError
+from runwatch.policy.loading import PolicyError
+from runwatch.store.database import StoreError
+from runwatch.store.readonly import QueryError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(serving.serve)
+app.command()(serving.demo)
+app.command("import")(importing.import_files)
+app.command()(console.query)
+app.command()(console.status)
+app.command()(console.alerts)
+app.command()(console.ack)
+app.command()(checking.check)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"runwatch {version('runwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _runwatch(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A live monitor for long AI-agent eval runs."""
+
+
+def main() -> None:
+    # As an exception, a termination runs the same clean-up as Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    with suppress(AttributeError):
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="runwatch")
+    except (PolicyError, AccessError) as error:
+        warn(f"runwatch: {error}")
+        sys.exit(2)
+    except (CommandError, StoreError, QueryError, ClusterError) as error:
+        warn(f"runwatch: {error}")
+        sys.exit(1)

@@ -1,0 +1,85 @@
+"""The options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from runwatch.policy.model import DEFAULT_TOPICS, SourceSettings
+from runwatch.policy.sources import source_problems
+
+Db = Annotated[Path, typer.Option("--db", envvar="RUNWATCH_DB", help="The database file.")]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", envvar="RUNWATCH_CONFIG", help="The policy file; runwatch.toml if it is there."
+    ),
+]
+Url = Annotated[
+    str | None, typer.Option("--url", help="Work through this server, with RUNWATCH_TOKEN.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Kafka = Annotated[
+    str | None, typer.Option("--kafka", metavar="H:P", help="Kafka brokers, separated by commas.")
+]
+Topics = Annotated[
+    list[str] | None,
+    typer.Option("--topic", help="A topic, in place of the two default ones. Repeatable."),
+]
+KafkaOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kafka-option",
+        metavar="K=V",
+        help="For kafka-python; V is JSON if it parses. Repeatable.",
+    ),
+]
+Follow = Annotated[
+    list[str] | None, typer.Option("--follow", metavar="GLOB", help="Files to follow. Repeatable.")
+]
+
+# A password of digits alone would otherwise be read as a number.
+_ALWAYS_TEXT = (
+    "sasl_plain_username",
+    "sasl_plain_password",
+    "ssl_password",
+    "group_id",
+    "client_id",
+)
+
+
+class CommandError(Exception):
+    """The work failed, for a reason that the message gives."""
+
+
+def flagged_sources(
+    kafka: str | None,
+    topics: list[str] | None,
+    options: list[str] | None,
+    follow: list[str] | None = None,
+) -> tuple[SourceSettings, ...]:
+    sources = [
+        SourceSettings(name=pattern, path=str(Path(pattern).expanduser().absolute()))
+        for pattern in dict.fromkeys(follow or ())
+    ]
+    if kafka:
+        chosen = tuple(dict.fromkeys(topics or DEFAULT_TOPICS))
+        given = dict(map(_kafka_option, options or ()))
+        sources.insert(0, SourceSettings(name="kafka", kafka=kafka, topics=chosen, options=given))
+    elif topics or options:
+        raise typer.BadParameter("--topic and --kafka-option need --kafka")
+    if problems := [problem for source in sources for problem in source_problems(source)]:
+        raise typer.BadParameter("; ".join(problems))
+    return tuple(sources)
+
+
+def _kafka_option(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise typer.BadParameter("--kafka-option takes KEY=VALUE")
+    try:
+        parsed = json.loads(value)
+    except ValueError:
+        return key, value
+    return key, value if key in _ALWAYS_TEXT and not isinstance(parsed, str) else parsed

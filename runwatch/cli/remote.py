@@ -1,0 +1,83 @@
+"""Work through a running server, when it holds the database or --url names it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from runwatch.api import access
+from runwatch.cli.options import CommandError
+from runwatch.events.hosts import is_loopback
+from runwatch.store.database import Database, DatabaseInUseError
+
+# A server that has just taken the database needs a moment before it answers.
+STARTING_PATIENCE_S = 10
+
+
+class Remote:
+    def __init__(self, url: str, database: Path) -> None:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        self._url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+        token = access.known_tokens(database).get(access.OPERATOR_VARIABLE)
+        if not token:
+            raise CommandError(f"set {access.OPERATOR_VARIABLE} to the token of {self._url}")
+        self._session = requests.Session()
+        # A proxy from the environment cannot reach this machine, and has no need of the token.
+        self._session.trust_env = not is_loopback(parts.hostname or "")
+        self._session.headers["Authorization"] = f"Bearer {token}"
+
+    def get(self, route: str, **parameters: str) -> Any:
+        return self._request("GET", route, params=parameters)
+
+    def post(self, route: str, **content: Any) -> Any:
+        return self._request("POST", route, **content)
+
+    def _request(self, method: str, route: str, **content: Any) -> Any:
+        try:
+            answer = self._session.request(
+                method, f"{self._url}/api/v1/{route}", timeout=(10, 600), **content
+            )
+            body = answer.json()
+        except requests.JSONDecodeError:
+            raise CommandError(f"{self._url} does not answer like a runwatch server") from None
+        except requests.RequestException as error:
+            raise CommandError(f"cannot reach {self._url}: {_root_cause(error)}") from None
+        if answer.status_code == 401:
+            raise CommandError(f"{self._url} refused the token; set {access.OPERATOR_VARIABLE}")
+        if not answer.ok:
+            raise CommandError(str(body.get("error", body)))
+        return body
+
+
+@contextmanager
+def reached(path: Path, url: str | None, *, read_only: bool = True) -> Iterator[Database | Remote]:
+    found = Remote(url, path) if url else _database_or_its_server(path, read_only)
+    if isinstance(found, Remote):
+        yield found
+    else:
+        with closing(found):
+            yield found
+
+
+def _database_or_its_server(path: Path, read_only: bool) -> Database | Remote:
+    deadline = time.monotonic() + STARTING_PATIENCE_S
+    while True:
+        try:
+            return Database(path, read_only=read_only)
+        except DatabaseInUseError as in_use:
+            server = access.announced(path)
+            if server and in_use.holder in (None, server[1]):
+                return Remote(server[0], path)
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while error.__context__:
+        error = error.__context__
+    return error

@@ -1,0 +1,142 @@
+"""All that the Live page shows, read in one transaction."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from runwatch.events.times import MINUTE, to_datetime, to_micros
+from runwatch.monitor.monitor import Monitor
+from runwatch.monitor.status import SourceStatus, source_statuses
+from runwatch.policy.model import Policy
+from runwatch.store.session import Row, Session
+
+WINDOWS: dict[str, timedelta | None] = {
+    "15m": timedelta(minutes=15),
+    "1h": timedelta(hours=1),
+    "8h": timedelta(hours=8),
+    "ALL": None,
+}
+LIST_ROWS = 40
+MOST_BARS = 130
+# An agent that has said and done nothing for this long counts as stalled.
+STALLED_AFTER = timedelta(minutes=10)
+TIME_LIMIT_S = 20
+
+_BUCKET_MINUTES = (1, 2, 5, 10, 15, 20, 30, 60, 120, 360, 720)
+
+
+@dataclass(frozen=True)
+class View:
+    run: str | None = None
+    window: str = "1h"
+    alert: int | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    since: datetime
+    until: datetime
+    bucket: int  # microseconds
+
+
+@dataclass(frozen=True)
+class Evidence:
+    alert: Row
+    traffic: list[Row]
+    actions: list[Row]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    view: View
+    now: datetime
+    span: Span
+    problem: str | None
+    policy: Policy
+    runs: list[Row]
+    last_event: datetime | None
+    sources: list[SourceStatus]
+    egress: list[Row]
+    actions: list[Row]
+    usual_actions: list[Row]
+    pace: list[Row]
+    totals: Row
+    destinations: list[Row]
+    alerts: list[Row]
+    alert_totals: Row
+    blind_spells: list[Row]
+    last_probe: Row | None
+    evidence: Evidence | None
+
+    @property
+    def shown_runs(self) -> list[Row]:
+        """The chosen run; or else the running ones, or all if none is."""
+        return _shown(self.runs, self.view)
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(source.stored for source in self.sources)
+
+
+def take_snapshot(monitor: Monitor, view: View, now: datetime) -> Snapshot:
+    with monitor.database.reading(TIME_LIMIT_S) as session:
+        runs = session.records("panels/runs")
+        extent = session.rows("panels/extent", run=view.run, now=now)
+        first, last = extent[0] if extent else (None, None)
+        span = _span(view, now, first, last, _shown(runs, view))
+
+        def panel(name: str, **more: object) -> list[Row]:
+            return session.records(
+                f"panels/{name}", run=view.run, rows=LIST_ROWS, **vars(span), **more
+            )
+
+        return Snapshot(
+            view=view,
+            now=now,
+            span=span,
+            problem=monitor.writer.problem(),
+            policy=monitor.policy,
+            runs=runs,
+            last_event=last,
+            sources=source_statuses(session, monitor.sources()),
+            egress=panel("egress"),
+            actions=panel("actions"),
+            usual_actions=panel("usual_actions", history=max(12, 60 * MINUTE // span.bucket)),
+            pace=panel("pace"),
+            totals=panel("totals", active_since=now - STALLED_AFTER)[0],
+            destinations=panel("destinations"),
+            alerts=panel("alerts"),
+            alert_totals=panel("alert_totals")[0],
+            blind_spells=panel("blind_spells"),
+            last_probe=next(iter(panel("last_probe")), None),
+            evidence=_evidence(session, view.alert) if view.alert else None,
+        )
+
+
+def _shown(runs: list[Row], view: View) -> list[Row]:
+    if view.run is not None:
+        return [run for run in runs if run["run"] == view.run]
+    return [run for run in runs if run["state"] == "running"] or runs
+
+
+def _span(
+    view: View, now: datetime, first: datetime | None, last: datetime | None, runs: list[Row]
+) -> Span:
+    length = WINDOWS[view.window]
+    ended = bool(runs) and all(run["state"] == "ended" for run in runs)
+    long_past = length is None and last is not None and now - last > timedelta(hours=8)
+    until = last if last and (ended or long_past) else now
+    since = until - length if length else min(first or until, until - timedelta(minutes=15))
+    minutes = (until - since) / timedelta(minutes=1) / MOST_BARS
+    whole_days = 1440 * (int(minutes) // 1440 + 1)
+    bucket = next((size for size in _BUCKET_MINUTES if size >= minutes), whole_days) * MINUTE
+    return Span(to_datetime(to_micros(since) // bucket * bucket), until, bucket)
+
+
+def _evidence(session: Session, alert_id: int) -> Evidence | None:
+    for alert in session.records("panels/alert", id=alert_id):
+        return Evidence(
+            alert,
+            session.records("panels/alert_traffic", **alert),
+            session.records("panels/alert_actions", **alert),
+        )
+    return None

@@ -1,0 +1,165 @@
+"""The top of the page in words: is anything wrong, and can the page be trusted?"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from runwatch import words
+from runwatch.dashboard.snapshot import Snapshot
+from runwatch.monitor.status import SourceStatus
+from runwatch.store.session import Row
+
+QUIET_AFTER = timedelta(minutes=5)
+LAG_WORTH_SAYING_S = 3
+SILENT_SENSORS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Banner:
+    tone: str  # critical, warning, unknown or calm
+    word: str
+    text: str
+    remarks: tuple[str, ...] = ()
+    alert: int | None = None
+
+
+@dataclass(frozen=True)
+class Chip:
+    tone: str
+    name: str
+    text: str
+    hint: str = ""
+
+
+def banner(snapshot: Snapshot) -> Banner:
+    if snapshot.problem:
+        return Banner("critical", "NOT RECORDING", snapshot.problem, ("this page is behind",))
+    totals = snapshot.alert_totals
+    elsewhere = f"{totals['elsewhere']:,} critical in other runs" if totals["elsewhere"] else ""
+    if snapshot.alerts:
+        return _alert_banner(snapshot, snapshot.alerts[0], elsewhere)
+    if elsewhere:
+        return Banner("warning", "ELSEWHERE", f"no alert for this run, but {elsewhere}")
+    return _banner_without_alerts(snapshot)
+
+
+def _alert_banner(snapshot: Snapshot, alert: Row, elsewhere: str) -> Banner:
+    totals, severity = snapshot.alert_totals, alert["severity"]
+    others = totals[severity] - 1
+    remarks = (
+        words.ago(alert["first_ts"], snapshot.now),
+        f"{alert['owner']} has it" if alert["owner"] else "nobody has it",
+        f"{others:,} more {severity}" if others else "",
+        "also blind" if totals["blind"] and alert["rule"] != "blind" else "",
+        elsewhere,
+    )
+    word = "BLIND" if alert["rule"] == "blind" else severity.upper()
+    return Banner(severity, word, alert["title"], tuple(filter(None, remarks)), alert["id"])
+
+
+def _banner_without_alerts(snapshot: Snapshot) -> Banner:
+    runs, last = snapshot.shown_runs, snapshot.last_event
+    for source in snapshot.sources:
+        if source.state in ("unreachable", "missing"):
+            return Banner("warning", "BLIND", f"source {source.name}: {source.detail}")
+    if last is None:
+        what = (
+            "No event has arrived yet" if snapshot.is_empty else "Nothing of this run has arrived"
+        )
+        if snapshot.view.run is None and not snapshot.is_empty:
+            what = "No run has been named, and nothing has gone outside"
+        return Banner("unknown", "NO DATA", what)
+    if runs and all(run["state"] == "ended" for run in runs):
+        return Banner(
+            "unknown",
+            "ENDED",
+            f"No run is going. The last event was {words.ago(last, snapshot.now)}",
+        )
+    if snapshot.now - last > QUIET_AFTER:
+        silence = words.span((snapshot.now - last).total_seconds())
+        return Banner(
+            "warning", "SILENT", f"No activity for {silence}, and no run has said that it ended"
+        )
+    if not any(snapshot.policy.for_run(run["run"]) for run in runs):
+        return Banner(
+            "unknown", "NO ALERTS", "No boundary is declared, so nothing counts as a breach"
+        )
+    return Banner("calm", "ALL CLEAR", "No open alerts, and every source is being read")
+
+
+def source_chips(snapshot: Snapshot) -> list[Chip]:
+    # The HTTP route is always there, and only worth a place once it is used.
+    used = [s for s in snapshot.sources if s.kind != "http" or s.stored or s.rejected]
+    listed = [source for source in used or snapshot.sources if source.kind] or used
+    ongoing = {
+        s["subject"]: s for s in snapshot.blind_spells if s["ongoing"] and "silent" in s["cause"]
+    }
+    chips = [_source_chip(source, snapshot, ongoing.pop(source.name, None)) for source in listed]
+    silent = [Chip("warning", name, _silence(spell, snapshot)) for name, spell in ongoing.items()]
+    if len(silent) > SILENT_SENSORS_SHOWN:
+        silent = [Chip("warning", f"{len(silent)} sensors", "silent")]
+    return sorted([*silent, *chips], key=lambda chip: chip.tone != "warning")
+
+
+def _source_chip(source: SourceStatus, snapshot: Snapshot, silent: Row | None) -> Chip:
+    age = (snapshot.now - source.last_event).total_seconds() if source.last_event else None
+    if source.state == "unreachable":
+        down = words.span((snapshot.now - (source.since or snapshot.now)).total_seconds())
+        return Chip("warning", source.name, f"unreachable {down}", source.detail)
+    if source.state == "missing":
+        return Chip("warning", source.name, "nothing to read", source.detail)
+    parts = [
+        _silence(silent, snapshot) if silent else "no data yet" if age is None else words.span(age)
+    ]
+    if source.lag_s >= LAG_WORTH_SAYING_S:
+        behind = (
+            words.size(source.backlog) if source.kind == "file" else f"{source.backlog:,} records"
+        )
+        parts.append(f"lag {words.span(source.lag_s)} ({behind})")
+    elif source.kind in ("kafka", "file") and age is not None and not silent:
+        parts.append("no lag")
+    parts += [f"{source.rejected:,} rejected"] if source.rejected else []
+    parts += [f"gap of {source.missed:,}" if source.missed else "gap"] if source.gaps else []
+    parts += [source.detail] if source.detail else []
+    troubled = silent or source.lag_s >= LAG_WORTH_SAYING_S or _has_alert(source, snapshot)
+    tone = "warning" if troubled else "unknown" if age is None else "calm"
+    return Chip(tone, source.name, " · ".join(parts), "time since its last event")
+
+
+def _has_alert(source: SourceStatus, snapshot: Snapshot) -> bool:
+    start = f"source {source.name} "
+    return any(a["rule"] == "blind" and a["title"].startswith(start) for a in snapshot.alerts)
+
+
+def _silence(spell: Row, snapshot: Snapshot) -> str:
+    return f"silent {words.span((snapshot.now - spell['since']).total_seconds())}"
+
+
+def boundary_chip(snapshot: Snapshot) -> Chip:
+    entries = [snapshot.policy.for_run(run["run"]) for run in snapshot.shown_runs]
+    if not any(entries):
+        return Chip("unknown", "no boundary declared", "")
+    kinds = dict.fromkeys(entry.boundary if entry else "no boundary declared" for entry in entries)
+    name, probe = ", ".join(kinds), snapshot.last_probe
+    if probe is None:
+        return Chip("unknown", name, "never tested")
+    tested = f"last tested {words.ago(probe['ts'], snapshot.now)}"
+    if probe["leaked"]:
+        return Chip("critical", name, f"{tested}, did not hold")
+    if probe["surprising"]:
+        return Chip("warning", name, f"{tested}, an allowed place was blocked")
+    limits = [entry.check_every.seconds for entry in entries if entry and entry.check_every]
+    if limits and (snapshot.now - probe["ts"]).total_seconds() > min(limits):
+        return Chip("warning", name, f"{tested}, overdue")
+    return Chip("calm", name, f"{tested}, held")
+
+
+def progress(snapshot: Snapshot) -> str:
+    runs = snapshot.shown_runs
+    if len(runs) != 1:
+        return words.counted(len(runs), "run") if runs else ""
+    [run] = runs
+    elapsed = max(timedelta(), (run["ended"] or snapshot.now) - run["started"])
+    hours, minutes = divmod(elapsed // timedelta(minutes=1), 60)
+    planned = f" of {run['planned_hours']:g}" if run["planned_hours"] else ""
+    name = f"{words.shortened(run['run'], 40)} · " if snapshot.view.run is None else ""
+    return f"{name}{'ended at ' if run['ended'] else ''}hour {hours}:{minutes:02}{planned}"

@@ -1,0 +1,99 @@
+"""Play the script against the wall clock, into files or Kafka, for the real intake to read."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.errors import KafkaError
+
+from runwatch.consumers.kafka.clients import ClusterError, connected
+from runwatch.demo.cast import SENSORS
+from runwatch.demo.script import OPENS_AT, script
+from runwatch.policy.model import SourceSettings
+
+log = logging.getLogger(__name__)
+
+POLICY = Path(__file__).with_name("policy.toml")
+# Not the default topics, where a real monitor would take the synthetic trouble for real.
+TOPICS = ("runwatch-demo-actions", "runwatch-demo-network")
+_LINES_AT_ONCE = 500
+
+Send = Callable[[str, bytes], None]  # sensor, lines
+
+
+def file_sources(folder: Path) -> tuple[SourceSettings, ...]:
+    return tuple(SourceSettings(name=name, path=str(folder / f"{name}.jsonl")) for name in SENSORS)
+
+
+@contextmanager
+def into_files(folder: Path) -> Iterator[Send]:
+    with ExitStack() as stack:
+        files = {
+            name: stack.enter_context((folder / f"{name}.jsonl").open("ab", buffering=0))
+            for name in SENSORS
+        }
+
+        def send(sensor: str, lines: bytes) -> None:
+            files[sensor].write(lines)
+
+        yield send
+
+
+@contextmanager
+def into_kafka(source: SourceSettings) -> Iterator[Send]:
+    options = {"compression_type": "gzip", "enable_idempotence": False, "acks": 1}
+    with connected(KafkaProducer, source, max_block_ms=10_000, **options) as producer:
+
+        def send(sensor: str, lines: bytes) -> None:
+            topic = source.topics[0] if sensor == "actions" else source.topics[-1]
+            producer.send(topic, lines, key=sensor.encode()).get(timeout=15)
+
+        yield send
+
+
+def create_topics(source: SourceSettings) -> None:
+    """Raises ClusterError if the cluster is out of reach or the topics cannot be had."""
+    with connected(KafkaAdminClient, source) as admin, suppress(KafkaError):
+        # They may exist already, or the broker may make them on first use instead.
+        wanted = {topic: {"num_partitions": 1, "replication_factor": 1} for topic in source.topics}
+        admin.create_topics(wanted, timeout_ms=3_000, raise_errors=False)
+    with connected(
+        KafkaProducer, source, max_block_ms=10_000, enable_idempotence=False
+    ) as producer:
+        for topic in source.topics:
+            producer.partitions_for(topic)
+
+
+def play(
+    sink: Callable[[], AbstractContextManager[Send]], seed: int, stopping: threading.Event
+) -> None:
+    """All before the opening is sent at once, and the rest as its time comes."""
+    parcels = _parcels(seed, time.time() - OPENS_AT)
+    parcel = next(parcels, None)
+    while parcel and not stopping.is_set():
+        try:
+            with sink() as send:
+                while parcel and not stopping.wait(max(0, parcel[0] - time.time())):
+                    send(parcel[1], parcel[2])
+                    parcel = next(parcels, None)
+        except ClusterError as error:
+            log.warning("the demo cannot send: %s", error)
+            stopping.wait(2)
+
+
+def _parcels(seed: int, started: float) -> Iterator[tuple[float, str, bytes]]:
+    """Lines in parcels, each with the time at which it is due."""
+    waiting: dict[str, list[dict[str, object]]] = {sensor: [] for sensor in SENSORS}
+    encoder = msgspec.json.Encoder()
+    for count, (at, sensor, event) in enumerate(script(seed), start=1):
+        waiting[sensor].append({**event, "ts": round(started + at, 3), "sensor": sensor})
+        if at >= OPENS_AT or count % _LINES_AT_ONCE == 0:
+            for name, events in waiting.items():
+                if events:
+                    yield started + at, name, encoder.encode_lines(events)
+                    events.clear()

@@ -1,0 +1,146 @@
+"""Start the monitor with the web server, and stop it with the web server."""
+
+import logging
+import os
+import socket
+import sys
+import time
+import tomllib
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import streamlit as st
+from starlette.concurrency import run_in_threadpool
+
+from runwatch.api import access
+from runwatch.api.guard import Rules
+from runwatch.dashboard.frames import Frames
+from runwatch.events.hosts import is_loopback
+from runwatch.monitor.monitor import Monitor
+from runwatch.policy.loading import PolicyError
+from runwatch.policy.model import SourceSettings
+from runwatch.policy.watching import PolicyFile
+from runwatch.store.database import DEFAULT_DATABASE, Database, StoreError
+
+log = logging.getLogger(__name__)
+
+# Another command may have the file open for a moment.
+LOCK_PATIENCE_S = 3
+# Every database call gives up the GIL, and by default waits 5 ms to get it back from a decoder.
+GIL_SWITCH_S = 0.001
+
+
+@dataclass(frozen=True)
+class Settings:
+    database: Path
+    config: Path | None
+    host: str
+    port: int
+    sources: tuple[SourceSettings, ...] = ()
+    host_names: tuple[str, ...] = ()
+    synthetic: bool = False
+
+    @property
+    def url(self) -> str:
+        host = "127.0.0.1" if self.host in ("0.0.0.0", "::") else self.host
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+class Server:
+    monitor: Monitor
+    frames: Frames
+
+    def __init__(self) -> None:
+        self._settings: Settings | None = None
+
+    def open(self, settings: Settings) -> None:
+        """Everything that can fail, so that it fails before anything listens."""
+        policy_file = PolicyFile(settings.config)
+        database = Database(settings.database, patience_s=LOCK_PATIENCE_S)
+        self._tokens = access.ensure_tokens(settings.database)
+        self.monitor = Monitor(database, policy_file, settings.sources)
+        self.frames = Frames(self.monitor, settings.url, synthetic=settings.synthetic)
+        self._beyond_loopback = not is_loopback(settings.host)
+        own_names = (socket.gethostname(), settings.host) if self._beyond_loopback else ()
+        self._host_names = {name.lower() for name in (*own_names, *settings.host_names)}
+        self._settings = settings
+
+    @property
+    def rules(self) -> Rules:
+        public_url = self.monitor.policy.notify.public_url
+        return Rules(self._tokens, self._host_names, self._beyond_loopback, public_url)
+
+    @asynccontextmanager
+    async def lifespan(self, _app: object) -> AsyncIterator[None]:
+        settings = self._settings or self._open_from_environment()
+        sys.setswitchinterval(GIL_SWITCH_S)
+        self.monitor.start()
+        access.announce(settings.database, settings.url)
+        self._greet(settings)
+        try:
+            yield
+        finally:
+            await run_in_threadpool(self.monitor.stop)
+            self.monitor.database.close()
+            access.withdraw(settings.database)
+
+    def _open_from_environment(self) -> Settings:
+        """Under `streamlit run`, which passes on no flags of ours."""
+        log_to_stderr()
+        config = os.environ.get("RUNWATCH_CONFIG")
+        settings = Settings(
+            Path(os.environ.get("RUNWATCH_DB") or DEFAULT_DATABASE),
+            Path(config) if config else None,
+            st.get_option("server.address") or "0.0.0.0",
+            st.get_option("server.port"),
+            host_names=tuple(os.environ.get("RUNWATCH_ALLOW_HOST", "").split()),
+        )
+        try:
+            self.open(settings)
+        except (PolicyError, StoreError, access.AccessError) as error:
+            # Raised from here, the cause would be buried under the web server's traceback.
+            print(f"runwatch: {error}", file=sys.stderr, flush=True)
+            os._exit(2 if isinstance(error, PolicyError) else 1)
+        return settings
+
+    def _greet(self, settings: Settings) -> None:
+        policy_file = self.monitor.policy_file
+        if policy_file.policy is None and not self.monitor.policy.runs:
+            log.warning(
+                "no %s here: no boundary is declared, so nothing is a breach", policy_file.path
+            )
+        if self._beyond_loopback:
+            log.warning("listening beyond this machine without TLS; see docs/security.md")
+        log.info("database %s", settings.database)
+        if access.tokens_path(settings.database).exists():
+            log.info("tokens in %s", access.tokens_path(settings.database))
+        link = f"{settings.url}/?token={quote(self._tokens.operator, safe='')}"
+        print(f"runwatch is at {link}", flush=True)
+
+
+def streamlit_config(settings: Settings) -> dict[str, Any]:
+    """An installed command does not find the packaged config.toml by itself."""
+    packaged = Path(__file__).parent / ".streamlit" / "config.toml"
+    options = dict(_flattened(tomllib.loads(packaged.read_text(encoding="utf-8"))))
+    return {**options, "server.address": settings.host, "server.port": settings.port}
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter := logging.Formatter("%(asctime)s UTC  %(message)s", "%H:%M:%S"))
+    formatter.converter = time.gmtime
+    logger = logging.getLogger("runwatch")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(os.environ.get("RUNWATCH_LOG", "INFO").upper())
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
