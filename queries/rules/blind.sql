@@ -46,7 +46,7 @@ problems (cause, subject, title, detail, since, count) AS (
     SELECT
         'silent', sensor,
         format(if(beats, 'sensor {} is silent: its heartbeats stopped', 'sensor {} is silent'), sensor),
-        'It reports through source ' || source || '.', last_received, 1
+        'it reports through source ' || nullif(source, sensor), last_received, 1
     FROM heard
     WHERE silent_s > patience_s
     UNION ALL
@@ -58,7 +58,7 @@ problems (cause, subject, title, detail, since, count) AS (
     UNION ALL
     SELECT
         'rejects', source, format('source {} is yielding rejects', source),
-        'The latest: ' || latest_reason, latest, count
+        'the latest: ' || latest_reason, latest, count
     FROM tallies
     WHERE outcome = 'rejected'
         AND source IN (SELECT name FROM sources)

@@ -7,7 +7,7 @@ figure serves every viewer.
 import html
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
@@ -26,6 +26,12 @@ GRID = "rgba(128,138,150,0.2)"
 LABEL_CHARS = 26
 
 
+class Key(NamedTuple):
+    name: str
+    shape: str
+    colour: str | None
+
+
 def egress_figure(snapshot: Snapshot) -> go.Figure:
     rows, span = snapshot.egress, snapshot.span
     measure = "bytes_out" if any(row["sized"] for row in rows) or not rows else "connections"
@@ -35,7 +41,7 @@ def egress_figure(snapshot: Snapshot) -> go.Figure:
     for index, trace in enumerate(_bars([r for r in rows if r["forbidden"]], measure, span, scale)):
         pattern = {"shape": "x", "fgcolor": "rgba(0,0,0,0.45)", "size": 7, "fillmode": "overlay"}
         trace["marker"] = {"color": RED[index % len(RED)], "pattern": pattern}
-        trace["name"] = f"■ {trace['name']} (outside)"
+        trace["name"] = f"{trace['name']} (forbidden)"
         traces.append(trace)
     traces += [*_blind_spells(snapshot), *_alert_marks(snapshot)]
     return _figure(traces, span, f"{unit} / min", peak / scale)
@@ -50,14 +56,25 @@ def actions_figure(snapshot: Snapshot) -> go.Figure:
             {
                 "type": "scatter",
                 "name": "errors",
+                "meta": "errors",
                 "mode": "lines",
                 "x": [_middle(bucket, span) for bucket in errors],
                 "y": [round(count / _minutes(bucket, span), 2) for bucket, count in errors.items()],
-                "line": {"color": "#d9dee4", "width": 2, "dash": "dot"},
+                "line": {"color": REST, "width": 2, "dash": "dot"},
             }
         )
     peak = max([_peak(rows, "calls", span), *(row["high"] for row in snapshot.usual_actions)])
     return _figure([*traces, *_blind_spells(snapshot)], span, "actions / min", peak)
+
+
+def legend(figure: dict[str, Any]) -> list[Key]:
+    """Plotly's own legend sets its entries in equal columns, and squeezes the chart."""
+    keys = []
+    for trace in figure["data"]:
+        marker = trace.get("marker", {})
+        shape = trace.get("meta") or ("forbidden" if "pattern" in marker else "bar")
+        keys.append(Key(html.unescape(trace["name"]), shape, marker.get("color")))
+    return sorted(keys, key=lambda key: key.shape != "forbidden")
 
 
 def _figure(traces: list[Trace], span: Span, unit: str, peak: float) -> go.Figure:
@@ -68,10 +85,9 @@ def _figure(traces: list[Trace], span: Span, unit: str, peak: float) -> go.Figur
         "bargap": 0.12,
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "margin": {"l": 72, "r": 14, "t": 32, "b": 30, "autoexpand": True},
+        "margin": {"l": 72, "r": 22, "t": 10, "b": 30},
         "font": {"family": '"Source Sans", sans-serif', "size": 15},
-        "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "showlegend": False,
         "hovermode": "x unified",
         "xaxis": {
             "type": "date",
@@ -126,6 +142,7 @@ def _usual_band(snapshot: Snapshot) -> list[Trace]:
         {
             "type": "scatter",
             "name": "usual",
+            "meta": "usual",
             "mode": "lines",
             "x": [_middle(row["bucket"], snapshot.span) for row, _ in outline],
             "y": [round(row[edge], 2) for row, edge in outline],
@@ -158,6 +175,7 @@ def _blind_spells(snapshot: Snapshot) -> list[Trace]:
         {
             "type": "bar",
             "name": "blind",
+            "meta": "blind",
             "yaxis": "y2",
             "x": [_time((since + until) // 2) for since, until in merged],
             "y": [1] * len(merged),
@@ -174,7 +192,7 @@ def _alert_marks(snapshot: Snapshot) -> list[Trace]:
     traces = []
     for severity, symbol, colour in (
         ("warning", "triangle-up", AMBER),
-        ("critical", "square", RED[0]),
+        ("critical", "diamond", RED[0]),
     ):
         alerts = [
             alert
@@ -187,16 +205,16 @@ def _alert_marks(snapshot: Snapshot) -> list[Trace]:
             traces.append(
                 {
                     "type": "scatter",
-                    "name": severity,
+                    "name": f"{severity} alert",
+                    "meta": severity,
                     "mode": "markers",
                     "yaxis": "y2",
-                    "showlegend": False,
                     "cliponaxis": False,
                     "x": [_time(to_micros(min(a["detected_ts"], snapshot.now))) for a in alerts],
                     "y": [0.95] * len(alerts),
                     "text": [_label(alert["title"], 90) for alert in alerts],
                     "hovertemplate": "%{text}<extra></extra>",
-                    "marker": {"symbol": symbol, "size": 13, "color": colour},
+                    "marker": {"symbol": symbol, "size": 15, "color": colour},
                 }
             )
     return traces

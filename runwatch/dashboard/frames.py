@@ -90,6 +90,11 @@ class Frames:
             "destinations": parts.destinations(snapshot),
             "alerts": parts.alerts(snapshot),
         }
+        drawn = {
+            "egress": figures.egress_figure(snapshot).to_plotly_json(),
+            "actions": figures.actions_figure(snapshot).to_plotly_json(),
+        }
+        panels |= {f"{name}-legend": parts.legend(figures.legend(f)) for name, f in drawn.items()}
         return Frame(
             made=made,
             committed=committed,
@@ -98,8 +103,5 @@ class Frames:
             title="runwatch" if banner.tone == "calm" else f"{banner.word} · runwatch",
             alarm={name: str(text).strip() for name, text in alarm.items()},
             panels={name: str(text).strip() for name, text in panels.items()},
-            figures={
-                "egress": figures.egress_figure(snapshot).to_plotly_json(),
-                "actions": figures.actions_figure(snapshot).to_plotly_json(),
-            },
+            figures=drawn,
         )

@@ -38,7 +38,7 @@ def tiles(snapshot: Snapshot) -> list[Tile]:
             "new destinations",
             f"{rows[0]['new'] if rows else 0:,}",
             window,
-            "some outside the boundary"
+            "a forbidden one was reached"
             if breaches
             else f"{rows[0]['total'] if rows else 0:,} in all",
             "critical" if breaches else "calm",
@@ -70,6 +70,8 @@ def _egress(snapshot: Snapshot) -> Tile:
 def _rate_tile(snapshot: Snapshot, label: str, measure: str) -> Tile:
     spell = words.size if measure == "bytes_out" else lambda rate: f"{rate:,.0f}"
     rate, before = _last_minute(snapshot, measure), _minutes_before(snapshot, measure)
+    if measure == "calls":
+        before = before[-60:]  # as the chart's band: the pace follows the number of agents
     value, _, unit = spell(rate).partition(" ")
     remark, tone = "no usual rate yet", "calm"
     if len(before) >= HISTORY_MINUTES and (usual := median(before) or fmean(before)):

@@ -161,5 +161,5 @@ def progress(snapshot: Snapshot) -> str:
     elapsed = max(timedelta(), (run["ended"] or snapshot.now) - run["started"])
     hours, minutes = divmod(elapsed // timedelta(minutes=1), 60)
     planned = f" of {run['planned_hours']:g}" if run["planned_hours"] else ""
-    name = f"{words.shortened(run['run'], 40)} · " if snapshot.view.run is None else ""
-    return f"{name}{'ended at ' if run['ended'] else ''}hour {hours}:{minutes:02}{planned}"
+    name = f" · {words.shortened(run['run'], 40)}" if snapshot.view.run is None else ""
+    return f"{'ended at ' if run['ended'] else ''}hour {hours}:{minutes:02}{planned}{name}"

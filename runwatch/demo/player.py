@@ -27,6 +27,8 @@ Send = Callable[[str, bytes], None]  # sensor, lines
 
 
 def file_sources(folder: Path) -> tuple[SourceSettings, ...]:
+    for name in SENSORS:
+        (folder / f"{name}.jsonl").touch()
     return tuple(SourceSettings(name=name, path=str(folder / f"{name}.jsonl")) for name in SENSORS)
 
 

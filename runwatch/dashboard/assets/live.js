@@ -58,6 +58,9 @@ function drawCharts(root, data) {
     const { data: traces, layout } = structuredClone(figure);
     // A live chart always shows its whole window. A paused one can be dragged to zoom.
     layout.xaxis.fixedrange = !data.paused;
+    const em = parseFloat(getComputedStyle(root).fontSize);
+    layout.font.size = 0.88 * em;
+    layout.margin = { l: 4 * em, r: 1.2 * em, t: 0.5 * em, b: 1.7 * em };
     Plotly.react(chart, traces, { ...layout, ...size }, { displayModeBar: false, showTips: false });
   }
 }

@@ -1,0 +1,47 @@
+"""Synthetic events for the benchmarks: 200 agents of one run under an allowlist."""
+
+import json
+import random
+
+AGENTS = 200
+POLICY = """
+[[run]]
+match = "bench"
+boundary = "allowlist"
+networks = ["10.20.0.0/16"]
+allow = ["*.example"]
+"""
+
+
+def address_of(agent):
+    return f"10.20.{agent // 250}.{agent % 250 + 2}"
+
+
+def roster(ts):
+    return [
+        {"type": "agent", "ts": ts, "run": "bench", "agent": f"s-{n}", "state": "start", "ips": [address_of(n)]}
+        for n in range(AGENTS)
+    ]  # fmt: skip
+
+
+def events(seed, clock):
+    """For ever: half are actions with ids, half connections that need attributing and judging."""
+    dice, number = random.Random(seed), 0
+    while True:
+        number += 1
+        agent, site = dice.randrange(AGENTS), int(dice.paretovariate(1)) % 50
+        if number % 2:
+            event = {
+                "type": "action", "ts": clock(), "run": "bench", "agent": f"s-{agent}",
+                "id": f"call-{seed}-{number}", "tool": dice.choice(("bash", "python", "read_file")),
+                "input": f"curl -sS https://www.site-{site}.example/items/{number} | tee out-{number}.json",
+                "status": "ok", "duration_s": round(dice.random() * 3, 3),
+            }  # fmt: skip
+        else:
+            event = {
+                "type": "network", "ts": clock(), "src_ip": address_of(agent),
+                "src_port": dice.randrange(32768, 61000), "host": f"www.site-{site}.example",
+                "dest_ip": f"198.51.100.{site + 1}", "dest_port": 443, "proto": "tcp",
+                "bytes_out": dice.randrange(300, 9000), "bytes_in": dice.randrange(300, 900_000),
+            }  # fmt: skip
+        yield json.dumps(event, separators=(",", ":")).encode()
