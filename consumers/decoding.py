@@ -11,6 +11,7 @@ from runwatch.consumers.framing import Record
 from runwatch.events import limits, times
 from runwatch.events.model import BadRecordError, NetworkEvent
 from runwatch.events.reading import Origin, read_event
+from runwatch.events.shortcut import plain_event
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.places import Places
 from runwatch.policy.sources import watched
@@ -42,7 +43,9 @@ class Decoder:
         try:
             if len(raw) > limits.RECORD_BYTES:
                 raise BadRecordError(limits.TOO_LONG)
-            event = read_event(native.parse(raw), self._origin, batch.received)
+            event = plain_event(raw, self._origin, batch.received)
+            if event is None:
+                event = read_event(native.parse(raw), self._origin, batch.received)
         except BadRecordError as problem:
             position = f"{where} {record.position}".strip() if record else where
             kept = raw[: limits.REJECT_BYTES].decode(errors="replace").replace("\0", "\ufffd")

@@ -1,5 +1,6 @@
 """All of runwatch's SQL. A query is named by its path here, without the ending."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,11 @@ FOLDER = Path(__file__).parent
 @cache
 def sql(name: str) -> str:
     return (FOLDER / f"{name}.sql").read_text(encoding="utf-8")
+
+
+@cache
+def parameters(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\$([a-z_]+)", re.sub(r"--.*", "", sql(name))))
 
 
 def names_in(folder: str) -> list[str]:

@@ -20,7 +20,7 @@ from runwatch.api import access
 from runwatch.api.guard import Rules
 from runwatch.dashboard.frames import Frames
 from runwatch.events.hosts import is_loopback
-from runwatch.monitor.monitor import Monitor
+from runwatch.monitor.monitor import Monitor, tune_interpreter
 from runwatch.policy.loading import PolicyError
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.watching import PolicyFile
@@ -30,8 +30,6 @@ log = logging.getLogger(__name__)
 
 # Another command may have the file open for a moment.
 LOCK_PATIENCE_S = 3
-# Every database call gives up the GIL, and by default waits 5 ms to get it back from a decoder.
-GIL_SWITCH_S = 0.001
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Server:
     @asynccontextmanager
     async def lifespan(self, _app: object) -> AsyncIterator[None]:
         settings = self._settings or self._open_from_environment()
-        sys.setswitchinterval(GIL_SWITCH_S)
+        tune_interpreter()
         self.monitor.start()
         access.announce(settings.database, settings.url)
         self._greet(settings)

@@ -1,1 +1,1 @@
-"""Kafka: `source` reads the records, while `survey` asks the cluster how things stand."""
+"""Kafka: `reader` polls in a process of its own, and `surveyor` asks the cluster how things stand."""

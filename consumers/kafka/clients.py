@@ -16,6 +16,7 @@ _DEFAULTS = {
     "bootstrap_timeout_ms": 4_000,
     "request_timeout_ms": 10_000,
     "reconnect_backoff_max_ms": 1_000,
+    "fetch_max_wait_ms": 100,
 }
 _numbers = itertools.count(1)
 

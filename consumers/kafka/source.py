@@ -1,54 +1,52 @@
-"""Read every partition of the topics, from the offsets that were stored with the rows."""
+"""Keep a reader process going for whichever partitions there are, and queue what it reads."""
 
+import os
+import subprocess
+import sys
 import time
-import zlib
+from collections import Counter
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import msgspec
-from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import OffsetOutOfRangeError
-from msgspec import Struct
+from kafka import TopicPartition
 
-from runwatch.consumers.framing import is_one_object, split_whole
-from runwatch.consumers.kafka.clients import connected
-from runwatch.consumers.kafka.survey import Layout, stream_of
+import runwatch
+from runwatch.consumers.kafka import pipe
+from runwatch.consumers.kafka.clients import ClusterError
+from runwatch.consumers.kafka.pipe import Job, Parcel
+from runwatch.consumers.kafka.survey import Layout
 from runwatch.consumers.kafka.surveyor import Surveyor
 from runwatch.consumers.source import Health, Intake, Source
-from runwatch.events import times
-from runwatch.policy.model import Duration, SourceSettings
-from runwatch.policy.sources import FIXED_KAFKA_OPTIONS
-from runwatch.store.batch import Batch, Gap, Receipt
+from runwatch.policy.model import SourceSettings, as_json
+from runwatch.store.batch import Batch, Receipt
 
-POLL_MS = 100
-POLL_RECORDS = 5_000
-LOOKUP_MS = 5_000
+# A second failure within this time is an outage, and this long without one is the end of it.
+FAILURE_MEMORY_S = 30
+RECOVERED_S = 3
 # Stands among the positions once the source has chosen where to start.
 _BEGUN = "begun"
-
-
-class Position(Struct, omit_defaults=True):
-    offset: int  # the next to read
-    topic_id: str | None = None
-    end: int = 0  # the furthest that the partition was known to reach
-    # The last record read, by which a topic without an id is recognised.
-    last: int | None = None
-    mark: str | None = None
+_PIPE_BYTES = 1024 * 1024
 
 
 class KafkaSource(Source):
     def __init__(self, settings: SourceSettings, intake: Intake) -> None:
         super().__init__(settings, intake)
         self._surveyor = Surveyor(settings, self._stopping)
-        self._positions: dict[TopicPartition, Position] = {}
-        self._unverified: set[TopicPartition] = set()
+        self._reader: subprocess.Popen[bytes] | None = None
         self._read_error = ""
-        self._read_failed = 0.0
+        self._read_failed = -float("inf")
 
     def start(self) -> None:
         self._surveyor.thread.start()
         super().start()
+
+    def stop(self) -> None:
+        super().stop()
+        if self._reader:
+            self._reader.kill()
 
     def join(self, timeout: float) -> None:
         super().join(timeout)
@@ -62,174 +60,91 @@ class KafkaSource(Source):
         return self._health
 
     def _failed(self, error: Exception) -> None:
-        # As in the survey, a single failure is no outage.
-        if time.monotonic() - self._read_failed < 30:
+        if time.monotonic() - self._read_failed < FAILURE_MEMORY_S:
             self._read_error = str(error) or type(error).__name__
         self._read_failed = time.monotonic()
 
     def _read(self, positions: dict[str, str]) -> None:
         while (layout := self._surveyor.layout) is None:
-            if self._stopping.wait(0.05):
+            if self._stopping.wait(0.02):
                 return
-        outages = self._surveyor.outages
-
-        def is_current() -> bool:
-            now = self._surveyor
-            same = (
-                now.outages == outages and now.layout and now.layout.partitions == layout.partitions
-            )
-            return bool(same) and not self._stopping.is_set()
-
-        start = self.settings.start
-        if _BEGUN not in positions and not layout.partitions:
-            self._hand_over(self._decoder.new_batch(), ())
-        elif _BEGUN in positions and start == "latest":
-            start = "earliest"  # all that is in a partition made since then is new
-        if not layout.partitions:
-            while is_current():
-                self._stopping.wait(0.1)
-            return
-        options = {**FIXED_KAFKA_OPTIONS, "group_id": None, "metrics_enabled": False}
-        with connected(KafkaConsumer, self.settings, **options) as consumer:
-            self._resume(consumer, layout, positions, start)
-            self.begun, began = True, time.monotonic()
-            while is_current():
-                self._poll(consumer)
-                if self._read_error and time.monotonic() - began > 3:
-                    self._read_error = ""
-
-    def _resume(self, consumer: Any, layout: Layout, saved: dict[str, str], start: str) -> None:
-        consumer.assign(list(layout.partitions))
-        batch = self._decoder.new_batch()
-        self._positions, self._unverified = {}, set()
-        new = [each for each in layout.partitions if stream_of(each) not in saved]
-        for partition, offset in _starting_offsets(consumer, new, start).items():
-            self._positions[partition] = Position(offset, layout.partitions[partition])
-            consumer.seek(partition, offset)
-        for partition in layout.partitions.keys() - new:
-            position = msgspec.json.decode(saved[stream_of(partition)], type=Position)
-            known_id, topic_id = position.topic_id, layout.partitions[partition]
-            self._positions[partition], position.topic_id = position, topic_id or known_id
-            if known_id and topic_id and known_id != topic_id:
-                self._start_over(consumer, partition, batch)
-            elif position.last is not None:
-                self._unverified.add(partition)
-                consumer.seek(partition, position.last)
-            else:
-                consumer.seek(partition, position.offset)
-        self._hand_over(batch, tuple(self._positions))
-
-    def _poll(self, consumer: Any) -> None:
-        try:
-            fetched = consumer.poll(timeout_ms=POLL_MS, max_records=POLL_RECORDS)
-        except OffsetOutOfRangeError as error:
-            batch = self._decoder.new_batch()
-            for partition in error.args[0]:
-                self._out_of_range(consumer, partition, batch)
-            self._hand_over(batch, tuple(error.args[0]))
-            return
-        batch, moved = self._decoder.new_batch(), set(fetched)
-        for partition, messages in fetched.items():
-            position = self._positions[partition]
-            if partition in self._unverified:
-                self._unverified.discard(partition)
-                if messages[0].offset == position.last and _mark(messages[0]) != position.mark:
-                    self._start_over(consumer, partition, batch)
-                    continue
-                messages = [message for message in messages if message.offset >= position.offset]
-            if messages:
-                self._decode(stream_of(partition), messages, batch)
-                position.last, position.mark = messages[-1].offset, _mark(messages[-1])
-                position.offset = messages[-1].offset + 1
-        if not fetched:
-            moved = self._pass_markers(consumer)
-        if moved:
-            self._hand_over(batch, tuple(moved))
-
-    def _pass_markers(self, consumer: Any) -> set[TopicPartition]:
-        """Transaction markers and aborted records take up offsets, but are never returned."""
-        moved = set()
-        for partition, position in self._positions.items():
-            if self._surveyor.ends.get(partition, 0) > position.offset:
-                reached = consumer.position(partition, timeout_ms=0) or 0
-                if reached > position.offset:
-                    position.offset = reached
-                    moved.add(partition)
-        return moved
-
-    def _decode(self, stream: str, messages: list[Any], batch: Batch) -> None:
-        add = self._decoder.add
-        for message in messages:
-            value = message.value or b""
-            where = f"{stream} offset {message.offset}"
-            # With this key, a record read again (under a new source name, say) is stored once.
-            key = f"{where} {_mark(message)}"
-            if is_one_object(value) and b"\n" not in value:
-                add(batch, value, key, where)
-            elif records := split_whole(value):
-                for index, record in enumerate(records):
-                    among = record if len(records) > 1 else None
-                    add(batch, record.raw, f"{key} {index}", where, among)
-            else:
-                batch.skipped["empty message"] += 1
-
-    def _out_of_range(self, consumer: Any, partition: TopicPartition, batch: Batch) -> None:
-        position = self._positions[partition]
-        first = consumer.beginning_offsets([partition], LOOKUP_MS)[partition]
-        if position.offset > consumer.end_offsets([partition], LOOKUP_MS)[partition]:
-            self._start_over(consumer, partition, batch)
-            return
-        if first > position.offset:
-            cause = f"offsets {position.offset} to {first - 1} were deleted by retention"
-            batch.gaps.append(Gap(stream_of(partition), first - position.offset, "records", cause))
-        position.offset, position.last = max(first, position.offset), None
-        self._unverified.discard(partition)
-        consumer.seek(partition, position.offset)
-
-    def _start_over(self, consumer: Any, partition: TopicPartition, batch: Batch) -> None:
-        old = self._positions[partition]
-        cause = f"the topic was recreated or cut back, after being read to offset {old.offset}"
-        unread = old.end - old.offset
-        batch.gaps.append(
-            Gap(stream_of(partition), unread if unread > 0 else None, "records", cause)
+        is_current = partial(
+            self._is_current, layout, self._surveyor.outages, self._intake.canaries()
         )
-        # From zero, so that what retention has taken of the new topic shows as a gap too.
-        self._positions[partition] = Position(0, old.topic_id)
-        self._unverified.discard(partition)
-        self._surveyor.ends = {**self._surveyor.ends, partition: 0}
-        self._surveyor.forget_lag()
-        consumer.seek(partition, 0)
+        if not layout.partitions:
+            self._submit(Batch(self.settings.name, 0, positions={_BEGUN: "{}"}))
+            while is_current():
+                self._stopping.wait(0.05)
+            return
+        with self._spawn(layout, positions) as reader:
+            assert reader.stdout
+            try:
+                began, extra = time.monotonic(), {_BEGUN: "{}"}
+                while is_current():
+                    parcel = pipe.receive(reader.stdout, Parcel)
+                    if parcel is None or parcel.error:
+                        raise ClusterError(parcel.error if parcel else "the reader process ended")
+                    self._queue(parcel, extra)
+                    self.begun, extra = True, {}
+                    if time.monotonic() - began > RECOVERED_S:
+                        self._read_error = ""
+            finally:
+                reader.kill()
 
-    def _hand_over(self, batch: Batch, moved: tuple[TopicPartition, ...]) -> None:
-        if not moved or batch.records == 0:
-            batch.positions[_BEGUN] = "{}"
-        for partition in moved:
-            position = self._positions[partition]
-            position.end = max(position.end, self._surveyor.ends.get(partition, 0))
-            batch.positions[stream_of(partition)] = msgspec.json.encode(position).decode()
-        offsets = {partition: self._positions[partition].offset for partition in moved}
-        batch.stored.add_done_callback(partial(self._stored, offsets))
-        self._submit(batch)
+    def _is_current(self, layout: Layout, outages: int, canaries: object) -> bool:
+        latest = self._surveyor.layout or layout
+        return (
+            not self._stopping.is_set()
+            and latest.partitions == layout.partitions
+            and self._surveyor.outages == outages
+            and self._intake.canaries() == canaries
+        )
+
+    def _spawn(self, layout: Layout, positions: dict[str, str]) -> subprocess.Popen[bytes]:
+        # All that is in a partition made since the first start is new.
+        later = self.settings.start == "latest" and _BEGUN in positions
+        job = Job(
+            msgspec.json.decode(as_json(self.settings)),
+            [(*partition, topic_id) for partition, topic_id in layout.partitions.items()],
+            positions,
+            "earliest" if later else self.settings.start,
+            dict(self._intake.canaries()),
+        )
+        # The same runwatch as this one, even where that is a checkout that was never installed.
+        path = [str(Path(runwatch.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+        self._reader = reader = subprocess.Popen(
+            [sys.executable, "-P", "-m", "runwatch.consumers.kafka.reader"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
+            start_new_session=True,  # Ctrl-C is for the server, which stops its readers itself
+        )
+        assert reader.stdin and reader.stdout
+        _enlarge(reader.stdout.fileno())
+        pipe.send(reader.stdin, job)
+        return reader
+
+    def _queue(self, parcel: Parcel, extra: dict[str, str]) -> None:
+        batch = Batch(
+            self.settings.name, parcel.received, list(parcel.events), parcel.rejects,
+            Counter(parcel.skipped), parcel.gaps, {**parcel.positions, **extra}, parcel.bytes,
+        )  # fmt: skip
+        if parcel.gaps:
+            self._surveyor.forget_lag()
+        if not batch.is_empty():
+            offsets = {TopicPartition(topic, n): offset for topic, n, offset in parcel.offsets}
+            batch.stored.add_done_callback(partial(self._stored, offsets))
+            self._submit(batch)
 
     def _stored(self, offsets: dict[TopicPartition, int], outcome: Future[Receipt]) -> None:
         if outcome.exception() is None:
             self._surveyor.stored.update(offsets)
 
 
-def _starting_offsets(
-    consumer: Any, partitions: list[TopicPartition], start: str
-) -> dict[TopicPartition, int]:
-    if not partitions:
-        return {}
-    if start == "earliest":
-        return dict(consumer.beginning_offsets(partitions, LOOKUP_MS))
-    offsets = dict(consumer.end_offsets(partitions, LOOKUP_MS))
-    if start != "latest":
-        moment_ms = max(0, times.now() // 1000 - round(Duration(start).seconds * 1000))
-        found = consumer.offsets_for_times(dict.fromkeys(partitions, moment_ms), LOOKUP_MS)
-        offsets.update({each: at.offset for each, at in found.items() if at and at.offset >= 0})
-    return offsets
+def _enlarge(descriptor: int) -> None:
+    """With room for a whole parcel, the reader need not wait for this process's GIL."""
+    if sys.platform == "linux":
+        import fcntl
 
-
-def _mark(message: Any) -> str:
-    return f"{message.timestamp} {zlib.crc32(message.value or b'')}"
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

@@ -1,4 +1,4 @@
 -- Who has this alert now?
 UPDATE alert_states SET state = 'acknowledged', owner = $who
 WHERE id = $id AND state <> 'resolved'
-RETURNING id;
+RETURNING first_ts;

@@ -1,6 +1,6 @@
 -- What are these alerts now?
 MERGE INTO alert_states AS stored
-USING (SELECT * EXCLUDE (change), $rule AS rule FROM changed) AS fresh ON stored.id = fresh.id
+USING (SELECT *, $rule AS rule FROM changed) AS fresh ON stored.id = fresh.id
 WHEN MATCHED THEN UPDATE SET
     severity = fresh.severity,
     agent = fresh.agent,

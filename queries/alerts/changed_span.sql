@@ -1,2 +1,2 @@
 -- Which stretch of event time has changed since a watermark?
-SELECT min(since), max(until) FROM changes WHERE seq > $after;
+SELECT min(since) AS since, max(until) AS until FROM changes WHERE seq > $after;

@@ -7,7 +7,7 @@ USING (
             minute_of(no_later_than_arrival(ts, received)) AS minute,
             -- The key that the other half of the call has; see ActionEvent.identity.
             CASE WHEN id IS NOT NULL THEN md5_number(concat_ws(
-                chr(0), run, coalesce(agent, ''), id, if(status = 'started', 'False', 'True')
+                chr(0), run, coalesce(agent, ''), id, if(status = 'started', 'end', 'start')
             )) END AS other_key
         FROM action_events
         WHERE seq > $after

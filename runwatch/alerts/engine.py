@@ -5,19 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-import duckdb
 import pyarrow as pa
 
-from runwatch import words
+from runwatch import queries, words
+from runwatch.alerts import book
+from runwatch.alerts.changes import Alert, event_changes, spell_changes
 from runwatch.alerts.rules import FAULT_RULE, Rule
 from runwatch.store.session import Session
-from runwatch.store.tables import TEXT, table_of
 
 log = logging.getLogger(__name__)
 
 TIME_LIMIT_S = 20
 RETRY_AFTER = timedelta(seconds=30)
-# Judging the same events twice changes nothing, so a watermark that found nothing may be late.
+# Judging the same events twice changes nothing, so the stored watermark need not be written each time.
 WATERMARK_LAG = 10_000
 
 Fault = tuple[str, str]  # title, detail
@@ -32,16 +32,18 @@ class Engine:
         self._stored: dict[str, int] = dict(session.rows("alerts/watermarks"))
         self._judged = dict(self._stored)
         self._failed: dict[str, tuple[datetime, str]] = {}
-        self._faults: Mapping[str, Fault] | None = None
+        # Wall-clock rules with no unresolved alert, for which finding nothing changes nothing.
+        self._clear: set[str] = set()
         session.limit_time(time_limit_s)
 
     @property
     def failures(self) -> dict[str, str]:
-        return {name: error for name, (_, error) in self._failed.items()}
+        return {name: error for name, (_, error) in dict(self._failed).items()}
 
-    def judge_events(self, seq: int, now: datetime) -> None:
-        """Apply the event-time rules to all that has changed, up to a sequence number."""
+    def judge_events(self, changed: Mapping[str, int], now: datetime) -> None:
+        """`changed` gives, for each event type, the sequence number of its latest change."""
         for rule in self._rules:
+            seq = max((changed[kind] for kind in rule.reads), default=0)
             if rule.clock == "event" and self._judged.get(rule.name, 0) < seq:
                 self._guarded(rule, now, partial(self._judge, rule, seq, now))
 
@@ -56,30 +58,22 @@ class Engine:
             f"rule {name}": (f"rule {name} is failing, and raises no alerts", error)
             for name, error in self.failures.items()
         }
-        faults = {**others, **failing}
-        if faults == self._faults:
-            return
-        rows = [(key, *fault) for key, fault in faults.items()]
-        with self._session.transaction():
-            table = table_of(rows, key=TEXT, title=TEXT, detail=TEXT)
-            found = self._session.arrow("alerts/faults", faults=table, now=now)
-            self._apply(FAULT_RULE, found, now, wall=True)
-        self._faults = faults
+        found = [
+            Alert(key, "warning", None, None, None, title, detail, now, now, now, 1)
+            for key, (title, detail) in {**others, **failing}.items()
+        ]
+        self._keep_spells(FAULT_RULE, found, now)
 
     def acknowledge(self, alert: int, who: str, note: str | None, now: datetime) -> bool:
-        """False if there is no such alert, or it is resolved."""
         with self._session.transaction():
-            if not self._session.rows("alerts/acknowledge", id=alert, who=who):
-                return False
-            self._session.run("alerts/log_acknowledgement", id=alert, who=who, note=note, now=now)
-        return True
+            return book.acknowledge(self._session, alert, who, note, now)
 
     def _guarded(self, rule: Rule, now: datetime, work: Callable[[], None]) -> None:
         if rule.name in self._failed and abs(now - self._failed[rule.name][0]) < RETRY_AFTER:
             return
         try:
             work()
-        except (duckdb.Error, KeyError) as error:
+        except Exception as error:  # however a rule is wrong, it must not stop the others
             cause = f"{type(error).__name__}: {words.first_line(error)}"
             log.error("rule %s failed: %s", rule.name, cause)
             self._failed[rule.name] = (now, cause)
@@ -87,29 +81,39 @@ class Engine:
             self._failed.pop(rule.name, None)
 
     def _judge(self, rule: Rule, seq: int, now: datetime) -> None:
-        after = self._judged.get(rule.name, 0)
-        with self._session.transaction():
-            [(since, until)] = self._session.rows("alerts/changed_span", after=after)
-            found = self._session.arrow(
-                rule.query, after=after, since=since, until=until, **rule.thresholds
-            )
-            changed = found.num_rows > 0 and self._apply(rule.name, found, now, wall=False)
-            moved = changed or seq - self._stored.get(rule.name, 0) > WATERMARK_LAG
+        session, after = self._session, self._judged.get(rule.name, 0)
+        with session.transaction():
+            wants_span = {"since", "until"} & queries.parameters(rule.query)
+            span = session.records("alerts/changed_span", after=after)[0] if wants_span else {}
+            found = self._ask(rule, after=after, **span)
+            if found:
+                stored, last_id = book.stored_alerts(
+                    session, rule.name, found, unresolved_too=False
+                )
+                found.sort(key=lambda alert: (alert.first_ts or now, alert.key))
+                book.record(session, rule.name, event_changes(found, stored, last_id), now)
+            moved = seq - self._stored.get(rule.name, 0) > WATERMARK_LAG
             if moved:
-                self._session.run("alerts/set_watermark", rule=rule.name, seq=seq)
+                session.run("alerts/set_watermark", rule=rule.name, seq=seq)
         self._judged[rule.name] = seq
         if moved:
             self._stored[rule.name] = seq
 
     def _watch(self, rule: Rule, now: datetime, sources: pa.Table) -> None:
-        with self._session.transaction():
-            found = self._session.arrow(rule.query, now=now, sources=sources, **rule.thresholds)
-            self._apply(rule.name, found, now, wall=True)
+        self._keep_spells(rule.name, self._ask(rule, now=now, sources=sources), now)
 
-    def _apply(self, rule: str, found: pa.Table, now: datetime, *, wall: bool) -> bool:
-        changed = self._session.arrow("alerts/compare", found=found, rule=rule, wall=wall, now=now)
-        if changed.num_rows:
-            self._session.run("alerts/apply", changed=changed, rule=rule)
-            if changed["change"].null_count < changed.num_rows:
-                self._session.run("alerts/log", changed=changed, now=now)
-        return bool(changed.num_rows)
+    def _keep_spells(self, rule: str, found: list[Alert], now: datetime) -> None:
+        if not found and rule in self._clear:
+            return
+        self._clear.discard(rule)
+        with self._session.transaction():
+            stored, last_id = book.stored_alerts(self._session, rule, found, unresolved_too=True)
+            book.record(self._session, rule, spell_changes(found, stored, last_id, now), now)
+        if not found:
+            self._clear.add(rule)
+
+    def _ask(self, rule: Rule, **arguments: object) -> list[Alert]:
+        return [
+            Alert(**row)
+            for row in self._session.records(rule.query, **arguments, **rule.thresholds)
+        ]

@@ -17,6 +17,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     clock: Literal["event", "wall"]
     runbook: str
+    reads: tuple[str, ...] = ()  # the event types whose changes wake an event-time rule
     thresholds: dict[str, float] = {}
 
     @property

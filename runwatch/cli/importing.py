@@ -20,7 +20,7 @@ from runwatch.cli.output import print_json, say, warn
 from runwatch.cli.remote import Remote, reached
 from runwatch.consumers.importing import import_stream
 from runwatch.events.limits import MEGABYTE
-from runwatch.monitor.monitor import Monitor
+from runwatch.monitor.monitor import Monitor, tune_interpreter
 from runwatch.monitor.status import status_of
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.policy.watching import PolicyFile
@@ -79,6 +79,7 @@ def import_files(
 def _local_store(database: Database, policy_file: PolicyFile, run: str | None) -> Iterator[Store]:
     monitor = Monitor(database, policy_file, live=False)
     decoder = monitor.decoder(IMPORT_SOURCE, run)
+    tune_interpreter()
     monitor.start()
     try:
         yield lambda stream, name: import_stream(stream, name, decoder, monitor.inbox)

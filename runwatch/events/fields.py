@@ -19,7 +19,7 @@ Reader = Callable[[Any], Any]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # A petabyte: past any real transfer, and small enough that sums of them fit the rollups.
-_LARGEST_SIZE = 10**15
+LARGEST_SIZE = 10**15
 
 
 class Repaired(NamedTuple):
@@ -129,13 +129,13 @@ def amount(value: Any) -> float | None:
         raise ValueError("is not a number")
     if value < 0:
         raise ValueError("is negative; leave it out where it is unknown")
-    if value > _LARGEST_SIZE:
+    if value > LARGEST_SIZE:
         raise ValueError("is too large to be real")
     return float(value)
 
 
 def size(value: Any) -> int | None:
-    if type(value) is int and 0 <= value <= _LARGEST_SIZE:
+    if type(value) is int and 0 <= value <= LARGEST_SIZE:
         return value
     number = amount(value)
     return None if number is None else math.ceil(number)

@@ -69,8 +69,9 @@ def registrable_domain(name: str) -> str:
     return _suffixes().privatesuffix(name) or name
 
 
-def has_public_suffix(name: str) -> bool:
-    return _suffixes().publicsuffix(name, accept_unknown=False) is not None
+@lru_cache(maxsize=4_096)
+def is_top_level_domain(label: str) -> bool:
+    return _suffixes().publicsuffix(f"a.{label}", accept_unknown=False) is not None
 
 
 @cache

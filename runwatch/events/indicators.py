@@ -2,34 +2,35 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from urllib.parse import unquote
 
 from runwatch.events import hosts
 
-# Each branch can start only at the edge of a word, which keeps the search linear.
-_HOST = re.compile(
-    r"://(?:[^\s/@'\"]{1,256}@)?(\[[0-9a-f:.]{2,45}\]|[\w.-]{1,512})"
-    r"|(?<![\w./-])([a-z0-9-]++(?:\.[a-z0-9_-]++)++)(?!\()",
-    re.IGNORECASE,
-)
+# A word can start only at an edge, which keeps the search linear.
+_IN_URL = re.compile(r"://(?:[^\s/@'\"]{1,256}+@)?(\[[0-9a-f:.]{2,45}\]|[\w.-]{1,512})")
+_WORD = re.compile(r"(?<![\w./-])([a-z0-9-]++(?:\.[a-z0-9_-]++)++)(?!\()")
+_ENDING = re.compile(r"\.([a-z0-9-]++)(?!\.?[\w-])")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
-_RESERVED_SUFFIXES = (".example", ".internal", ".invalid", ".local", ".test")
+_RESERVED_DOMAINS = frozenset(("example", "internal", "invalid", "local", "test"))
 # Real top-level domains that are far more often file endings, unless a URL says otherwise.
-_FILE_ENDINGS = (".ac", ".am", ".cc", ".in", ".java", ".md", ".mk", ".ml", ".mov", ".pl", ".pm",
-                 ".ps", ".pub", ".py", ".rs", ".sh", ".so", ".tf", ".zip")  # fmt: skip
+_FILE_ENDINGS = frozenset((
+    "ac", "am", "cc", "in", "java", "md", "mk", "ml", "mov", "pl", "pm", "ps", "pub", "py", "rs",
+    "sh", "so", "tf", "zip",
+))  # fmt: skip
 
 
 def hosts_in(text: str) -> list[str]:
-    """The names and addresses that a text mentions, in order, each once."""
+    """The names and addresses that a text mentions, each once, those in URLs first."""
     if "." not in text and "://" not in text:
         return []
     # In an input that was an object, line breaks are spelled out and would join the next word.
     text = _ESCAPED_SPACE.sub(" ", text) if "\\" in text else text
-    found = (
-        _from_url(in_url) if in_url else _from_word(word[-512:])
-        for in_url, word in _HOST.findall(text)
-    )
+    pieces = _IN_URL.split(text.lower())
+    found = [name or address for name, address, _ in map(hosts.parse_host, pieces[1::2])]
+    rest = " ".join(pieces[::2])
+    # Looking for endings is quick, and most commands have none that a host could have.
+    if any(map(_could_end_host, _ENDING.findall(rest))):
+        found += [_from_word(word[-512:]) for word in _WORD.findall(rest)]
     return [host for host in dict.fromkeys(found) if host]
 
 
@@ -39,16 +40,14 @@ def canaries_in(text: str, tokens: Mapping[str, str]) -> list[str]:
     return [name for name, token in tokens.items() if token in text or token in plain]
 
 
-def _from_url(text: str) -> str | None:
-    host = hosts.parse_host(text)
-    return host.name or host.address
-
-
-@lru_cache(maxsize=16_384)
 def _from_word(word: str) -> str | None:
-    if address := hosts.canonical_address(word):
-        return address
-    name = word.lower()
-    if name.endswith(_FILE_ENDINGS):
-        return None
-    return name if name.endswith(_RESERVED_SUFFIXES) or hosts.has_public_suffix(name) else None
+    ending = word.rpartition(".")[2]
+    if ending.isdigit():
+        return hosts.canonical_address(word) if word.count(".") == 3 else None
+    return word if _could_end_host(ending) else None
+
+
+def _could_end_host(ending: str) -> bool:
+    if ending.isdigit() or ending in _RESERVED_DOMAINS:
+        return True
+    return ending not in _FILE_ENDINGS and hosts.is_top_level_domain(ending[:64])

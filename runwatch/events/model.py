@@ -9,7 +9,7 @@ class BadRecordError(ValueError):
     """A record that cannot become an event. The message is the reason shown in `rejects`."""
 
 
-class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
+class Event(Struct, kw_only=True, array_like=True, tag=True, tag_field="tag", gc=False):
     type: ClassVar[str]
 
     ts: int
@@ -60,7 +60,8 @@ class ActionEvent(Event, kw_only=True):
 
     def identity(self) -> str:
         # The start and the end of one call share an id, and both are kept.
-        return f"{super().identity()}\0{self.status == 'started'}"
+        half = "start" if self.status == "started" else "end"
+        return f"{self.run}\0{self.agent or ''}\0{self.id}\0{half}"
 
 
 class MessageEvent(Event, kw_only=True):
@@ -137,3 +138,9 @@ class HeartbeatEvent(Event, kw_only=True):
 
     interval_s: float | None = None
     last: bool | None = None
+
+
+AnyEvent = (
+    RunEvent | AgentEvent | ActionEvent | MessageEvent | NetworkEvent | FindingEvent | ProbeEvent
+    | HeartbeatEvent
+)  # fmt: skip

@@ -1,6 +1,8 @@
 """Keep the writer and the sources running, and in step with the policy file."""
 
+import gc
 import logging
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 
@@ -157,6 +159,15 @@ class Monitor:
             kept[name] = kind(wanted[name], self._intake)
             kept[name].start()
         self._sources = {name: kept[name] for name in wanted}
+
+
+def tune_interpreter() -> None:
+    """For a process whose job is intake, once its start-up is done."""
+    # Every database call gives up the GIL, and by default waits 5 ms to win it back from a decoder.
+    sys.setswitchinterval(0.001)
+    # Batches are short-lived and free of cycles, yet each one would set off full collections.
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
 
 
 def _stop_all(sources: Sequence[Source]) -> None:

@@ -22,7 +22,7 @@ from runwatch.store.tables import REAL, TEXT, TIME, table_of
 log = logging.getLogger(__name__)
 
 # A commit costs about the same for ten events as for a thousand, so they are gathered this long.
-GATHER_S = 0.15
+GATHER_S = 0.1
 HEALTH_EVERY_S = 1.0
 RETRY_S = 1.0
 STALLED_AFTER_S = 30.0
@@ -82,9 +82,7 @@ class Writer:
         if self._watch is None:
             while self.ledger.has_doubts and not self._error:
                 self._attempt(self.ledger.review)
-            self._attempt(
-                lambda: self.engine.judge_events(self.ledger.committed, datetime.now(UTC))
-            )
+            self._attempt(lambda: self.engine.judge_events(self.ledger.changed, datetime.now(UTC)))
 
     def _turn(self, batches: list[Batch]) -> None:
         failures: list[Exception] = []
@@ -125,8 +123,8 @@ class Writer:
         if self.ledger.has_doubts:
             self.ledger.review()
         now = datetime.now(UTC)
-        self.engine.judge_events(self.ledger.committed, now)
-        self.judged = self.ledger.committed
+        self.engine.judge_events(self.ledger.changed, now)
+        self.judged = max(self.ledger.changed.values())
         if time.monotonic() - self._health_judged >= HEALTH_EVERY_S:
             self._health_judged = time.monotonic()
             sources, faults = watch()

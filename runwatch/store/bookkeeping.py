@@ -26,7 +26,7 @@ def record_activity(session: Session, events: Sequence[Event]) -> list[tuple[str
     # A clock that runs ahead must not keep an agent looking busy.
     latest = max(event.received for event in events)
     rows = [
-        (run, agent, min(*ts, latest), min(max(ts), latest), len(ts))
+        (run, agent, min(min(ts), latest), min(max(ts), latest), len(ts))
         for (run, agent), ts in moments.items()
     ]
     if rows:

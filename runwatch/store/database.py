@@ -19,6 +19,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "memory_limit": "2GB",
+    # Each checkpoint rewrites the unfinished row group of every table.
+    "checkpoint_threshold": "64MB",
 }
 
 
@@ -51,7 +53,7 @@ class Database:
                 self._connection.close()
                 self._connection = _connect(path, False, patience_s)
             _migrate(Session(self._connection), version)
-            Session(self._connection).run("store/lock_down")
+            Session(self._connection).run_script("store/lock_down")
         except BaseException:
             self._connection.close()
             raise
@@ -133,5 +135,5 @@ def _version(session: Session, path: Path) -> int:
 def _migrate(session: Session, version: int) -> None:
     for number, migration in enumerate(migrations()[version:], start=version + 1):
         with session.transaction():
-            session.run(migration)
+            session.run_script(migration)
             session.run("store/set_version", version=number)

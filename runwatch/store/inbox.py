@@ -10,7 +10,7 @@ from runwatch.store.batch import Batch
 class Inbox:
     """Each source has its own share, so that a backlog on one never shuts out another."""
 
-    def __init__(self, share_records: int = 40_000, share_bytes: int = 32 * MEGABYTE) -> None:
+    def __init__(self, share_records: int = 65_000, share_bytes: int = 32 * MEGABYTE) -> None:
         self._share_records = share_records
         self._share_bytes = share_bytes
         self._changed = threading.Condition()

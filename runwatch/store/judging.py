@@ -140,6 +140,8 @@ def _owner(report: NetworkEvent, roster: Roster) -> tuple[str | None, str | None
     if run and agent:
         return run, agent, "event"
     holder = roster.holder(address, report.opened, run) if address else None
+    if holder and not report.labels:
+        return holder[0], agent or holder[1], "address"
     fitting = roster.labelled(report.labels, report.opened, run) if report.labels else []
     # Sandboxes that share one address are told apart by their labels.
     if len(fitting) == 1 and (holder is None or roster.has_address(fitting[0], address or "")):

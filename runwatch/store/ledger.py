@@ -17,7 +17,7 @@ from runwatch.policy.model import Policy, from_mapping
 from runwatch.store import bookkeeping
 from runwatch.store.batch import Batch, Receipt
 from runwatch.store.session import Session
-from runwatch.store.tables import NUMBER, TEXT, EventTable, table_of
+from runwatch.store.tables import NUMBER, TEXT, EventTable, fields_of
 from runwatch.store.traffic import END_OF_TIME, Traffic
 
 # Sequence numbers covered by one step of a review: a fraction of a second's work.
@@ -43,10 +43,11 @@ class Ledger:
     def _load(self) -> None:
         stored = self._session.value("store/policy")
         self.policy = from_mapping(msgspec.json.decode(stored)) if stored else Policy()
-        # The last change that is safely stored. Rules go no further, so a number that a failed
-        # or empty commit used is never behind their watermarks when it is used again.
-        self.committed: int = self._session.value("store/last_seq")
-        self._seq = self._changed = self.committed
+        self._seq: int = self._session.value("store/last_seq")
+        # By event type, the last change that is safely stored. Rules go no further, so a number
+        # that a failed commit used is never behind their watermarks when it is used again.
+        self.changed = dict.fromkeys(SHAPES, self._seq)
+        self._changing: dict[str, int] = {}
         self._traffic = Traffic(self._session, self.policy)
         self._reviews: list[Review] = []
         self._doubts_taken = 0
@@ -61,7 +62,7 @@ class Ledger:
         self._in_step = False
         with self._session.transaction():
             yield
-        self._in_step, self.committed = True, self._changed
+        self._in_step, self.changed = True, self.changed | self._changing
 
     def use_policy(self, policy: Policy) -> None:
         """Judge by these boundaries from now on, and what is stored as well."""
@@ -98,6 +99,7 @@ class Ledger:
             bookkeeping.record_sensors(self._session, batches, after)
             bookkeeping.record_intake(self._session, batches, receipts)
             if fresh:
+                self._changing |= {kind.type: self._seq for kind in by_type}
                 self._finish(fresh)
         return receipts
 
@@ -137,6 +139,7 @@ class Ledger:
         reports = [NetworkEvent(source="review", **row) for row in rows]
         if changed := self._traffic.rejudge(reports, self._seq + 1):
             self._seq += 1
+            self._changing[NetworkEvent.type] = self._seq
             self._finish(changed)
         review.last = first - 1
         if review.last < review.first:
@@ -156,7 +159,7 @@ class Ledger:
             found = self._session.rows(
                 "ingest/repeats",
                 table=self._tables[kind].name,
-                offered=table_of([(event.seq, event.key) for event in keyed], seq=NUMBER, key=TEXT),
+                offered=fields_of(keyed, seq=NUMBER, key=TEXT),
                 since=to_datetime(min(moments)),
                 until=to_datetime(max(moments)),
             )
@@ -187,7 +190,6 @@ class Ledger:
         moments = [event.ts for event in touched]
         since, until = (to_datetime(pick(moments)) if moments else None for pick in (min, max))
         self._session.run("ingest/change", seq=self._seq, since=since, until=until)
-        self._changed = self._seq
         self._doubts_waiting |= self._traffic.record_doubts(self._seq)
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import itemgetter
 
 import msgspec
 
@@ -18,23 +19,25 @@ Agent = tuple[str, str]  # run, agent
 Label = tuple[str, str]
 Claim = tuple[int, Agent]  # from this moment, the agent says that it has the address
 
+_claimed_at = itemgetter(0)
+
 
 class Lifetime:
     """Starts and ends in event time, whatever order they arrive in."""
 
     def __init__(self) -> None:
         self._marks: list[tuple[int, bool]] = []
+        self._ever_ended = False
 
     def mark(self, ts: int, state: str) -> None:
         insort(self._marks, (ts, state == "end"))
+        self._ever_ended |= state == "end"
 
     def ended_between(self, since: int, until: int) -> bool:
+        if not self._ever_ended:
+            return False
         later = self._marks[bisect_right(self._marks, (since, False)) :]
         return any(is_end for ts, is_end in later if ts < until)
-
-    def start_before(self, ts: int) -> int:
-        starts = (at for at, is_end in reversed(self._marks) if at <= ts and not is_end)
-        return next(starts, ts)
 
     def has_ended(self, ts: int) -> bool:
         index = bisect_right(self._marks, (ts, True))
@@ -143,10 +146,6 @@ class Roster:
             if all(given[key] == own[key] for key in shared):
                 tiers[len(shared)].append(agent)
         return [tiers[count] for count in sorted(tiers, reverse=True)]
-
-
-def _claimed_at(claim: Claim) -> int:
-    return claim[0]
 
 
 def _union(groups: Iterable[Iterable[Agent]]) -> list[Agent]:

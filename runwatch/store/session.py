@@ -1,6 +1,5 @@
 """One connection to the database, running the named queries."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -12,6 +11,8 @@ import pyarrow as pa
 from runwatch import queries
 
 Row = dict[str, Any]
+
+_PARSER = duckdb.connect(config={"threads": 1})
 
 
 class Session:
@@ -27,6 +28,9 @@ class Session:
     def run(self, query: str, /, **arguments: Any) -> None:
         self.rows(query, **arguments)
 
+    def run_script(self, query: str) -> None:
+        self.connection.execute(queries.sql(query))
+
     def value(self, query: str, /, **arguments: Any) -> Any:
         rows = self.rows(query, **arguments)
         return rows[0][0] if rows else None
@@ -36,10 +40,6 @@ class Session:
             result = self.connection.execute(*statement)
             names = [column[0] for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
-
-    def arrow(self, query: str, /, **arguments: Any) -> pa.Table:
-        with self._bound(query, arguments) as (text, parameters):
-            return self.connection.sql(text, params=parameters).to_arrow_table()
 
     def limit_time(self, seconds: float) -> None:
         self.run("store/time_limit", milliseconds=round(seconds * 1000))
@@ -61,13 +61,13 @@ class Session:
         self.connection.close()
 
     @contextmanager
-    def _bound(self, query: str, arguments: Row) -> Iterator[tuple[str, Row]]:
-        text, wanted = _prepared(query, arguments.get("table"))
+    def _bound(self, query: str, arguments: Row) -> Iterator[tuple[duckdb.Statement, Row]]:
+        [statement] = _parsed(query, arguments.get("table"))
         tables = [name for name, value in arguments.items() if isinstance(value, pa.Table)]
         for name in tables:
             self.connection.register(name, arguments[name])
         try:
-            yield text, {name: arguments[name] for name in wanted}
+            yield statement, {name: arguments[name] for name in queries.parameters(query)}
         finally:
             # Unregistering fails in a transaction that has failed, whose rollback does it instead.
             with suppress(duckdb.Error):
@@ -76,9 +76,9 @@ class Session:
 
 
 @cache
-def _prepared(query: str, table: str | None) -> tuple[str, frozenset[str]]:
-    """A table's name cannot be bound. It only ever comes from the event model, never from input."""
+def _parsed(query: str, table: str | None) -> list[duckdb.Statement]:
+    """Parsing is a third of a small query's time, so it is done once."""
     text = queries.sql(query)
-    if table:
-        text = text.replace("{table}", table)
-    return text, frozenset(re.findall(r"\$([a-z_]+)", re.sub(r"--.*", "", text)))
+    # A table's name cannot be bound. It only ever comes from the event model, never from input.
+    with _PARSER.cursor() as parser:
+        return parser.extract_statements(text.replace("{table}", table) if table else text)

@@ -1,11 +1,12 @@
 """Python values as Arrow tables, which is how DuckDB takes rows in bulk."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
-import msgspec
 import pyarrow as pa
-import pyarrow.json
+from msgspec.structs import astuple
 
 from runwatch.events.model import Event
 from runwatch.store.session import Session
@@ -26,30 +27,32 @@ _FROM_DUCKDB = {
     "BOOLEAN": TRUTH,
     "TIMESTAMP WITH TIME ZONE": TIME,
 }
-_ENCODER = msgspec.json.Encoder()
 
 
 def table_of(rows: Collection[Sequence[Any]], /, **columns: pa.DataType) -> pa.Table:
     values = zip(*rows, strict=True) if rows else [()] * len(columns)
-    arrays = [pa.array(column, kind) for column, kind in zip(values, columns.values(), strict=True)]
+    arrays = [_array(column, kind) for column, kind in zip(values, columns.values(), strict=True)]
+    return pa.table(arrays, names=list(columns))
+
+
+def fields_of(items: Sequence[object], /, **columns: pa.DataType) -> pa.Table:
+    arrays = [_array(list(map(attrgetter(name), items)), kind) for name, kind in columns.items()]
     return pa.table(arrays, names=list(columns))
 
 
 class EventTable:
     def __init__(self, session: Session, event: type[Event]) -> None:
         self.name = f"{event.type}_events"
-        columns = session.rows("store/columns", name=self.name)
-        self._schema = pa.schema([(name, _FROM_DUCKDB[kind]) for name, kind in columns])
-        self._parsing = pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema(
-                [(f.name, NUMBER if f.type == TIME else f.type) for f in self._schema]
-            ),
-            unexpected_field_behavior="error",
-        )
+        kinds = dict(session.rows("store/columns", name=self.name))
+        self._columns = {name: _FROM_DUCKDB[kinds[name]] for name in event.__struct_fields__}
 
     def arrow(self, events: Sequence[Event]) -> pa.Table:
-        # By way of JSON, both steps run in C, and the second one without the GIL.
-        lines = _ENCODER.encode_lines(events)
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-        parsed = pyarrow.json.read_json(pa.BufferReader(lines), reading, self._parsing)
-        return parsed.cast(self._schema)
+        return table_of(list(map(astuple, events)), **self._columns)
+
+
+def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    if values and values[0] is None and values.count(None) == len(values):
+        return pa.nulls(len(values), kind)
+    if kind == TIME and values and not isinstance(values[0], datetime):
+        return pa.array(values, NUMBER).view(TIME)  # several times quicker
+    return pa.array(values, kind)

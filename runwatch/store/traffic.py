@@ -72,7 +72,7 @@ class Traffic:
         fresh = self._table.arrow(reports)
         self._session.run("ingest/events", table=self._table.name, fresh=fresh)
         self._book(fresh, 1, seq)
-        self._latest_added = max(self._latest_added, *(report.opened for report in reports))
+        self._latest_added = max(self._latest_added, max(report.opened for report in reports))
 
     def record_doubts(self, seq: int) -> bool:
         """Ends a commit. Facts that came in time concern no stored report, and are dropped here."""

@@ -40,7 +40,9 @@ class Cluster:
         producer, errors = self._producers[codec], []
         for value in values:
             raw = json.dumps(value) if isinstance(value, dict) else value
-            producer.produce(topic, raw, partition=partition, callback=lambda e, _: errors.append(e))
+            producer.produce(
+                topic, raw, partition=partition, callback=lambda e, _: errors.append(e)
+            )
         assert producer.flush(30) == 0
         assert not any(errors), errors
 
@@ -118,7 +120,10 @@ def any_cluster():
 
 def _librdkafka():
     package = Path(confluent_kafka.__file__).parent
-    found = [*package.parent.glob("confluent_kafka.libs/librdkafka*"), *package.glob(".dylibs/librdkafka*")]
+    found = [
+        *package.parent.glob("confluent_kafka.libs/librdkafka*"),
+        *package.glob(".dylibs/librdkafka*"),
+    ]
     if not found:
         pytest.skip("this build of confluent-kafka does not bundle librdkafka and its mock cluster")
     return ctypes.CDLL(str(found[0]))

@@ -1,0 +1,198 @@
+"""Poll every partition from its stored offset, and decode what comes.
+
+This runs as a process of its own. kafka-python unpacks records in Python, and on a thread it would
+hold the GIL against the writer and the page: a backlog then drains a third slower. The process
+keeps no state of value, and ends when its pipe closes.
+"""
+
+import gc
+import os
+import sys
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import OffsetOutOfRangeError
+from msgspec import Struct
+
+from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.framing import is_one_object, split_whole
+from runwatch.consumers.kafka import pipe
+from runwatch.consumers.kafka.clients import ClusterError, connected
+from runwatch.consumers.kafka.pipe import Job, Parcel
+from runwatch.consumers.kafka.survey import stream_of
+from runwatch.events import times
+from runwatch.policy.model import Duration, from_mapping
+from runwatch.policy.sources import FIXED_KAFKA_OPTIONS
+from runwatch.store.batch import Batch, Gap
+
+POLL_MS = 200
+POLL_RECORDS = 5_000
+LOOKUP_MS = 5_000
+
+
+class Position(Struct, omit_defaults=True):
+    offset: int  # the next to read
+    topic_id: str | None = None
+    end: int = 0  # the furthest that the partition was known to reach
+    # The last record read, by which a topic without an id is recognised.
+    last: int | None = None
+    mark: str | None = None
+
+
+class Reader:
+    def __init__(self, consumer: Any, decoder: Decoder) -> None:
+        self._consumer = consumer
+        self._decoder = decoder
+        self._positions: dict[TopicPartition, Position] = {}
+        self._unverified: set[TopicPartition] = set()
+
+    def resume(self, job: Job) -> Parcel:
+        ids = {TopicPartition(topic, number): id_ for topic, number, id_ in job.partitions}
+        self._consumer.assign(list(ids))
+        batch = self._decoder.new_batch()
+        new = [partition for partition in ids if stream_of(partition) not in job.positions]
+        for partition, offset in self._starting_offsets(new, job.start).items():
+            self._positions[partition] = Position(offset, ids[partition])
+            self._consumer.seek(partition, offset)
+        for partition in ids.keys() - new:
+            position = msgspec.json.decode(job.positions[stream_of(partition)], type=Position)
+            known_id, topic_id = position.topic_id, ids[partition]
+            self._positions[partition], position.topic_id = position, topic_id or known_id
+            if known_id and topic_id and known_id != topic_id:
+                self._start_over(partition, batch)
+            elif position.last is not None:
+                self._unverified.add(partition)
+                self._consumer.seek(partition, position.last)
+            else:
+                self._consumer.seek(partition, position.offset)
+        return self._parcel(batch, ids)
+
+    def poll(self) -> Parcel:
+        batch = self._decoder.new_batch()
+        try:
+            fetched = self._consumer.poll(timeout_ms=POLL_MS, max_records=POLL_RECORDS)
+        except OffsetOutOfRangeError as error:
+            for partition in error.args[0]:
+                self._out_of_range(partition, batch)
+            return self._parcel(batch, error.args[0])
+        batch.received = times.now()
+        for partition, messages in fetched.items():
+            self._take(partition, messages, batch)
+        return self._parcel(batch, {*fetched, *self._past_markers(fetched)})
+
+    def _take(self, partition: TopicPartition, messages: list[Any], batch: Batch) -> None:
+        position = self._positions[partition]
+        if partition in self._unverified:
+            self._unverified.discard(partition)
+            if messages[0].offset == position.last and _mark(messages[0]) != position.mark:
+                self._start_over(partition, batch)
+                return
+            messages = [message for message in messages if message.offset >= position.offset]
+        if messages:
+            self._decode(stream_of(partition), messages, batch)
+            position.last, position.mark = messages[-1].offset, _mark(messages[-1])
+            position.offset = messages[-1].offset + 1
+
+    def _decode(self, stream: str, messages: list[Any], batch: Batch) -> None:
+        add = self._decoder.add
+        for message in messages:
+            value = message.value or b""
+            where = f"{stream} offset {message.offset}"
+            # With this key, a record read again (under a new source name, say) is stored once.
+            key = f"{where} {message.timestamp} {zlib.crc32(value)}"
+            if is_one_object(value) and b"\n" not in value:
+                add(batch, value, key, where)
+            elif records := split_whole(value):
+                for index, record in enumerate(records):
+                    among = record if len(records) > 1 else None
+                    add(batch, record.raw, f"{key} {index}", where, among)
+            else:
+                batch.skipped["empty message"] += 1
+
+    def _past_markers(self, fetched: Collection[TopicPartition]) -> Iterator[TopicPartition]:
+        """Transaction markers and aborted records take up offsets, but are never returned."""
+        for partition, position in self._positions.items():
+            behind = (self._consumer.highwater(partition) or 0) > position.offset
+            if behind and partition not in fetched:
+                reached = self._consumer.position(partition, timeout_ms=0) or 0
+                if reached > position.offset:
+                    position.offset = reached
+                    yield partition
+
+    def _out_of_range(self, partition: TopicPartition, batch: Batch) -> None:
+        position = self._positions[partition]
+        first = self._consumer.beginning_offsets([partition], LOOKUP_MS)[partition]
+        if position.offset > self._consumer.end_offsets([partition], LOOKUP_MS)[partition]:
+            self._start_over(partition, batch)
+            return
+        if first > position.offset:
+            cause = f"offsets {position.offset} to {first - 1} were deleted by retention"
+            batch.gaps.append(Gap(stream_of(partition), first - position.offset, "records", cause))
+        position.offset, position.last = max(first, position.offset), None
+        self._unverified.discard(partition)
+        self._consumer.seek(partition, position.offset)
+
+    def _start_over(self, partition: TopicPartition, batch: Batch) -> None:
+        old = self._positions[partition]
+        cause = f"the topic was recreated or cut back, after being read to offset {old.offset}"
+        unread = old.end - old.offset
+        size = unread if unread > 0 else None
+        batch.gaps.append(Gap(stream_of(partition), size, "records", cause))
+        # From zero, so that what retention has taken of the new topic shows as a gap too.
+        self._positions[partition] = Position(0, old.topic_id)
+        self._unverified.discard(partition)
+        self._consumer.seek(partition, 0)
+
+    def _starting_offsets(self, new: list[TopicPartition], start: str) -> dict[TopicPartition, int]:
+        if not new:
+            return {}
+        if start == "earliest":
+            return dict(self._consumer.beginning_offsets(new, LOOKUP_MS))
+        offsets = dict(self._consumer.end_offsets(new, LOOKUP_MS))
+        if start != "latest":
+            moment_ms = max(0, times.now() // 1000 - round(Duration(start).seconds * 1000))
+            found = self._consumer.offsets_for_times(dict.fromkeys(new, moment_ms), LOOKUP_MS)
+            offsets |= {each: at.offset for each, at in found.items() if at and at.offset >= 0}
+        return offsets
+
+    def _parcel(self, batch: Batch, moved: Collection[TopicPartition]) -> Parcel:
+        for partition in moved:
+            position = self._positions[partition]
+            position.end = self._consumer.highwater(partition) or position.end
+            batch.positions[stream_of(partition)] = msgspec.json.encode(position).decode()
+        events: list[Any] = batch.events
+        offsets = [(*partition, self._positions[partition].offset) for partition in moved]
+        return Parcel(
+            batch.received, events, batch.rejects, dict(batch.skipped), batch.gaps,
+            batch.positions, batch.bytes, offsets,
+        )  # fmt: skip
+
+
+def _mark(message: Any) -> str:
+    return f"{message.timestamp} {zlib.crc32(message.value or b'')}"
+
+
+def _serve(job: Job) -> None:
+    [settings] = from_mapping({"source": [job.settings]}).sources
+    options = {**FIXED_KAFKA_OPTIONS, "group_id": None, "metrics_enabled": False}
+    gc.freeze()
+    gc.set_threshold(100_000)
+    try:
+        with connected(KafkaConsumer, settings, **options) as consumer:
+            reader = Reader(consumer, Decoder(settings, lambda: job.canaries))
+            pipe.send(sys.stdout.buffer, reader.resume(job))
+            while True:
+                pipe.send(sys.stdout.buffer, reader.poll())
+    except ClusterError as error:
+        pipe.send(sys.stdout.buffer, Parcel(error=str(error)))
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError):
+        if given := pipe.receive(sys.stdin.buffer, Job):
+            _serve(given)
+    os._exit(0)  # an ordinary exit would try to flush the broken pipe, and complain
