@@ -61,7 +61,7 @@ def runwatch_rate(cluster, topic, count):
             began = time.perf_counter()
             while server.status()["events"] < count:
                 assert time.perf_counter() - began < 600, server.output()
-                time.sleep(0.25)
+                time.sleep(0.5)
             elapsed = time.perf_counter() - began
             assert server.rows("SELECT count(*), count(run) FROM events") == [(count, count)]
         finally:
@@ -71,7 +71,7 @@ def runwatch_rate(cluster, topic, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=600_000)
+    parser.add_argument("--events", type=int, default=1_500_000)
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     ratios = []

@@ -17,6 +17,8 @@ _DEFAULTS = {
     "request_timeout_ms": 10_000,
     "reconnect_backoff_max_ms": 1_000,
     "fetch_max_wait_ms": 100,
+    # poll() sleeps this long whenever a fetch completes just as it looks for one in flight.
+    "retry_backoff_ms": 10,
 }
 _numbers = itertools.count(1)
 

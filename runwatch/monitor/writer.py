@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 
 # A commit costs about the same for ten events as for a thousand, so they are gathered this long.
 GATHER_S = 0.1
+# Working through a backlog, larger commits leave more of the machine to the readers.
+BACKLOG_RECORDS = 10_000
+BACKLOG_GATHER_S = 0.5
 HEALTH_EVERY_S = 1.0
 RETRY_S = 1.0
 STALLED_AFTER_S = 30.0
@@ -73,9 +76,14 @@ class Writer:
         return self._error
 
     def _run(self) -> None:
+        gather_s = GATHER_S
         while not self._stopping.is_set():
             reviewing = self.ledger.has_doubts and self._watch and not self._error
-            self._turn(self._inbox.take(0 if reviewing else GATHER_S))
+            batches = self._inbox.take(0 if reviewing else gather_s)
+            records = sum(batch.records for batch in batches)
+            gather_s = BACKLOG_GATHER_S if records > BACKLOG_RECORDS else GATHER_S
+            self._turn(batches)
+            del batches
             if self._error:
                 self._stopping.wait(RETRY_S)
         self._turn(self._inbox.take(0))
