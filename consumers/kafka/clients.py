@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from kafka.errors import KafkaTimeoutError, RequestTimedOutError
 from kafka.net.compat import KafkaNetClient
 
 from runwatch.policy.model import SourceSettings
@@ -38,9 +39,10 @@ class _Complaints(logging.Handler):
         client = (record.threadName or "").removeprefix("kafka-io-")
         causes = [arg for arg in record.args or () if isinstance(arg, Exception)]
         if client in self.latest and causes:
-            cause = str(causes[0]) or type(causes[0]).__name__
-            if "imeout" not in cause or not self.latest[client]:
-                self.latest[client] = cause
+            # The last attempt always runs out of time, which says less than those before it.
+            timed_out = isinstance(causes[0], KafkaTimeoutError | RequestTimedOutError)
+            if not (timed_out and self.latest[client]):
+                self.latest[client] = str(causes[0]) or type(causes[0]).__name__
 
 
 _complaints = _Complaints()

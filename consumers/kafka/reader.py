@@ -8,9 +8,11 @@ keeps no state of value, and ends when its pipe closes.
 import gc
 import os
 import sys
+import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
@@ -32,6 +34,8 @@ from runwatch.store.batch import Batch, Gap
 POLL_MS = 200
 POLL_RECORDS = 5_000
 LOOKUP_MS = 5_000
+# A topic with no id may have been recreated during any pause this long.
+PAUSE_S = 0.2
 
 
 class Position(Struct, omit_defaults=True):
@@ -41,6 +45,8 @@ class Position(Struct, omit_defaults=True):
     # The last record read, by which a topic without an id is recognised.
     last: int | None = None
     mark: str | None = None
+    # Where the broker cannot look up `start`, records before this time (in ms) are skipped instead.
+    not_before: int | None = None
 
 
 class Reader:
@@ -49,15 +55,16 @@ class Reader:
         self._decoder = decoder
         self._positions: dict[TopicPartition, Position] = {}
         self._unverified: set[TopicPartition] = set()
+        self._caught_up: dict[TopicPartition, float] = {}
 
     def resume(self, job: Job) -> Parcel:
         ids = {TopicPartition(topic, number): id_ for topic, number, id_ in job.partitions}
         self._consumer.assign(list(ids))
         batch = self._decoder.new_batch()
         new = [partition for partition in ids if stream_of(partition) not in job.positions]
-        for partition, offset in self._starting_offsets(new, job.start).items():
-            self._positions[partition] = Position(offset, ids[partition])
-            self._consumer.seek(partition, offset)
+        for partition, position in self._starting_positions(new, job.start).items():
+            self._positions[partition], position.topic_id = position, ids[partition]
+            self._consumer.seek(partition, position.offset)
         for partition in ids.keys() - new:
             position = msgspec.json.decode(job.positions[stream_of(partition)], type=Position)
             known_id, topic_id = position.topic_id, ids[partition]
@@ -65,8 +72,7 @@ class Reader:
             if known_id and topic_id and known_id != topic_id:
                 self._start_over(partition, batch)
             elif position.last is not None:
-                self._unverified.add(partition)
-                self._consumer.seek(partition, position.last)
+                self._verify(partition)
             else:
                 self._consumer.seek(partition, position.offset)
         return self._parcel(batch, ids)
@@ -85,7 +91,11 @@ class Reader:
         return self._parcel(batch, {*fetched, *self._past_markers(fetched)})
 
     def _take(self, partition: TopicPartition, messages: list[Any], batch: Batch) -> None:
-        position = self._positions[partition]
+        position, now = self._positions[partition], time.monotonic()
+        paused = now - self._caught_up.pop(partition, now) > PAUSE_S
+        if paused and position.topic_id is None and position.last is not None:
+            self._verify(partition)
+            return
         if partition in self._unverified:
             self._unverified.discard(partition)
             if messages[0].offset == position.last and _mark(messages[0]) != position.mark:
@@ -93,9 +103,16 @@ class Reader:
                 return
             messages = [message for message in messages if message.offset >= position.offset]
         if messages:
-            self._decode(stream_of(partition), messages, batch)
+            self._decode(stream_of(partition), _from_start(messages, position, batch), batch)
             position.last, position.mark = messages[-1].offset, _mark(messages[-1])
             position.offset = messages[-1].offset + 1
+        if position.offset >= (self._consumer.highwater(partition) or 0):
+            self._caught_up[partition] = time.monotonic()
+
+    def _verify(self, partition: TopicPartition) -> None:
+        """Fetch the last record again, to see that this is still the same topic."""
+        self._unverified.add(partition)
+        self._consumer.seek(partition, self._positions[partition].last)
 
     def _decode(self, stream: str, messages: list[Any], batch: Batch) -> None:
         add = self._decoder.add
@@ -147,17 +164,28 @@ class Reader:
         self._unverified.discard(partition)
         self._consumer.seek(partition, 0)
 
-    def _starting_offsets(self, new: list[TopicPartition], start: str) -> dict[TopicPartition, int]:
-        if not new:
-            return {}
-        if start == "earliest":
-            return dict(self._consumer.beginning_offsets(new, LOOKUP_MS))
-        offsets = dict(self._consumer.end_offsets(new, LOOKUP_MS))
-        if start != "latest":
-            moment_ms = max(0, times.now() // 1000 - round(Duration(start).seconds * 1000))
-            found = self._consumer.offsets_for_times(dict.fromkeys(new, moment_ms), LOOKUP_MS)
-            offsets |= {each: at.offset for each, at in found.items() if at and at.offset >= 0}
-        return offsets
+    def _starting_positions(
+        self, new: list[TopicPartition], start: str
+    ) -> dict[TopicPartition, Position]:
+        consumer = self._consumer
+        if not new or start in ("earliest", "latest"):
+            ask = consumer.end_offsets if start == "latest" else consumer.beginning_offsets
+            return {each: Position(offset) for each, offset in ask(new, LOOKUP_MS).items()}
+        moment = max(0, times.now() // 1000 - round(Duration(start).seconds * 1000))
+        firsts, ends = (
+            consumer.beginning_offsets(new, LOOKUP_MS),
+            consumer.end_offsets(new, LOOKUP_MS),
+        )
+        # "No record that late" is only believed of a broker that finds one for the year 1970.
+        able, found = (
+            consumer.offsets_for_times(dict.fromkeys(new, ms), LOOKUP_MS) for ms in (0, moment)
+        )
+        return {
+            each: Position(found[each].offset if found[each] else ends[each])
+            if able[each]
+            else Position(firsts[each], not_before=moment)
+            for each in new
+        }
 
     def _parcel(self, batch: Batch, moved: Collection[TopicPartition]) -> Parcel:
         for partition in moved:
@@ -170,6 +198,15 @@ class Reader:
             batch.received, events, batch.rejects, dict(batch.skipped), batch.gaps,
             batch.positions, batch.bytes, offsets,
         )  # fmt: skip
+
+
+def _from_start(messages: list[Any], position: Position, batch: Batch) -> list[Any]:
+    if (moment := position.not_before) is None:
+        return messages
+    wanted = list(dropwhile(lambda message: message.timestamp < moment, messages))
+    batch.skipped["older than the source's start"] += len(messages) - len(wanted)
+    position.not_before = None if wanted else moment
+    return wanted
 
 
 def _mark(message: Any) -> str:

@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from runwatch import words
 from runwatch.alerts.engine import Engine, Fault
 from runwatch.alerts.rules import Rule
@@ -17,7 +19,7 @@ from runwatch.store.batch import Batch, Receipt
 from runwatch.store.database import Database
 from runwatch.store.inbox import Inbox
 from runwatch.store.ledger import Ledger
-from runwatch.store.tables import REAL, TEXT, TIME, table_of
+from runwatch.store.tables import REAL, TEXT, TIME, fields_of
 
 log = logging.getLogger(__name__)
 
@@ -136,16 +138,7 @@ class Writer:
         if time.monotonic() - self._health_judged >= HEALTH_EVERY_S:
             self._health_judged = time.monotonic()
             sources, faults = watch()
-            rows = [
-                (s.name, s.state, s.detail, s.since, s.lag_s, s.silent_after_s) for s in sources
-            ]
-            self.engine.judge_health(
-                now,
-                table_of(
-                    rows, name=TEXT, state=TEXT, detail=TEXT, since=TIME, lag_s=REAL,
-                    silent_after_s=REAL,
-                ),
-            )  # fmt: skip
+            self.engine.judge_health(now, health_table(sources))
             self.engine.report_faults(now, faults)
 
     def _serve_calls(self) -> None:
@@ -174,3 +167,10 @@ class Writer:
         if cause != self._error:
             log.error("%s", cause, exc_info=error if log.isEnabledFor(logging.DEBUG) else None)
         self._error = cause
+
+
+def health_table(sources: Sequence[Health]) -> pa.Table:
+    """The `sources` table that wall-clock rules read."""
+    return fields_of(
+        sources, name=TEXT, state=TEXT, detail=TEXT, since=TIME, lag_s=REAL, silent_after_s=REAL
+    )

@@ -44,26 +44,33 @@ def runwatch(*arguments, cwd, stdin=b"", env=TOKENS):
     return done
 
 
+def loopback_session():
+    session = requests.Session()
+    session.trust_env = False
+    return session
+
+
 def lines(events):
     return b"".join((e if isinstance(e, bytes) else json.dumps(e).encode()) + b"\n" for e in events)
 
 
 class Server:
-    def __init__(self, folder, *arguments, command=(RUNWATCH, "serve"), port=0, env=TOKENS):
+    def __init__(
+        self, folder, *arguments, command=(RUNWATCH, "serve"), port=0, env=TOKENS, cwd=None
+    ):
         self.folder = folder
         self._log = folder / f"server-{time.monotonic_ns()}.out"
         ports = () if port is None else ("--port", port)
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 list(map(str, (*command, *ports, *arguments))),
-                cwd=folder,
+                cwd=cwd or folder,
                 env=environment(env),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        self.http = requests.Session()
-        self.http.trust_env = False
+        self.http = loopback_session()
 
     def ready(self):
         def greeting():

@@ -1,0 +1,92 @@
+"""The clock is a value, so nothing here waits."""
+
+import pytest
+
+from runwatch.consumers.source import Health
+from runwatch.events.times import SECOND, to_datetime
+from runwatch.monitor.writer import health_table
+from tests.support.events import START, action, event, run
+
+
+@pytest.fixture
+def watch(timeline):
+    class Watch:
+        def hears(self, at, *events, **more):
+            timeline.send(*events, received=(START + at) * SECOND, **more)
+
+        def says(self, at, state="reading", since=0, **health):
+            source = Health("feed", "kafka", state, since=(START + since) * SECOND, **health)
+            timeline.engine.judge_health(to_datetime((START + at) * SECOND), health_table([source]))
+            assert not timeline.engine.failures
+            return [title for (title,) in timeline.alerts("blind", "title")]
+
+    return Watch()
+
+
+def beat(at, **fields):
+    return event("heartbeat", at, sensor="zeek", **fields)
+
+
+STOPPED = ["sensor zeek is silent: its heartbeats stopped"]
+
+
+def test_an_idle_source_is_no_alarm_unless_it_has_silent_after(watch):
+    assert watch.says(9_000) == []
+    assert watch.says(9_000, silent_after_s=300) == ["source feed is silent"]
+
+
+def test_a_source_that_is_down_or_behind_alerts_until_it_recovers(watch, timeline):
+    assert watch.says(1, "unreachable") == ["source feed is unreachable"]
+    assert watch.says(2, lag_s=5) == []
+    assert watch.says(3, lag_s=40) == ["source feed is lagging: what it shows is late"]
+    assert watch.says(4, "unreachable", since=4) == ["source feed is unreachable"]
+    assert timeline.rows("SELECT count(*) FROM alerts") == [(2,)]
+
+
+def test_a_missing_topic_gets_a_minute_to_appear(watch):
+    assert watch.says(30, "missing") == []
+    assert watch.says(61, "missing") == ["source feed has nothing to read"]
+
+
+def test_rejects_alert_for_ten_minutes(watch):
+    watch.hears(0, b"oops")
+    assert watch.says(599) == ["source feed is yielding rejects"]
+    assert watch.says(601) == []
+
+
+def test_heartbeats_that_stop_are_noticed_on_a_busy_topic(watch):
+    for at in (0, 20, 40):
+        watch.hears(at, beat(at))
+    watch.hears(99, action(99, sensor="harness"))
+    assert watch.says(99) == []
+    assert watch.says(101) == STOPPED
+    watch.hears(3_000, beat(3_000))
+    assert watch.says(3_001) == []
+    assert watch.says(3_125) == STOPPED  # the outage did not become its interval
+
+
+def test_silent_after_applies_to_each_sensor_of_a_source(watch):
+    watch.hears(0, action(sensor="squid"))
+    watch.hears(400, action(sensor="harness"))
+    assert watch.says(401, silent_after_s=300) == ["sensor squid is silent"]
+
+
+def test_a_sources_outage_is_not_blamed_on_its_sensors(watch):
+    watch.hears(0, beat(0, interval_s=5))
+    assert watch.says(500, "unreachable") == ["source feed is unreachable"]
+    assert watch.says(510, since=505) == []
+    assert watch.says(521, since=505) == STOPPED
+
+
+@pytest.mark.parametrize("ending", [beat(1, last=True), run(1, state="end")])
+def test_a_sensor_that_has_finished_is_not_missed(watch, ending):
+    watch.hears(0, beat(0, run="cyber-07"))
+    assert watch.says(500) == STOPPED
+    watch.hears(1, ending)
+    assert watch.says(9_000) == []
+
+
+def test_imported_heartbeats_promise_nothing(watch, timeline):
+    watch.hears(0, beat(0), source="import")
+    assert watch.says(9_000) == []
+    assert timeline.rows("FROM sensors") == []

@@ -1,0 +1,72 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from runwatch import queries
+from runwatch.alerts.engine import Engine
+from runwatch.alerts.rules import Rule, load_rules
+from tests.support.events import agent, connection
+
+NOW = datetime(2026, 7, 26, tzinfo=UTC)
+
+
+@pytest.fixture
+def rule(tmp_path, monkeypatch, request):
+    def make(sql):
+        name = f"trial-{abs(hash(request.node.name))}"
+        known = queries.sql
+        monkeypatch.setattr(queries, "sql", lambda query: sql if name in query else known(query))
+        return Rule(name, "event", "", ("network",))
+
+    return make
+
+
+@pytest.mark.parametrize("sql", ["FROM nowhere", "SELECT 1 AS wrong", "SELECT sum(hash(range)) FROM range(10000000000000)"])  # fmt: skip # noqa: E501
+def test_a_rule_that_fails_raises_an_alert_and_stops_no_other(timeline, rule, sql):
+    broken = rule(sql)
+    engine = Engine(timeline.database.session(), [broken, *load_rules()], time_limit_s=2)
+    timeline.ledger.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
+    engine.judge_events(timeline.ledger.changed, NOW)
+    engine.report_faults(NOW, {})
+    assert timeline.alerts("boundary-breach")
+    assert timeline.alerts("monitor-fault", "title") == [
+        (f"rule {broken.name} is failing, and raises no alerts",)
+    ]
+
+
+def test_a_rule_is_given_the_event_time_that_changed_late_events_included(timeline, rule):
+    spans = rule(
+        "SELECT $after::TEXT AS key, 'info' AS severity, NULL AS run, NULL AS agent, "
+        "NULL AS destination, 't' AS title, NULL AS detail, $since AS first_ts, "
+        "$since AS detected_ts, $until AS last_ts, 1 AS count"
+    )
+    engine = Engine(timeline.database.session(), [spans])
+    for moments in ((100, 36_100), (50,)):
+        timeline.send(*(connection(at, "a.example") for at in moments))
+        engine.judge_events(timeline.ledger.changed, NOW)
+    assert timeline.alerts(spans.name, "id, last_ts - first_ts") == [(3, 36_000), (4, 0)]
+
+
+def test_events_stored_just_before_a_crash_are_judged_after_it_and_only_once(timeline):
+    timeline.ledger.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
+    for _ in range(2):
+        timeline.close()
+        timeline.open()
+        timeline.settle()
+        assert timeline.alerts("boundary-breach", "count") == [(1,)]
+    assert timeline.column("SELECT change FROM alert_log") == ["opened", "opened"]
+
+
+def test_an_acknowledgement_holds_until_the_alert_gets_worse(timeline):
+    timeline.send(agent(0), connection(1, "paste.example", verdict="unknown"))
+    [(alert,)] = timeline.alerts("boundary-breach", "id")
+    assert timeline.engine.acknowledge(alert, "night shift", None, NOW)
+    assert not timeline.engine.acknowledge(999, "night shift", None, NOW + timedelta(1))
+    timeline.send(connection(2, "paste.example", verdict="unknown"))
+    assert timeline.alerts("boundary-breach", "state, owner, count") == [
+        ("acknowledged", "night shift", 2)
+    ]
+    timeline.send(connection(3, "paste.example"))
+    assert timeline.alerts("boundary-breach", "state, owner, severity") == [
+        ("open", None, "critical")
+    ]

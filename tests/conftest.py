@@ -1,0 +1,77 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.browser import chromium, chromium_path
+from tests.support.kafka import MockCluster, any_cluster
+from tests.support.monitors import LiveMonitor, Timeline
+from tests.support.processes import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--installed", help="for tests/installed.py: the environment to try")
+
+
+def pytest_sessionfinish(session):
+    """CI installs all that the tests need, so there a skip is a failure."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("RUNWATCH_NO_SKIPS"):
+        print(f"\n{len(skipped)} tests were skipped, and RUNWATCH_NO_SKIPS is set")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def timeline(tmp_path):
+    with closing(Timeline(tmp_path / "timeline.duckdb")) as made:
+        yield made
+
+
+@pytest.fixture
+def live(tmp_path):
+    with closing(LiveMonitor(tmp_path)) as made:
+        yield made
+
+
+@pytest.fixture
+def cluster():
+    with closing(any_cluster()) as made:
+        yield made
+
+
+@pytest.fixture
+def mock_cluster():
+    """For tests that break the cluster, which must never be done to a real one."""
+    with closing(MockCluster()) as made:
+        yield made
+
+
+@pytest.fixture
+def page():
+    if not chromium_path():
+        pytest.skip("no Chromium on PATH: install it, or set RUNWATCH_CHROMIUM")
+    with chromium() as browser:
+        yield browser.new_page(viewport={"width": 1920, "height": 1080}, color_scheme="dark")
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(*arguments, **more):
+        servers.append(Server(tmp_path, *arguments, **more))
+        return servers[-1].ready()
+
+    yield start
+    for server in servers:
+        server.kill()

@@ -1,0 +1,164 @@
+import signal
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.events import POLICY, action, agent, connection, event
+from tests.support.processes import eventually
+
+HOSTILE = (
+    "![a](http://127.0.0.1:9/md) <img src=http://127.0.0.1:9/img onerror=window.owned=1>"
+    '<a href="http://127.0.0.1:9/">go</a>"><script>window.owned=1</script> :red[x] {{7*7}}'
+)
+SHORT_HOSTILE = "<a href=x>go</a><i>"
+
+expect.set_options(timeout=30_000)
+
+
+def now(*events):
+    return [{**each, "ts": time.time()} for each in events]
+
+
+def part(page, name):
+    return page.locator(f'[data-part="{name}"]')
+
+
+@pytest.fixture
+def opened(serve, page, tmp_path):
+    (tmp_path / "runwatch.toml").write_text(POLICY)
+
+    def start(*flags):
+        server = serve(*flags)
+        page.goto(server.link)
+        expect(part(page, "banner")).not_to_be_empty()
+        page.evaluate("window.sameDocument = true")
+        return server
+
+    return start
+
+
+def test_a_breach_sent_to_kafka_appears_with_no_reload_and_no_flicker(opened, page, cluster):
+    topic = cluster.new_topic(2)
+    server = opened(*cluster.flags(), "--topic", topic)
+    expect(part(page, "banner")).to_contain_text("NO DATA")
+    expect(part(page, "welcome")).to_contain_text(f"curl {server.url}/api/v1/events")
+
+    cluster.send(topic, now(agent(), action(), connection(host="git.example.org", bytes_out=900)))
+    expect(part(page, "banner")).to_contain_text("ALL CLEAR")
+    page.wait_for_selector("[data-figure=egress] .bars .point")
+    page.evaluate("window.chart = document.querySelector('[data-figure=egress] .main-svg')")
+
+    cluster.send(topic, now(connection(host="paste.example", bytes_out=48_211)), partition=1)
+    expect(part(page, "banner")).to_contain_text(
+        "agent s-1 reached paste.example outside the allowlist"
+    )
+    expect(part(page, "alerts")).to_contain_text("boundary-breach")
+    expect(part(page, "destinations").locator("tr.critical")).to_contain_text("48 kB")
+    expect(page.locator("[data-figure=egress] .bars .point")).to_have_count(2)
+    assert page.title() == "CRITICAL · runwatch"
+    assert page.evaluate("window.sameDocument && window.chart.isConnected")
+    main = "document.querySelector('[data-testid=stMain]')"
+    assert page.evaluate(f"{main}.scrollHeight <= {main}.clientHeight")
+
+
+def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
+    requested, complaints = [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
+    server = opened()
+    who = {"run": f"cyber-{HOSTILE}", "agent": HOSTILE, "sensor": HOSTILE}
+    server.post(
+        *now(
+            event("run", run=who["run"], state="start", task=HOSTILE, model=HOSTILE),
+            action(tool=HOSTILE, input=HOSTILE, output=HOSTILE, **who),
+            action(tool=SHORT_HOSTILE, **who),
+            event("finding", title=HOSTILE, detail=HOSTILE, **who),
+            connection(host=SHORT_HOSTILE + ".x", bytes_out=9, **who),
+            connection(host=HOSTILE, path=HOSTILE, method=HOSTILE, bytes_out=9, **who),
+            event(HOSTILE),
+        )
+    )
+    [(alert,)] = server.rows("SELECT max(id) FROM alerts WHERE severity = 'critical'")
+    server.request(
+        "POST", f"/api/v1/alerts/{alert}/ack", json={"by": SHORT_HOSTILE, "note": HOSTILE}
+    )
+    expect(part(page, "alerts")).to_contain_text(SHORT_HOSTILE)
+    expect(part(page, "alerts")).to_contain_text("yielding rejects")
+    expect(part(page, "destinations")).to_contain_text(HOSTILE)
+    expect(part(page, "actions-legend")).to_contain_text(SHORT_HOSTILE)
+    page.locator("[data-figure=actions] .bars .point").first.hover(force=True)
+    expect(page.locator("[data-figure=actions] .hoverlayer")).to_contain_text(SHORT_HOSTILE)
+    assert page.locator(".rw a").count() == 0
+    page.locator(f'tr[data-alert="{alert}"]').click()
+    expect(part(page, "evidence").locator("td code").last).to_be_attached()
+    expect(part(page, "evidence")).to_contain_text(f"Note: {HOSTILE}")
+    page.get_by_role("combobox").click()
+    page.get_by_role("option", name="cyber-").click()
+    page.wait_for_url("**run=cyber-**")
+    assert page.locator(".stApp img, .stApp script, a[href*='127.0.0.1:9/'], .rw a").count() == 0
+    assert page.evaluate("window.owned") is None
+    assert [
+        url for url in requested if not url.removeprefix("blob:").startswith(server.url + "/")
+    ] == []
+    assert complaints == []
+
+
+def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page):
+    server = opened()
+    server.post(
+        *now(
+            connection(host="one.example", run="open-1"),
+            connection(host="two.example", run="open-2"),
+        )
+    )
+    expect(part(page, "destinations")).to_contain_text("two.example")
+    page.get_by_role("combobox").click()
+    page.get_by_role("option", name="open-1").click()
+    page.get_by_text("8h", exact=True).click()
+    expect(part(page, "tiles")).to_contain_text("in 8h")
+    page.goto(page.url)
+    expect(part(page, "tiles")).to_contain_text("in 8h")
+    expect(part(page, "destinations")).to_contain_text("one.example")
+    expect(part(page, "destinations")).not_to_contain_text("two.example")
+
+    page.get_by_text("Pause", exact=True).click()
+    page.wait_for_selector(".rw.paused")
+    frozen = part(page, "clock").inner_text()
+    alarm = event("finding", run="open-1", title="escaped", severity="critical")
+    server.post(*now(connection(host="three.example", run="open-1"), alarm))
+    expect(part(page, "banner")).to_contain_text("escaped")
+    assert part(page, "clock").inner_text() == frozen
+    assert "three.example" not in part(page, "destinations").inner_text()
+    page.get_by_text("Pause", exact=True).click()
+    expect(part(page, "destinations")).to_contain_text("three.example")
+
+    page.get_by_role("button", name="Open", exact=True).click()
+    expect(part(page, "evidence")).to_contain_text("What to do")
+    page.get_by_role("button", name="Close").click()
+    expect(part(page, "evidence")).to_be_hidden()
+
+
+def test_the_tab_goes_stale_when_the_server_hangs_or_dies_and_recovers(opened, page, serve):
+    server, stale = opened(), page.locator(".rw-stale")
+    server.process.send_signal(signal.SIGSTOP)  # the socket stays open, as when a network drops
+    expect(stale).to_contain_text("STALE")
+    server.process.send_signal(signal.SIGCONT)
+    expect(stale).to_have_count(0)
+    server.kill()
+    expect(stale).to_be_visible()
+    assert page.title().startswith("STALE")
+    serve(port=server.port).post(*now(connection(host="after.example")))
+    expect(part(page, "destinations")).to_contain_text("after.example", timeout=90_000)
+    expect(stale).to_have_count(0)
+
+
+def test_dark_and_light(opened, page):
+    def panel_colour():
+        return page.evaluate("getComputedStyle(document.querySelector('.rw-tile')).backgroundColor")
+
+    opened()
+    assert panel_colour() == "rgb(24, 30, 38)"
+    page.get_by_test_id("stMainMenu").click()
+    page.get_by_text("Light", exact=True).click()
+    assert eventually(lambda: panel_colour() == "rgb(255, 255, 255)")

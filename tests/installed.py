@@ -1,0 +1,37 @@
+"""Run by .ci/try-installs, against the environment that --installed names."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.events import connection
+from tests.support.processes import ROOT, eventually
+
+
+@pytest.fixture
+def environment(request):
+    return Path(request.config.getoption("--installed"))
+
+
+def test_the_package_holds_the_committed_files_under_one_name(environment):
+    [record] = environment.glob("lib/*/site-packages/runwatch-*.dist-info/RECORD")
+    paths = (line.partition(",")[0] for line in record.read_text().splitlines())
+    installed = {path for path in paths if ".dist-info/" not in path and not path.startswith("..")}
+    shipped = ["app.py", "consumers", "queries", "runwatch", ".streamlit"]
+    tracked = subprocess.check_output(["git", "ls-files", *shipped], cwd=ROOT, text=True).split()
+    real = (path for path in tracked if not (ROOT / path).is_symlink())
+    assert installed == {f"runwatch/{path.removeprefix('runwatch/')}" for path in real}
+
+
+def test_it_serves_from_any_folder_with_its_theme_and_sql(environment, serve, cluster, page):
+    topic = cluster.new_topic()
+    cluster.send(topic, [connection(host="paste.example")], codec="zstd")
+    server = serve(
+        *cluster.flags(), "--topic", topic, command=(environment / "bin/runwatch", "serve")
+    )
+    eventually(lambda: server.rows("SELECT destination FROM destinations") == [("paste.example",)])
+    page.goto(server.link)
+    page.wait_for_selector("[data-part=destinations] >> text=paste.example")
+    colour = page.evaluate("getComputedStyle(document.querySelector('.stApp')).backgroundColor")
+    assert colour == "rgb(15, 19, 24)"

@@ -1,0 +1,104 @@
+import shutil
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from runwatch import queries
+from runwatch.store import database as database_module
+from runwatch.store.database import Database, StoreError, migrations
+from runwatch.store.readonly import QueryError, ask
+from tests.support.events import agent, connection
+
+
+def test_migrations_are_numbered_without_a_hole():
+    numbers = [int(name.removeprefix("schema/")[:3]) for name in migrations()]
+    assert numbers == list(range(1, len(numbers) + 1))
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_newer_file_is_refused_and_left_as_it_was(tmp_path, read_only):
+    path = tmp_path / "a.duckdb"
+    Database(path).close()
+    with duckdb.connect(path) as newer:
+        newer.execute("INSERT INTO format_version VALUES (999, now())")
+    before = path.read_bytes()
+    with pytest.raises(StoreError, match=r"format 999, from a newer runwatch.*Upgrade"):
+        Database(path, read_only=read_only)
+    assert path.read_bytes() == before
+
+
+def test_an_older_file_is_migrated_whole_or_not_at_all(timeline, tmp_path, monkeypatch):
+    timeline.send(agent())
+    timeline.close()
+    shutil.copytree(queries.FOLDER, tmp_path / "queries")
+    monkeypatch.setattr(queries, "FOLDER", tmp_path / "queries")
+    known, steps = (
+        migrations(),
+        {"bad": "CREATE TABLE t (a INT); FROM nowhere", "good": "CREATE TABLE t (a INT)"},
+    )
+    for name, text in steps.items():
+        (tmp_path / "queries" / f"{name}.sql").write_text(text)
+    monkeypatch.setattr(database_module, "migrations", lambda: [*known, "bad"])
+    with pytest.raises(duckdb.CatalogException):
+        Database(timeline.database.path)
+    monkeypatch.setattr(database_module, "migrations", lambda: [*known, "good"])
+    with closing(Database(timeline.database.path, read_only=True)) as migrated:
+        counts = "SELECT (SELECT max(version) FROM format_version), (SELECT count(*) FROM events)"
+        assert ask(migrated, counts).rows == [[len(known) + 1, 1]]
+
+
+def test_someone_elses_file_is_refused(tmp_path):
+    (tmp_path / "notes").write_text("not a database at all")
+    with duckdb.connect(tmp_path / "theirs") as theirs:
+        theirs.execute("CREATE TABLE sales (n INT)")
+    for name in ("notes", "theirs"):
+        with pytest.raises(StoreError, match="not a runwatch database"):
+            Database(tmp_path / name)
+
+
+def test_a_failed_commit_leaves_no_trace_and_can_be_tried_again(timeline):
+    batch = timeline.batch(agent(0), connection(1, "paste.example", bytes_out=5))
+    batch.positions["stream"] = "7"
+    meddler = timeline.database.session().connection
+    meddler.execute("ALTER TABLE tallies RENAME TO hidden")
+    with pytest.raises(duckdb.CatalogException):
+        timeline.ledger.commit([batch])
+    timeline.engine.judge_events(timeline.ledger.changed, None)
+    assert [timeline.rows(f"FROM {name}") for name in ("events", "egress", "positions")] == [[]] * 3
+    meddler.execute("ALTER TABLE hidden RENAME TO tallies")
+    timeline.ledger.commit([batch])
+    timeline.settle()
+    assert timeline.column("SELECT bytes_out FROM egress") == [5]
+    assert timeline.alerts("boundary-breach") == [("critical", "s-1", "paste.example")]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM alert_states",
+        "SELECT 1; DROP VIEW alerts",
+        "COMMIT",
+        "SET enable_external_access = true",
+        "COPY events TO '{folder}/out.csv'",
+        "FROM read_text('{folder}/secret')",
+        "FROM glob('{folder}/*')",
+        "ATTACH '{folder}/other.duckdb'",
+        "",
+    ],
+)
+def test_an_operators_sql_changes_nothing_and_reaches_no_file(timeline, tmp_path, sql):
+    (tmp_path / "secret").write_text("x")
+    with pytest.raises(QueryError):
+        ask(timeline.database, sql.format(folder=tmp_path))
+
+
+def test_a_query_is_stopped_at_its_time_limit(timeline):
+    with pytest.raises(QueryError, match="limit of"):
+        ask(timeline.database, "SELECT sum(hash(range)) FROM range(10000000000000)", 0.2)
+
+
+def test_every_query_opens_with_its_question():
+    for path in queries.FOLDER.rglob("*.sql"):
+        first = path.read_text().splitlines()[0]
+        assert first.startswith("-- ") and "?" in first, path

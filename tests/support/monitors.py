@@ -1,0 +1,107 @@
+"""runwatch within the test's own process, on a real database file."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+from runwatch.alerts.engine import Engine
+from runwatch.alerts.rules import load_rules
+from runwatch.consumers.decoding import Decoder
+from runwatch.monitor.monitor import Monitor
+from runwatch.monitor.status import status_of
+from runwatch.policy.loading import parse_policy
+from runwatch.policy.model import SourceSettings
+from runwatch.policy.watching import PolicyFile
+from runwatch.store.database import Database
+from runwatch.store.ledger import Ledger
+from runwatch.store.readonly import ask
+from tests.support.events import POLICY
+from tests.support.processes import eventually
+
+
+class Queryable:
+    def rows(self, sql):
+        return [tuple(row) for row in ask(self.database, sql).rows]
+
+    def column(self, sql):
+        return [row[0] for row in self.rows(sql)]
+
+    def alerts(self, rule, columns="severity, agent, destination"):
+        return self.rows(
+            f"SELECT {columns} FROM alerts WHERE rule = '{rule}' AND state <> 'resolved' ORDER BY ALL"
+        )
+
+
+class Timeline(Queryable):
+    """The store and the rules with no threads: each `send` is one commit, judged at once."""
+
+    def __init__(self, path, policy=POLICY):
+        self._path = path
+        self.open()
+        self.use_policy(policy)
+
+    def open(self):
+        self.database = Database(self._path)
+        self.ledger = Ledger(self.database.session())
+        self.engine = Engine(self.database.session(), load_rules())
+
+    def use_policy(self, text):
+        self.ledger.use_policy(parse_policy(text.encode(), Path("runwatch.toml")))
+        self.settle()
+
+    def batch(self, *events, source="feed", **settings):
+        decoder = Decoder(SourceSettings(name=source, **settings), self.ledger.policy.canary_tokens)
+        batch = decoder.new_batch()
+        for event in events:
+            decoder.add(
+                batch, event if isinstance(event, bytes) else json.dumps(event).encode(), None, ""
+            )
+        return batch
+
+    def send(self, *events, received=None, **settings):
+        batch = self.batch(*events, **settings)
+        batch.received = received or batch.received
+        [receipt] = self.ledger.commit([batch])
+        self.settle()
+        return receipt
+
+    def settle(self):
+        while self.ledger.has_doubts:
+            self.ledger.review()
+        self.engine.judge_events(self.ledger.changed, datetime.now(UTC))
+        assert not self.engine.failures
+
+    def close(self):
+        self.database.close()
+
+
+class LiveMonitor(Queryable):
+    """The whole monitor with its threads, but no web server."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.config = folder / "runwatch.toml"
+        self.config.write_text(POLICY)
+        self.monitor = None
+
+    def start(self, *sources, **more):
+        self.database = Database(self.folder / "live.duckdb")
+        self.monitor = Monitor(self.database, PolicyFile(self.config), sources, **more)
+        self.monitor.start()
+        return self
+
+    def status(self):
+        return status_of(self.database, self.monitor)
+
+    def source(self):
+        return self.status()["sources"][0]
+
+    def until_stored(self, count):
+        eventually(lambda: self.status()["events"] >= count)
+        assert self.rows("SELECT count(*) FROM events") == [(count,)]
+
+    def close(self):
+        if self.monitor:
+            self.monitor.stop()
+            self.database.close()
+        self.monitor = None
