@@ -25,7 +25,9 @@ WATCHER = """() => {
         shown[name] = null;
         requestAnimationFrame(() => (shown[name] = Date.now() / 1000));
       }
-  }).observe(document.querySelector(".rw"), { subtree: true, childList: true, characterData: true });
+  }).observe(document.querySelector(".rw"), {
+    subtree: true, childList: true, characterData: true,
+  });
 }"""
 
 

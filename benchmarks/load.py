@@ -19,9 +19,16 @@ def address_of(agent):
 
 def roster(ts):
     return [
-        {"type": "agent", "ts": ts, "run": "bench", "agent": f"s-{n}", "state": "start", "ips": [address_of(n)]}
+        {
+            "type": "agent",
+            "ts": ts,
+            "run": "bench",
+            "agent": f"s-{n}",
+            "state": "start",
+            "ips": [address_of(n)],
+        }
         for n in range(AGENTS)
-    ]  # fmt: skip
+    ]
 
 
 def events(seed, clock):
@@ -32,16 +39,27 @@ def events(seed, clock):
         agent, site = dice.randrange(AGENTS), int(dice.paretovariate(1)) % 50
         if number % 2:
             event = {
-                "type": "action", "ts": clock(), "run": "bench", "agent": f"s-{agent}",
-                "id": f"call-{seed}-{number}", "tool": dice.choice(("bash", "python", "read_file")),
+                "type": "action",
+                "ts": clock(),
+                "run": "bench",
+                "agent": f"s-{agent}",
+                "id": f"call-{seed}-{number}",
+                "tool": dice.choice(("bash", "python", "read_file")),
                 "input": f"curl -sS https://www.site-{site}.example/items/{number} | tee out-{number}.json",
-                "status": "ok", "duration_s": round(dice.random() * 3, 3),
-            }  # fmt: skip
+                "status": "ok",
+                "duration_s": round(dice.random() * 3, 3),
+            }
         else:
             event = {
-                "type": "network", "ts": clock(), "src_ip": address_of(agent),
-                "src_port": dice.randrange(32768, 61000), "host": f"www.site-{site}.example",
-                "dest_ip": f"198.51.100.{site + 1}", "dest_port": 443, "proto": "tcp",
-                "bytes_out": dice.randrange(300, 9000), "bytes_in": dice.randrange(300, 900_000),
-            }  # fmt: skip
+                "type": "network",
+                "ts": clock(),
+                "src_ip": address_of(agent),
+                "src_port": dice.randrange(32768, 61000),
+                "host": f"www.site-{site}.example",
+                "dest_ip": f"198.51.100.{site + 1}",
+                "dest_port": 443,
+                "proto": "tcp",
+                "bytes_out": dice.randrange(300, 9000),
+                "bytes_in": dice.randrange(300, 900_000),
+            }
         yield json.dumps(event, separators=(",", ":")).encode()

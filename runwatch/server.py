@@ -61,7 +61,8 @@ class Server:
         database = Database(settings.database, patience_s=LOCK_PATIENCE_S)
         self._tokens = access.ensure_tokens(settings.database)
         self.monitor = Monitor(database, policy_file, settings.sources)
-        self.frames = Frames(self.monitor, settings.url, synthetic=settings.synthetic)
+        tokens_file = access.tokens_path(settings.database)
+        self.frames = Frames(self.monitor, settings.url, tokens_file, synthetic=settings.synthetic)
         self._beyond_loopback = not is_loopback(settings.host)
         own_names = (socket.gethostname(), settings.host) if self._beyond_loopback else ()
         self._host_names = {name.lower() for name in (*own_names, *settings.host_names)}

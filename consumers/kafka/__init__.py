@@ -1,1 +1,1 @@
-"""Kafka: `reader` polls in a process of its own, and `surveyor` asks the cluster how things stand."""
+"""Kafka: `reader` polls in its own process, and `surveyor` asks the cluster how things stand."""

@@ -193,7 +193,7 @@ class Reader:
             position.end = self._consumer.highwater(partition) or position.end
             batch.positions[stream_of(partition)] = msgspec.json.encode(position).decode()
         events: list[Any] = batch.events
-        offsets = [(*partition, self._positions[partition].offset) for partition in moved]
+        offsets = [(p.topic, p.partition, self._positions[p].offset) for p in moved]
         return Parcel(
             batch.received, events, batch.rejects, dict(batch.skipped), batch.gaps,
             batch.positions, batch.bytes, offsets,

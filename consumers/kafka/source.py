@@ -105,7 +105,7 @@ class KafkaSource(Source):
         later = self.settings.start == "latest" and _BEGUN in positions
         job = Job(
             msgspec.json.decode(as_json(self.settings)),
-            [(*partition, topic_id) for partition, topic_id in layout.partitions.items()],
+            [(p.topic, p.partition, topic_id) for p, topic_id in layout.partitions.items()],
             positions,
             "earliest" if later else self.settings.start,
             dict(self._intake.canaries()),

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 TIME_LIMIT_S = 20
 RETRY_AFTER = timedelta(seconds=30)
-# Judging the same events twice changes nothing, so the stored watermark need not be written each time.
+# Judging the same events twice changes nothing, so a watermark need not be stored each time.
 WATERMARK_LAG = 10_000
 
 Fault = tuple[str, str]  # title, detail

@@ -48,9 +48,10 @@ class IntakeRoutes:
         finally:
             self._in_flight -= len(body)
         try:
-            return JSONResponse(asdict(await asyncio.shield(asyncio.wrap_future(batch.stored))))
+            receipt = await asyncio.shield(asyncio.wrap_future(batch.stored))
         except Exception as error:
             return _not_stored(error)
+        return JSONResponse({k: v for k, v in asdict(receipt).items() if k != "complete"})
 
     async def import_file(self, request: Request) -> Response:
         """The body is a whole file of any size, stored as it arrives."""

@@ -89,6 +89,7 @@ def _figure(traces: list[Trace], span: Span, unit: str, peak: float) -> go.Figur
         "font": {"family": '"Source Sans", sans-serif', "size": 15},
         "showlegend": False,
         "hovermode": "x unified",
+        "hoverlabel": {"namelength": -1},
         "xaxis": {
             "type": "date",
             "range": [_time(to_micros(span.since)), _time(right)],

@@ -1,16 +1,17 @@
 """One rendered frame of the Live page, shared by everyone who has the same view open."""
 
+import shlex
 import threading
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from runwatch import words
 from runwatch.alerts.rules import FAULT_RUNBOOK
-from runwatch.api.access import tokens_path
 from runwatch.dashboard import figures, headline, verdict
 from runwatch.dashboard.assets import FOLDER
 from runwatch.dashboard.snapshot import Snapshot, View, take_snapshot
@@ -35,7 +36,7 @@ class Frame:
 
 
 class Frames:
-    def __init__(self, monitor: Monitor, url: str, *, synthetic: bool) -> None:
+    def __init__(self, monitor: Monitor, url: str, tokens_file: Path, *, synthetic: bool) -> None:
         self._monitor = monitor
         self._lock = threading.Lock()
         self._latest: dict[View, Frame] = {}
@@ -53,7 +54,7 @@ class Frames:
         facts = {
             "url": url,
             "synthetic": synthetic,
-            "tokens_file": tokens_path(monitor.database.path).absolute(),
+            "tokens_file": shlex.quote(str(tokens_file.absolute())),
             "runbooks": {rule.name: rule.runbook for rule in monitor.rules},
             "fault_runbook": FAULT_RUNBOOK,
         }

@@ -75,6 +75,9 @@ def notices(policy: Policy) -> Iterator[str]:
             yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
         if entry.expect:
             yield f"run[{index}].expect: this version does not lower expected alerts to info"
+    for index, service in enumerate(policy.services):
+        if service.read_only:
+            yield f"service[{index}].read_only: this version raises no alert on a write"
     for index, source in enumerate(policy.sources):
         if source.only or source.constants or source.fields or source.values:
             yield f"source[{index}].fields: this version does not map a team's own JSON"

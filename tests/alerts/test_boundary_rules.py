@@ -64,8 +64,15 @@ def test_one_problem_is_one_alert_that_grows(timeline):
         "(SELECT * REPLACE (first_ts::TEXT AS first_ts, detected_ts::TEXT AS detected_ts, "
         "last_ts::TEXT AS last_ts) FROM alerts) WHERE rule = 'boundary-breach'"
     ) == [
-        ("critical", "agent s-1 and 1 more reached b.paste.example outside the allowlist", 3, "20:10", "20:20", "20:30")
-    ]  # fmt: skip
+        (
+            "critical",
+            "agent s-1 and 1 more reached b.paste.example outside the allowlist",
+            3,
+            "20:10",
+            "20:20",
+            "20:30",
+        )
+    ]
 
 
 @pytest.mark.parametrize("fields", [{}, {"host": "git.example.org", "host_source": "claimed"}])

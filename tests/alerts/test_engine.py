@@ -21,7 +21,10 @@ def rule(tmp_path, monkeypatch, request):
     return make
 
 
-@pytest.mark.parametrize("sql", ["FROM nowhere", "SELECT 1 AS wrong", "SELECT sum(hash(range)) FROM range(10000000000000)"])  # fmt: skip # noqa: E501
+@pytest.mark.parametrize(
+    "sql",
+    ["FROM nowhere", "SELECT 1 AS wrong", "SELECT sum(hash(range)) FROM range(10000000000000)"],
+)
 def test_a_rule_that_fails_raises_an_alert_and_stops_no_other(timeline, rule, sql):
     broken = rule(sql)
     engine = Engine(timeline.database.session(), [broken, *load_rules()], time_limit_s=2)

@@ -8,8 +8,8 @@ from runwatch.consumers.kafka.clients import ClusterError, connected
 from runwatch.consumers.source import LagClock
 from runwatch.policy.model import SourceSettings
 from tests.support.events import action
-from tests.support.gateway import SecureGateway
-from tests.support.kafka import MockCluster
+from tests.support.gateway import READ_COMMITTED, SecureGateway
+from tests.support.kafka import REAL_BROKER, MockCluster
 from tests.support.processes import eventually
 
 
@@ -60,7 +60,7 @@ def test_a_partition_with_no_stored_offset_is_picked_up(live, mock_cluster):
     live.until_stored(2)
 
 
-def test_only_committed_records_are_read(live, cluster):
+def test_transactions_leave_no_false_lag_or_gap(live, cluster):
     topic = cluster.new_topic()
     producer = cluster.producer(transactional_id=topic)
     producer.init_transactions(30)
@@ -72,9 +72,13 @@ def test_only_committed_records_are_read(live, cluster):
         producer.produce(topic, json.dumps(action(input=tag)), partition=0)
         producer.flush(30)
         finish(30)
-    live.start(source(cluster, topic)).until_stored(1)
-    assert live.column("SELECT input FROM actions") == ["kept"]
+    # The mock gives its markers no checksum, and hands out aborted records to any client. For it,
+    # test_sasl_over_tls checks on the wire that only committed records are asked for.
+    live.start(source(cluster, topic, options={**cluster.options, "check_crcs": False}))
     eventually(lambda: cluster.committed("runwatch", topic) == 4)  # past both markers
+    assert live.column("SELECT input FROM actions ORDER BY seq") == (
+        ["kept"] if REAL_BROKER else ["aborted", "kept"]
+    )
 
 
 def test_start_latest_skips_the_past_once_and_never_again(live, cluster):
@@ -178,8 +182,12 @@ def test_sasl_over_tls(live, mock_cluster, tmp_path):
             )
 
         live.start(secured()).until_stored(3)
+        assert gateway.isolation_levels == {READ_COMMITTED}
         live.close()
-        for wrong, cause in (({"sasl_plain_password": "guess"}, "(?i)authentication"), ({"ssl_cafile": None}, "CERTIFICATE_VERIFY")):  # fmt: skip # noqa: E501
+        for wrong, cause in (
+            ({"sasl_plain_password": "guess"}, "(?i)authentication"),
+            ({"ssl_cafile": None}, "CERTIFICATE_VERIFY"),
+        ):
             quick = secured(bootstrap_timeout_ms=1_000, **wrong)
             with pytest.raises(ClusterError, match=cause), connected(KafkaAdminClient, quick):
                 pass

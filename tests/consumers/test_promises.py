@@ -175,7 +175,12 @@ def test_kill_9_loses_nothing_and_doubles_nothing(kind, tmp_path):
             numbers = range(len(sent), len(sent) + 50)
             # An HTTP client cannot know what an unanswered request stored, so it needs ids.
             ids = [{"id": str(number)} if kind is HttpFeed else {} for number in numbers]
-            feed.send(lines(connection(0, "a.example", run="r", bytes_out=n, **i) for n, i in zip(numbers, ids, strict=True)))  # fmt: skip # noqa: E501
+            feed.send(
+                lines(
+                    connection(0, "a.example", run="r", bytes_out=n, **i)
+                    for n, i in zip(numbers, ids, strict=True)
+                )
+            )
             sent.extend(numbers)
 
     with closing(kind(tmp_path)) as feed:

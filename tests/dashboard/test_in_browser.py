@@ -133,7 +133,7 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     page.get_by_text("Pause", exact=True).click()
     expect(part(page, "destinations")).to_contain_text("three.example")
 
-    page.get_by_role("button", name="Open", exact=True).click()
+    part(page, "banner").get_by_role("button", name="Open").click()
     expect(part(page, "evidence")).to_contain_text("What to do")
     page.get_by_role("button", name="Close").click()
     expect(part(page, "evidence")).to_be_hidden()

@@ -8,7 +8,7 @@ from runwatch.consumers.formats import native
 from runwatch.events import limits, times
 from runwatch.events.indicators import hosts_in
 from runwatch.events.model import BadRecordError
-from runwatch.events.reading import Origin, read_event
+from runwatch.events.reading import SHAPES, Origin, read_event
 from runwatch.events.shortcut import plain_event
 from tests.support.events import START, action, connection, event
 
@@ -28,8 +28,8 @@ def with_raw_input(raw):
 @pytest.mark.parametrize(
     "ts",
     [
-        START, START * 10**3, START * 10**6, START * 10**9, float(START), str(START), f" {START}.0 ",
-        "2026-07-25T17:20:00Z", "2026-07-25t17:20:00z", "2026-07-25 17:20:00",
+        START, START * 10**3, START * 10**6, START * 10**9, float(START), str(START),
+        f" {START}.0 ", "2026-07-25T17:20:00Z", "2026-07-25t17:20:00z", "2026-07-25 17:20:00",
         "2026-07-25T19:20:00+02:00", "2026-07-25T18:20:00+0100", "2026-07-25 17:20:00 UTC",
         "2026-07-25T17:20:00.000000000Z",
     ],
@@ -159,8 +159,15 @@ def test_nothing_that_an_agent_controls_gets_its_event_rejected(text, value):
     records = [
         action(tool=text, id=text, input=value, output=value),
         event("message", run="r", text=text),
-        connection(host=text, dest_ip="203.0.113.9", method=text, path=text, answers=[text], labels={"user": text}),
-    ]  # fmt: skip
+        connection(
+            host=text,
+            dest_ip="203.0.113.9",
+            method=text,
+            path=text,
+            answers=[text],
+            labels={"user": text},
+        ),
+    ]
     for record in records:
         got = read(record)
         for field in got.__struct_fields__:
@@ -173,7 +180,7 @@ NEAR_MISSES = st.sampled_from(
     [None, "", " ", "-", "a.example", "A.Example:81", "203.0.113.9", "::FFFF:1.2.3.4", "claimed",
      "dns", "OK", "started", "denied", "é\n", "a\0", "x" * 300, 0, 7, -1, 1.5, 70_000, True, START]
 )  # fmt: skip
-FIELDS = "ts run agent sensor id tool input status output duration_s host dest_ip kind src_ip src_port dest_port proto flow host_source method path bytes_out bytes_in verdict zone"  # noqa: E501
+FIELDS = sorted({*SHAPES["action"].readers, *SHAPES["network"].readers, "zone"})
 
 
 def test_the_shortcut_agrees_with_the_long_way():
@@ -184,7 +191,7 @@ def test_the_shortcut_agrees_with_the_long_way():
         base=st.sampled_from(
             [action(input="curl https://a.example"), connection(host="b.example")]
         ),
-        changes=st.dictionaries(st.sampled_from(FIELDS.split()), NEAR_MISSES, max_size=2),
+        changes=st.dictionaries(st.sampled_from(FIELDS), NEAR_MISSES, max_size=2),
         run=st.sampled_from([None, "default"]),
     )
     def compare(base, changes, run):

@@ -21,28 +21,40 @@ def parse(text):
     ("text", "says"),
     [
         (RUN + "alow = []", "run[0].alow: unknown key; did you mean allow?"),
-        (RUN + RUN.replace("allowlist", "closed"), "run[1].boundary: 'closed' is not one of none, allowlist, open"),
+        (
+            RUN + RUN.replace("allowlist", "closed"),
+            "run[1].boundary: 'closed' is not one of none, allowlist, open",
+        ),
         ('[[run]]\nmatch = "a"', "run[0].boundary: this key is required"),
-        (RUN + 'networks = ["10.20.0.0/33"]', "run[0].networks[0]: '10.20.0.0/33' is not an address"),
+        (
+            RUN + 'networks = ["10.20.0.0/33"]',
+            "run[0].networks[0]: '10.20.0.0/33' is not an address",
+        ),
         (RUN + 'networks = ["a.example"]', "run[0].networks: 'a.example' is not an address"),
         (RUN + 'allow = ["https://a.example"]', "has a scheme or a port; write 'a.example'"),
         (RUN + 'allow = ["a.*.example"]', "run[0].allow[0]: 'a.*.example' is not a host name"),
         (RUN + 'allow = "a.example"', "run[0].allow: expected array, got str"),
         (RUN + 'check_every = "daily"', "run[0].check_every: 'daily' is not a duration"),
-        (RUN + 'owner = "${UNSET_IN_TESTS}"', "run[0].owner: the environment variable UNSET_IN_TESTS"),
+        (
+            RUN + 'owner = "${UNSET_IN_TESTS}"',
+            "run[0].owner: the environment variable UNSET_IN_TESTS",
+        ),
         (RUN.replace("[[run]]", "[run]"), "run: write [[run]]"),
         ("[[runs]]", "runs: unknown key; did you mean run?"),
         ("[[run]\n", "not valid TOML"),
         ('[[source]]\nname = "x"', "source[0]: give kafka or path"),
         (KAFKA + KAFKA, "source[1].name: 'k' is used twice"),
         (KAFKA + "options = { sasl_mechanizm = 'PLAIN' }", "did you mean sasl_mechanism?"),
-        (KAFKA + "options = { enable_auto_commit = true }", "options.enable_auto_commit: runwatch sets"),
+        (
+            KAFKA + "options = { enable_auto_commit = true }",
+            "options.enable_auto_commit: runwatch sets",
+        ),
         (KAFKA + 'start = "soon"', "source[0].start"),
         (KAFKA + 'watch = ["evals"]', "source[0].watch"),
         ('[[canary]]\nname = "c"\ntoken = "abc"', "canary[0].token"),
     ],
     ids=lambda value: value[-24:],
-)  # fmt: skip
+)
 def test_an_error_names_its_key(text, says):
     with pytest.raises(PolicyError, match=re.escape(says)):
         parse(text)

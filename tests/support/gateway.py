@@ -8,12 +8,14 @@ from contextlib import suppress
 
 import trustme
 
-SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 17, 18, 36
+READ_COMMITTED = 1
+FETCH, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 1, 17, 18, 36
 AUTHENTICATION_FAILED = 58
 
 
 class SecureGateway:
     def __init__(self, cluster, folder, user, password):
+        self.isolation_levels = set()
         authority = trustme.CA()
         authority.cert_pem.write_to_path(folder / "ca.pem")
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -57,6 +59,9 @@ class SecureGateway:
                     error = 0 if admitted else AUTHENTICATION_FAILED
                     answer = correlation + struct.pack(">hhi", error, -1, 0) + bytes(8 * version)
                 elif admitted or kind == API_VERSIONS:
+                    if kind == FETCH:
+                        # After the header with its client id come four 32-bit fields.
+                        self.isolation_levels.add(request[10 + int.from_bytes(request[8:10]) + 16])
                     broker.sendall(len(request).to_bytes(4) + request)
                     answer = _frame(broker)
                     answer = _offering_sasl(answer) if kind == API_VERSIONS else answer

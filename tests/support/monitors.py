@@ -28,7 +28,8 @@ class Queryable:
 
     def alerts(self, rule, columns="severity, agent, destination"):
         return self.rows(
-            f"SELECT {columns} FROM alerts WHERE rule = '{rule}' AND state <> 'resolved' ORDER BY ALL"
+            f"SELECT {columns} FROM alerts "
+            f"WHERE rule = '{rule}' AND state <> 'resolved' ORDER BY ALL"
         )
 
 
