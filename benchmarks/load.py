@@ -38,6 +38,7 @@ def events(seed, clock):
         number += 1
         agent, site = dice.randrange(AGENTS), int(dice.paretovariate(1)) % 50
         if number % 2:
+            url = f"https://www.site-{site}.example/items/{number}"
             event = {
                 "type": "action",
                 "ts": clock(),
@@ -45,7 +46,7 @@ def events(seed, clock):
                 "agent": f"s-{agent}",
                 "id": f"call-{seed}-{number}",
                 "tool": dice.choice(("bash", "python", "read_file")),
-                "input": f"curl -sS https://www.site-{site}.example/items/{number} | tee out-{number}.json",
+                "input": f"curl -sS {url} | tee out-{number}.json",
                 "status": "ok",
                 "duration_s": round(dice.random() * 3, 3),
             }

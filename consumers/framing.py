@@ -7,6 +7,7 @@ import codecs
 import re
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from runwatch.events import limits
@@ -16,8 +17,14 @@ _ARRAY_START = re.compile(
     rb'\[(?=[ \t\r]*+[{\]\n]|(?:[ \t]*+(?:[\w.+-]++|"[^"\n]*+")[ \t]*+,){1,64}\s*+\{)'
 )
 _TOKEN = re.compile(rb'"(?:[^"\\\n]++|\\[^\n])*+"?|[\[{]++|[\]}]++|,|\n')
+_BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)++")
 _NEXT_RECORD = re.compile(rb"[\[{]|[ \t]++\{")
 _ADJACENT_OBJECTS = re.compile(rb"\}[ \t,]*\{")
+
+# An object up to this long is taken as soon as it is complete, without waiting for its newline.
+_SHORT = 65_536
+# Up to this column, a record is the first on its line.
+_INDENT = 8
 
 
 class Record(NamedTuple):
@@ -27,7 +34,9 @@ class Record(NamedTuple):
 
     @property
     def position(self) -> str:
-        return f"line {self.line}" + (f", column {self.column + 1}" if self.column > 8 else "")
+        return f"line {self.line}" + (
+            f", column {self.column + 1}" if self.column > _INDENT else ""
+        )
 
 
 class Framer(Struct, omit_defaults=True):
@@ -72,17 +81,19 @@ class Framer(Struct, omit_defaults=True):
     def _next(self, data: bytes, at: int, records: list[Record], final: bool) -> int | None:
         first = data[at : at + 1]
         if first == b"\n":
-            return at + 1
+            return _end_of(_BLANK_LINES, data, at)
         if self.in_array and first == b"]":
             self.in_array = False
             return at + 1
         if (not self.in_array or self.column == 0) and _ARRAY_START.match(data, at):
             self.in_array = True
             return at + 1
-        if first == b"{" or (self.in_array and self.column > 0):
+        if first != b"{" and not (self.in_array and self.column > 0):
+            end = data.find(b"\n", at)
+        elif self.in_array or self.column > _INDENT:
             end = _end_of_value(data, at)
         else:
-            end = data.find(b"\n", at)
+            end = _end_of_first_object(data, at, final)
         if end < 0:
             if not final and len(data) - at <= limits.RECORD_BYTES:
                 return None
@@ -107,7 +118,15 @@ def is_one_object(line: bytes) -> bool:
     """A quick look, true of nearly every line. Any other is scanned with care."""
     if line[:1] != b"{" or line[-1:] != b"}":
         return False
-    return line.find(b"{", 1) < 0 or not _ADJACENT_OBJECTS.search(line)
+    if line.find(b"{", 1) < 0 or not _ADJACENT_OBJECTS.search(line):
+        return True
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except RecursionError:
+        return True
+    except (msgspec.MsgspecError, UnicodeDecodeError):
+        return False
+    return True
 
 
 def split_whole(data: bytes) -> list[Record]:
@@ -128,6 +147,19 @@ def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:
     return match.end() if match else at
 
 
+def _end_of_first_object(data: bytes, start: int, final: bool) -> int:
+    """Scanning is slow, so a line that is too long, whole or still arriving is spared it."""
+    newline = data.find(b"\n", start)
+    end = newline if newline >= 0 else len(data)
+    if end - start > limits.RECORD_BYTES:
+        return newline
+    line, whole = data[start:end].rstrip(), newline >= 0 or final
+    if whole and is_one_object(line):
+        return end
+    worth_it = whole or (len(line) < _SHORT and line.endswith(b"}"))
+    return _end_of_value(data, start) if worth_it else -1
+
+
 def _end_of_value(data: bytes, start: int) -> int:
     """Where a JSON value ends, or a broken one gives way to the next; -1 if not in sight."""
     depth = 0
@@ -143,6 +175,8 @@ def _end_of_value(data: bytes, start: int) -> int:
             if end - at >= depth:
                 return max(at + depth, start + 1)
             depth -= end - at
+        elif at - start > limits.RECORD_BYTES:
+            return data.find(b"\n", at)
         elif depth == 0 or (first == b"\n" and _gives_way(data, start, at)):
             return at
     return -1
@@ -157,8 +191,6 @@ def _is_closed(string: bytes) -> bool:
 
 def _gives_way(data: bytes, start: int, newline: int) -> bool:
     """Indented JSON has no bracket in its first column, nor an object straight after a value."""
-    if newline - start > limits.RECORD_BYTES:
-        return True
     following = _NEXT_RECORD.match(data, newline + 1)
     if following is None:
         return False

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -15,12 +16,15 @@ _AGENT_FIELDS = ("input", "output", "text", "tool")
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]++|[\]}]++', re.DOTALL)
 _STRING_WITH_ESCAPES = re.compile(r"\\(?:u00([2-7][0-9a-fA-F])|(/)|.)", re.DOTALL)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _decode = msgspec.json.Decoder().decode
 
 
 def parse(raw: bytes) -> Any:
-    if raw.count(b"{") + raw.count(b"[") > limits.NESTING:
-        return _parse_bushy(raw)
+    if raw.count(b"{") + raw.count(b"[") > limits.NESTING and _is_too_deep(raw):
+        return _parse_too_deep(raw)
     try:
         return _decode(raw)
     except (msgspec.MsgspecError, UnicodeDecodeError):
@@ -49,8 +53,13 @@ def _whole_number(digits: str) -> int | str:
     return int(digits) if len(digits) < 100 else digits
 
 
-def _parse_bushy(raw: bytes) -> Any:
-    """Measure the nesting first: a decoder would run out of stack on a deep enough record."""
+def _is_too_deep(raw: bytes) -> bool:
+    """Measured beforehand, because a decoder would run out of stack on a deep enough record."""
+    steps = _STRING.sub(b"", raw).translate(_DEPTH_STEPS, _NOT_BRACKETS)
+    return max(accumulate(memoryview(steps).cast("b")), default=0) > limits.NESTING
+
+
+def _parse_too_deep(raw: bytes) -> Any:
     text = _as_text(raw)
     kept, flattened, copied = [], {}, 0
     for key, start, end in _too_deep_values(text):

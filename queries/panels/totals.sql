@@ -1,5 +1,5 @@
 -- What are the window's totals, and how many agents are at work?
-SELECT *
+SELECT *, EXISTS (FROM network_events) AS sees_traffic
 FROM (
     SELECT
         coalesce(sum(attempts), 0) AS attempts,

@@ -60,6 +60,8 @@ def tiles(snapshot: Snapshot) -> list[Tile]:
 
 
 def _egress(snapshot: Snapshot) -> Tile:
+    if not snapshot.totals["sees_traffic"]:
+        return Tile("egress", "–", remark="no network event yet", tone="unknown")
     connected = any(row["connections"] for row in snapshot.pace)
     if connected and not any(row["sized"] for row in snapshot.pace):
         count = f"{_last_minute(snapshot, 'connections'):,}"

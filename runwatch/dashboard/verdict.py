@@ -83,6 +83,8 @@ def _banner_without_alerts(snapshot: Snapshot) -> Banner:
         return Banner(
             "unknown", "NO ALERTS", "No boundary is declared, so nothing counts as a breach"
         )
+    if not snapshot.totals["sees_traffic"]:
+        return Banner("unknown", "NO ALERTS", "No network event has arrived: is a sensor watching?")
     return Banner("calm", "ALL CLEAR", "No open alerts, and every source is being read")
 
 

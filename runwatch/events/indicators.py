@@ -10,6 +10,8 @@ from runwatch.events import hosts
 _IN_URL = re.compile(r"://(?:[^\s/@'\"]{1,256}+@)?(\[[0-9a-f:.]{2,45}\]|[\w.-]{1,512})")
 _WORD = re.compile(r"(?<![\w./-])([a-z0-9-]++(?:\.[a-z0-9_-]++)++)(?!\()")
 _ENDING = re.compile(r"\.([a-z0-9-]++)(?!\.?[\w-])")
+# Far more than are stored. Reading a million odd names would hold up the source for seconds.
+_MOST_URLS = 20_000
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _RESERVED_DOMAINS = frozenset(("example", "internal", "invalid", "local", "test"))
 # Real top-level domains that are far more often file endings, unless a URL says otherwise.
@@ -26,7 +28,10 @@ def hosts_in(text: str) -> list[str]:
     # In an input that was an object, line breaks are spelled out and would join the next word.
     text = _ESCAPED_SPACE.sub(" ", text) if "\\" in text else text
     pieces = _IN_URL.split(text.lower())
-    found = [name or address for name, address, _ in map(hosts.parse_host, pieces[1::2])]
+    in_urls = pieces[1::2]
+    if len(in_urls) > _MOST_URLS:
+        in_urls = list(dict.fromkeys(in_urls))[:_MOST_URLS]
+    found = [name or address for name, address, _ in map(hosts.parse_host, in_urls)]
     rest = " ".join(pieces[::2])
     # Looking for endings is quick, and most commands have none that a host could have.
     if any(map(_could_end_host, _ENDING.findall(rest))):

@@ -92,7 +92,8 @@ class Writer:
         if self._watch is None:
             while self.ledger.has_doubts and not self._error:
                 self._attempt(self.ledger.review)
-            self._attempt(lambda: self.engine.judge_events(self.ledger.changed, datetime.now(UTC)))
+            self.engine.judge_events(self.ledger.changed, datetime.now(UTC))
+            self._advanced = time.monotonic()
 
     def _turn(self, batches: list[Batch]) -> None:
         failures: list[Exception] = []

@@ -114,11 +114,12 @@ class Ledger:
     def review(self) -> None:
         """Do one step of correcting stored traffic. Doubts are stored, so a crash loses none."""
         with self._transaction():
-            # Two at a time: a long sweep does not hold up a fresh doubt, and the rest coalesce.
+            # Two advance together: a long sweep does not hold up a fresh doubt, fresh doubts do
+            # not starve a long sweep, and any more wait and coalesce.
             if self._doubts_waiting and len(self._reviews) < 2:
                 self._start_review()
-            if self._reviews:
-                self._step(self._reviews[-1])
+            for review in list(self._reviews):
+                self._step(review)
 
     def _start_review(self) -> None:
         self._doubts_waiting = False
@@ -144,7 +145,7 @@ class Ledger:
         review.last = first - 1
         if review.last < review.first:
             self._session.run("ingest/settle_doubts", after=review.after, upto=review.upto)
-            self._reviews.pop()
+            self._reviews.remove(review)
 
     def _drop_repeats(self, by_type: dict[type[Event], list[Any]]) -> set[int]:
         repeats: set[int] = set()

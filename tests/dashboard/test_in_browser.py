@@ -160,5 +160,5 @@ def test_dark_and_light(opened, page):
     opened()
     assert panel_colour() == "rgb(24, 30, 38)"
     page.get_by_test_id("stMainMenu").click()
-    page.get_by_text("Light", exact=True).click()
+    page.get_by_test_id("stMainMenuPopover").get_by_text("Light").last.click()
     assert eventually(lambda: panel_colour() == "rgb(255, 255, 255)")

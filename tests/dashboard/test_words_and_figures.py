@@ -31,7 +31,8 @@ def look(live):
 def test_only_a_watched_living_run_is_all_clear(look):
     assert verdict.banner(look()).word == "NO DATA"
     assert verdict.banner(look(action(0, run="other"))).word == "NO ALERTS"
-    assert verdict.banner(look(action(0))).word == "ALL CLEAR"
+    assert "is a sensor watching?" in verdict.banner(look(action(0))).text
+    assert verdict.banner(look(connection(0, "git.example.org"))).word == "ALL CLEAR"
     assert verdict.banner(look(at=600)).word == "SILENT"
     assert verdict.banner(replace(look(), problem="disk full")).word == "NOT RECORDING"
     assert verdict.banner(look(run(5, state="end"), at=600, run="cyber-07")).word == "ENDED"

@@ -134,7 +134,8 @@ def random_run(dice):
     for number in range(40):
         start = at()
         fields = {
-            "src_ip": dice.choice(sandboxes), "dest_ip": dice.choice(addresses), "flow": str(number),
+            "src_ip": dice.choice(sandboxes), "dest_ip": dice.choice(addresses),
+            "flow": str(number),
             "verdict": dice.choice(["allowed", "allowed", "denied", "unknown"]),
             "labels": dice.choice([None, None, {"user": str(dice.randrange(6))}]),
             "host_source": dice.choice(["resolved", "claimed"]),
