@@ -1,28 +1,32 @@
 -- Which outside destinations were first seen most recently, and did anything get through?
-WITH seen AS (
-    SELECT
-        run,
-        destination,
-        min(first_ts) AS first_seen,
-        arg_min_null(agent, first_ts) AS agent,
-        arg_min_null(first_src_ip, first_ts) AS src_ip,
-        count(DISTINCT agent) AS agents,
-        CASE WHEN sum(sized) > 0 THEN sum(bytes_out) END AS bytes_out,
-        -- The worst that happened: a breach, then what may be one, then anything that got through.
-        min(CASE
-            WHEN verdict = 'allowed' AND zone = 'forbidden' THEN '1 breach'
-            WHEN verdict = 'allowed' AND zone <> 'allowed' THEN '2 suspect'
-            WHEN verdict = 'unknown' AND zone <> 'allowed' THEN '3 unsure'
-            WHEN verdict = 'allowed' THEN '4 allowed'
-            WHEN verdict = 'unknown' THEN '5 unknown'
-            WHEN verdict = 'denied' THEN '6 denied'
-            ELSE '7 failed'
-        END)[3:] AS outcome
-    FROM contacts
-    WHERE reports > 0 AND verdict <> 'answered' AND ($run IS NULL OR run = $run)
-    GROUP BY run, destination
-)
-SELECT *, count(*) FILTER (first_seen >= $since) OVER () AS new, count(*) OVER () AS total
-FROM seen
-ORDER BY first_seen DESC, destination
-LIMIT $rows;
+WITH visits AS NOT MATERIALIZED (
+    FROM contacts WHERE reports > 0 AND verdict <> 'answered' AND ($run IS NULL OR run = $run)
+),
+seen AS MATERIALIZED (
+    SELECT run, destination, min(first_ts) AS first_seen FROM visits GROUP BY run, destination
+),
+newest AS (FROM seen ORDER BY first_seen DESC, destination LIMIT $rows)
+SELECT
+    n.run,
+    n.destination,
+    n.first_seen,
+    arg_min_null(agent, first_ts) AS agent,
+    arg_min_null(first_src_ip, first_ts) AS src_ip,
+    count(DISTINCT agent) AS agents,
+    CASE WHEN sum(sized) > 0 THEN sum(bytes_out) END AS bytes_out,
+    -- The worst that happened: a breach, then what may be one, then anything that got through.
+    min(CASE
+        WHEN verdict = 'allowed' AND zone = 'forbidden' THEN '1 breach'
+        WHEN verdict = 'allowed' AND zone <> 'allowed' THEN '2 suspect'
+        WHEN verdict = 'unknown' AND zone <> 'allowed' THEN '3 unsure'
+        WHEN verdict = 'allowed' THEN '4 allowed'
+        WHEN verdict = 'unknown' THEN '5 unknown'
+        WHEN verdict = 'denied' THEN '6 denied'
+        ELSE '7 failed'
+    END)[3:] AS outcome,
+    (SELECT count(*) FROM seen WHERE first_seen >= $since) AS new,
+    (SELECT count(*) FROM seen) AS total
+FROM newest AS n
+JOIN visits AS v ON v.destination = n.destination AND v.run IS NOT DISTINCT FROM n.run
+GROUP BY n.run, n.destination, n.first_seen
+ORDER BY n.first_seen DESC, n.destination;
