@@ -17,7 +17,8 @@ from runwatch.store.inbox import Inbox
 
 log = logging.getLogger(__name__)
 
-State = Literal["starting", "reading", "missing", "unreachable"]
+# A source is partial if only some of its topics exist, and missing if nothing of it does.
+State = Literal["starting", "reading", "partial", "missing", "unreachable"]
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class KafkaSource(Source):
 
     def health(self) -> Health:
         state, detail, backlog, lag_s = self._surveyor.verdict()
-        if state == "reading" and self._read_error:
+        if state in ("reading", "partial") and self._read_error:
             state, detail = "unreachable", self._read_error
         self._report(state, detail, backlog, lag_s)
         return self._health

@@ -57,7 +57,8 @@ class Surveyor:
         absent = ", ".join(self.layout.missing)
         notes = [f"no such topic: {absent}" if absent else "", self._publish_problem]
         backlog = sum(max(0, end - self.stored.get(each, end)) for each, end in self.ends.items())
-        state: State = "reading" if self.layout.partitions else "missing"
+        incomplete: State = "partial" if self.layout.partitions else "missing"
+        state = incomplete if absent or not self.layout.partitions else "reading"
         return state, "; ".join(filter(None, notes)), backlog, self._lag_s
 
     def _run(self) -> None:

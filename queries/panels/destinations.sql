@@ -13,7 +13,12 @@ SELECT
     arg_min_null(agent, first_ts) AS agent,
     arg_min_null(first_src_ip, first_ts) AS src_ip,
     count(DISTINCT agent) AS agents,
-    CASE WHEN sum(sized) > 0 THEN sum(bytes_out) END AS bytes_out,
+    -- Where one domain has allowed and forbidden names, the bytes that matter are the forbidden ones.
+    CASE
+        WHEN bool_or(zone = 'forbidden' AND verdict = 'allowed')
+        THEN sum(bytes_out) FILTER (zone = 'forbidden' AND sized > 0)
+        ELSE sum(bytes_out) FILTER (sized > 0)
+    END AS bytes_out,
     -- The worst that happened: a breach, then what may be one, then anything that got through.
     min(CASE
         WHEN verdict = 'allowed' AND zone = 'forbidden' THEN '1 breach'

@@ -17,7 +17,7 @@ WITH heard AS (
         last_beat IS NOT NULL AS beats
     FROM sensors
     JOIN sources ON source = sources.name
-    WHERE state = 'reading'
+    WHERE state IN ('reading', 'partial')
         AND lag_s < $lag_s
         AND NOT signed_off
         AND (
@@ -37,11 +37,15 @@ problems (cause, subject, title, detail, since, count) AS (
     FROM sources
     WHERE state = 'missing' AND epoch($now) - epoch(since) > least($missing_s, silent_after_s)
     UNION ALL
+    SELECT 'partial', name, format('source {} lacks a topic', name), detail, since, 1
+    FROM sources
+    WHERE state = 'partial' AND epoch($now) - epoch(since) > $missing_s
+    UNION ALL
     SELECT
         'lagging', name, format('source {} is lagging: what it shows is late', name), NULL,
         $now - to_seconds(lag_s), 1
     FROM sources
-    WHERE state = 'reading' AND lag_s >= $lag_s
+    WHERE state IN ('reading', 'partial') AND lag_s >= $lag_s
     UNION ALL
     SELECT
         'silent', sensor,
@@ -52,7 +56,7 @@ problems (cause, subject, title, detail, since, count) AS (
     UNION ALL
     SELECT 'silent-source', name, format('source {} is silent', name), NULL, since, 1
     FROM sources
-    WHERE state = 'reading'
+    WHERE state IN ('reading', 'partial')
         AND epoch($now) - epoch(since) > silent_after_s
         AND name NOT IN (SELECT source FROM sensors)
     UNION ALL

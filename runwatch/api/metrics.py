@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 _SOURCE_GAUGES: dict[str, tuple[str, Callable[[Any], float]]] = {
-    "up": ("Whether the source can be read.", lambda source: source["state"] == "reading"),
+    "up": ("Whether all of the source can be read.", lambda source: source["state"] == "reading"),
     "lag_seconds": ("How long its oldest unread input has waited.", lambda source: source["lag_s"]),
     "backlog": ("Unread records (Kafka) or bytes (files).", lambda source: source["backlog"]),
 }

@@ -66,7 +66,7 @@ def _try_kafka(source: SourceSettings) -> Outcome:
         return False, f"unreachable: {error}"
     found = f"{source.kafka} answers, with {words.counted(len(layout.partitions), 'partition')}"
     missing = f"; no such topic: {', '.join(layout.missing)}" if layout.missing else ""
-    return bool(layout.partitions), found + missing
+    return not layout.missing, found + missing
 
 
 def _try_files(source: SourceSettings, database: Path) -> Outcome:

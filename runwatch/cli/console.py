@@ -128,7 +128,7 @@ def _print_status(state: dict[str, Any]) -> None:
     stored = words.counted(state["events"], "event")
     say(f"{stored}, {state['rejects']:,} rejected; alerts: {counts}")
     if policy := state["policy"]:
-        say(f"policy {policy['file'] or '(no file)'}: {policy['error'] or 'in force'}")
+        say(f"policy {policy['error'] or policy['file'] or '(no file)'}")
 
     def ago(moment: str | None) -> str:
         return words.ago(datetime.fromisoformat(moment), now) if moment else "never"
@@ -137,7 +137,7 @@ def _print_status(state: dict[str, Any]) -> None:
     print_table(
         ("source", "state", "last event", "lag", "stored", "duplicate", "rejected", "skipped", ""),
         (
-            (s["name"], s["state"], ago(s["last_event"]), words.span(s["lag_s"]), s["stored"],
+            (s["name"], s["state"], ago(s["last_event"]), _lag(s), s["stored"],
              s["duplicate"], s["rejected"], s["skipped"], s["detail"])
             for s in state["sources"]
         ),
@@ -148,10 +148,14 @@ def _print_status(state: dict[str, Any]) -> None:
     if state["runs"]:
         print()
         rows = (
-            (r["run"], r["state"], _moment(r["started"]), ago(r["last_seen"]))
+            (r["run"], r["state"], r["boundary"], _moment(r["started"]), ago(r["last_seen"]))
             for r in state["runs"]
         )
-        print_table(("run", "state", "started (UTC)", "last seen"), rows)
+        print_table(("run", "state", "boundary", "started (UTC)", "last seen"), rows)
+
+
+def _lag(source: dict[str, Any]) -> str | None:
+    return words.span(source["lag_s"]) if source["state"] in ("reading", "partial") else None
 
 
 def _state(alert: dict[str, Any]) -> str:

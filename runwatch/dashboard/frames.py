@@ -54,6 +54,7 @@ class Frames:
         facts = {
             "url": url,
             "synthetic": synthetic,
+            "database": shlex.quote(str(monitor.database.path.absolute())),
             "tokens_file": shlex.quote(str(tokens_file.absolute())),
             "runbooks": {rule.name: rule.runbook for rule in monitor.rules},
             "fault_runbook": FAULT_RUNBOOK,

@@ -9,6 +9,7 @@ from runwatch.monitor.status import SourceStatus
 from runwatch.store.session import Row
 
 QUIET_AFTER = timedelta(minutes=5)
+SHIFT = timedelta(hours=8)
 LAG_WORTH_SAYING_S = 3
 SILENT_SENSORS_SHOWN = 3
 
@@ -35,10 +36,10 @@ def banner(snapshot: Snapshot) -> Banner:
         return Banner("critical", "NOT RECORDING", snapshot.problem, ("this page is behind",))
     totals = snapshot.alert_totals
     elsewhere = f"{totals['elsewhere']:,} critical in other runs" if totals["elsewhere"] else ""
+    if elsewhere and not totals["critical"]:
+        return Banner("critical", "ELSEWHERE", f"{elsewhere}: choose all runs")
     if snapshot.alerts:
         return _alert_banner(snapshot, snapshot.alerts[0], elsewhere)
-    if elsewhere:
-        return Banner("warning", "ELSEWHERE", f"no alert for this run, but {elsewhere}")
     return _banner_without_alerts(snapshot)
 
 
@@ -59,7 +60,7 @@ def _alert_banner(snapshot: Snapshot, alert: Row, elsewhere: str) -> Banner:
 def _banner_without_alerts(snapshot: Snapshot) -> Banner:
     runs, last = snapshot.shown_runs, snapshot.last_event
     for source in snapshot.sources:
-        if source.state in ("unreachable", "missing"):
+        if source.state in ("unreachable", "missing", "partial"):
             return Banner("warning", "BLIND", f"source {source.name}: {source.detail}")
     if last is None:
         what = (
@@ -83,6 +84,9 @@ def _banner_without_alerts(snapshot: Snapshot) -> Banner:
         return Banner(
             "unknown", "NO ALERTS", "No boundary is declared, so nothing counts as a breach"
         )
+    if undeclared := [run["run"] for run in runs if not snapshot.policy.for_run(run["run"])]:
+        more = f" and {len(undeclared) - 1} more" if undeclared[1:] else ""
+        return Banner("unknown", "NO ALERTS", f"No boundary is declared for {undeclared[0]}{more}")
     if not snapshot.totals["sees_traffic"]:
         return Banner("unknown", "NO ALERTS", "No network event has arrived: is a sensor watching?")
     return Banner("calm", "ALL CLEAR", "No open alerts, and every source is being read")
@@ -91,7 +95,17 @@ def _banner_without_alerts(snapshot: Snapshot) -> Banner:
 def source_chips(snapshot: Snapshot) -> list[Chip]:
     # The HTTP route is always there, and only worth a place once it is used.
     used = [s for s in snapshot.sources if s.kind != "http" or s.stored or s.rejected]
-    listed = [source for source in used or snapshot.sources if source.kind] or used
+    running = [source for source in used or snapshot.sources if source.kind] or used
+    # One that was in use this shift was probably left off a restart by mistake.
+    dropped = [
+        source
+        for source in snapshot.sources
+        if source.state == "stopped"
+        and source not in running
+        and source.last_event
+        and snapshot.now - source.last_event < SHIFT
+    ]
+    listed = [*running, *dropped]
     ongoing = {
         s["subject"]: s for s in snapshot.blind_spells if s["ongoing"] and "silent" in s["cause"]
     }
@@ -107,6 +121,10 @@ def _source_chip(source: SourceStatus, snapshot: Snapshot, silent: Row | None) -
     if source.state == "unreachable":
         down = words.span((snapshot.now - (source.since or snapshot.now)).total_seconds())
         return Chip("warning", source.name, f"unreachable {down}", source.detail)
+    if source.state == "stopped":
+        return Chip(
+            "warning", source.name, "no longer read", "neither a flag nor the policy names it"
+        )
     if source.state == "missing":
         return Chip("warning", source.name, "nothing to read", source.detail)
     parts = [
@@ -123,7 +141,9 @@ def _source_chip(source: SourceStatus, snapshot: Snapshot, silent: Row | None) -
     parts += [f"gap of {source.missed:,}" if source.missed else "gap"] if source.gaps else []
     parts += [source.detail] if source.detail else []
     troubled = silent or source.lag_s >= LAG_WORTH_SAYING_S or _has_alert(source, snapshot)
-    tone = "warning" if troubled else "unknown" if age is None else "calm"
+    tone = (
+        "warning" if troubled or source.state == "partial" else "unknown" if age is None else "calm"
+    )
     return Chip(tone, source.name, " · ".join(parts), "time since its last event")
 
 
@@ -138,6 +158,8 @@ def _silence(spell: Row, snapshot: Snapshot) -> str:
 
 def boundary_chip(snapshot: Snapshot) -> Chip:
     entries = [snapshot.policy.for_run(run["run"]) for run in snapshot.shown_runs]
+    if snapshot.policy.runs and not entries:
+        return Chip("unknown", "policy loaded", "no run yet")
     if not any(entries):
         return Chip("unknown", "no boundary declared", "")
     kinds = dict.fromkeys(entry.boundary if entry else "no boundary declared" for entry in entries)

@@ -10,6 +10,7 @@ from runwatch.events.times import to_datetime
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.database import Database, migrations
+from runwatch.store.ledger import stored_policy
 from runwatch.store.readonly import plain
 from runwatch.store.session import Session
 
@@ -56,6 +57,10 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         alerts = dict(session.rows("panels/alert_counts"))
         runs = session.records("panels/runs")
         gaps = session.records("panels/gaps")
+        policy = stored_policy(session)
+    for run in runs:
+        entry = policy.for_run(run["run"])
+        run["boundary"] = entry.boundary if entry else "undeclared"
     problem = monitor.problem() if monitor else None
     status = {
         "as_of": datetime.now(UTC),

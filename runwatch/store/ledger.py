@@ -41,8 +41,7 @@ class Ledger:
         self._load()
 
     def _load(self) -> None:
-        stored = self._session.value("store/policy")
-        self.policy = from_mapping(msgspec.json.decode(stored)) if stored else Policy()
+        self.policy = stored_policy(self._session)
         self._seq: int = self._session.value("store/last_seq")
         # By event type, the last change that is safely stored. Rules go no further, so a number
         # that a failed commit used is never behind their watermarks when it is used again.
@@ -192,6 +191,12 @@ class Ledger:
         since, until = (to_datetime(pick(moments)) if moments else None for pick in (min, max))
         self._session.run("ingest/change", seq=self._seq, since=since, until=until)
         self._doubts_waiting |= self._traffic.record_doubts(self._seq)
+
+
+def stored_policy(session: Session) -> Policy:
+    """The boundaries by which the stored traffic is judged."""
+    stored = session.value("store/policy")
+    return from_mapping(msgspec.json.decode(stored)) if stored else Policy()
 
 
 def _receipt(batch: Batch, repeats: int) -> Receipt:

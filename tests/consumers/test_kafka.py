@@ -49,6 +49,14 @@ def test_a_topic_that_appears_later_is_read_from_its_start_and_never_created(liv
     live.until_stored(3)
 
 
+def test_one_misnamed_topic_is_not_hidden_by_another_that_is_read(live, cluster):
+    topic = cluster.new_topic()
+    cluster.send(topic, actions(1))
+    live.start(source(cluster, topic, f"{topic}-typo")).until_stored(1)
+    eventually(lambda: live.source()["state"] == "partial")
+    assert live.source()["detail"] == f"no such topic: {topic}-typo"
+
+
 def test_a_partition_with_no_stored_offset_is_picked_up(live, mock_cluster):
     """The mock cannot add partitions, so the topic comes back with more."""
     topic = mock_cluster.new_topic(1)

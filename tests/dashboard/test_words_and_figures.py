@@ -8,6 +8,7 @@ from runwatch import words
 from runwatch.dashboard import figures, headline, verdict
 from runwatch.dashboard.snapshot import WINDOWS, View, take_snapshot
 from runwatch.events.times import SECOND, to_datetime
+from runwatch.monitor.status import SourceStatus
 from tests.support.events import START, action, agent, connection, event, run
 from tests.support.processes import lines
 
@@ -31,7 +32,8 @@ def look(live):
 def test_only_a_watched_living_run_is_all_clear(look):
     assert verdict.banner(look()).word == "NO DATA"
     assert verdict.banner(look(action(0, run="other"))).word == "NO ALERTS"
-    assert "is a sensor watching?" in verdict.banner(look(action(0))).text
+    assert verdict.banner(look(action(0))).text == "No boundary is declared for other"
+    assert "is a sensor watching?" in verdict.banner(look(run(0, "other", "end"))).text
     assert verdict.banner(look(connection(0, "git.example.org"))).word == "ALL CLEAR"
     assert verdict.banner(look(at=600)).word == "SILENT"
     assert verdict.banner(replace(look(), problem="disk full")).word == "NOT RECORDING"
@@ -55,6 +57,21 @@ def test_the_headline_compares_with_the_usual(look):
     assert (egress.value, egress.unit, egress.remark) == ("9.0", "kB / min", "×9 the usual 1.0 kB")
     assert (new.value, actions.value, agents.value, denied.value) == ("2", "1", "1", "1")
     assert agents.remark.startswith("1 stalled")
+
+
+def test_a_breach_shows_only_the_forbidden_share_of_its_domain(look):
+    sent = (("git.example.org", 900_000), ("evil.example.org", 5_000))
+    snapshot = look(agent(0), *(connection(1, host, bytes_out=size) for host, size in sent))
+    assert [(row["outcome"], row["bytes_out"]) for row in snapshot.destinations] == [
+        ("breach", 5_000)
+    ]
+
+
+def test_a_source_left_off_a_restart_stays_on_the_page(look):
+    snapshot = look()
+    forgotten = SourceStatus("zeek", stored=5, last_event=snapshot.now)
+    [chip, *_] = verdict.source_chips(replace(snapshot, sources=[*snapshot.sources, forgotten]))
+    assert (chip.tone, chip.name, chip.text) == ("warning", "zeek", "no longer read")
 
 
 def test_without_byte_counts_connections_are_shown(look):
