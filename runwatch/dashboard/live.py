@@ -64,13 +64,17 @@ def _controls(view: View, frame: Frame) -> bool:
     state = st.session_state
     wanted = {"run": view.run or ALL_RUNS, "window": view.window}
     for key, value in wanted.items():
-        if state.get(key) != value:
+        if state.get(key, value) != value:
             state[key] = value
+    runs = list(dict.fromkeys([ALL_RUNS, *frame.runs, wanted["run"]]))
+    # Each widget also gets the view as its default. One that is slow to load misses the first
+    # refresh, and would otherwise report an empty choice and wipe the link's.
     with st.container(key="controls", horizontal=True, vertical_alignment="center"):
         st.html('<span class="rw-name">runwatch</span>', width="content")
         st.selectbox(
             "run",
-            list(dict.fromkeys([ALL_RUNS, *frame.runs, wanted["run"]])),
+            runs,
+            index=runs.index(wanted["run"]),
             format_func=lambda run: words.visible(run) or "all runs",
             key="run",
             on_change=_to_url,
@@ -81,6 +85,7 @@ def _controls(view: View, frame: Frame) -> bool:
         st.segmented_control(
             "window",
             list(WINDOWS),
+            default=view.window,
             required=True,
             key="window",
             on_change=_to_url,
