@@ -32,7 +32,9 @@ WATCHER = """() => {
 
 
 def flow(address, topic, rate, seconds):
-    producer, stream = Cluster(address, {}).producer(), load.events(2, time.time)
+    # The mock cluster returns one batch of a partition for each fetch, and finds it by a linear
+    # search. Fed hundreds of tiny batches a second, it falls behind by itself within a minute.
+    producer, stream = Cluster(address, {}).producer(linger_ms=100), load.events(2, time.time)
     began, sent = time.monotonic(), 0
     while (elapsed := time.monotonic() - began) < seconds:
         while sent < elapsed * rate:
