@@ -15,7 +15,7 @@ from runwatch.api.routes import api_routes
 from runwatch.cli import app
 from runwatch.events.reading import SHAPES
 from runwatch.policy import model
-from runwatch.policy.loading import load_policy
+from runwatch.policy.watching import PolicyFile
 from tests.support.processes import ROOT, runwatch
 
 
@@ -71,7 +71,7 @@ def test_links_in_the_docs_lead_somewhere():
 
 def test_the_examples_work_together(tmp_path):
     policy, events = ROOT / "examples/runwatch.toml", ROOT / "examples/events.jsonl"
-    assert load_policy(policy).runs
+    assert PolicyFile(policy).policy.runs
     done = runwatch("import", events, "--config", policy, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert "1 critical" in done.stdout

@@ -35,10 +35,6 @@ class PolicyError(Exception):
     pass
 
 
-def load_policy(path: Path) -> Policy:
-    return parse_policy(read_policy_file(path), path)
-
-
 def read_policy_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
