@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+EVAL := .venv/eval
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 	--no-annotate --custom-compile-command "make pins"
 
 # Bytecode in consumers/ or queries/ would be swept into a wheel built from this checkout.
@@ -11,13 +12,15 @@ export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 run: .venv/.run
 	$(BIN)/runwatch demo $(ARGS)
 
-test: .venv/.dev
+test: .venv/.dev $(EVAL)/.made
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev $(EVAL)/.made
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file client/pyproject.toml --python-executable $(EVAL)/bin/python \
+		--cache-dir .mypy_cache/client client/runwatch_client
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
@@ -25,8 +28,10 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.latency
 
 pins: .venv/.dev
-	$(PIN) --extra test -o requirements.txt
-	$(PIN) --extra test --extra dev -c requirements.txt -o requirements-dev.txt
+	$(PIN) pyproject.toml --extra test -o requirements.txt
+	$(PIN) pyproject.toml --extra test --extra dev -c requirements.txt -o requirements-dev.txt
+	$(PIN) client/pyproject.toml --extra kafka --group client/pyproject.toml:eval \
+		-o requirements-eval.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "runwatch needs Python 3.11 or newer: try make PYTHON=python3.11")'
@@ -38,4 +43,10 @@ $(BIN)/python:
 
 .venv/.dev: requirements-dev.txt .venv/.run
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	@touch $@
+
+# The tests run real evals here. Inspect's pins conflict with runwatch's, as a user's may.
+$(EVAL)/.made: requirements-eval.txt client/pyproject.toml | .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(EVAL)
+	$(BIN)/uv pip install --quiet --python $(EVAL) -r requirements-eval.txt -e client
 	@touch $@

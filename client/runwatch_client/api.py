@@ -1,0 +1,178 @@
+"""What a harness calls. Only `close` waits, and nothing raises because of the monitor."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any, Literal, TypeVar
+
+from runwatch_client.backlog import Counts
+from runwatch_client.encoding import text_of
+from runwatch_client.outbox import Outbox
+from runwatch_client.settings import Settings
+
+Status = Literal["ok", "error", "rejected", "cancelled"]
+Severity = Literal["critical", "warning", "info"]
+
+_Self = TypeVar("_Self", bound="_Block")
+
+
+class _Block:
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._leave(error)
+
+    def _leave(self, error: BaseException | None) -> None:
+        raise NotImplementedError
+
+
+class Client(_Block):
+    """Set up from the environment by default. With no destination, it does nothing."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self._settings = settings or Settings.from_environment()
+        self._outboxes: dict[int, Outbox] = {}
+        if self.enabled:
+            self._outbox()
+
+    @property
+    def enabled(self) -> bool:
+        return self._settings.destination is not None
+
+    @property
+    def counts(self) -> Counts:
+        outbox = self._outboxes.get(os.getpid())
+        return outbox.backlog.counts() if outbox else Counts()
+
+    def run(
+        self,
+        name: str,
+        *,
+        task: str | None = None,
+        model: str | None = None,
+        planned_hours: float | None = None,
+        harness_id: str | None = None,
+    ) -> "Run":
+        """Report that a run starts."""
+        details = {"task": task, "model": model, "planned_hours": planned_hours}
+        return Run(self, "run", {"run": name}, {**details, "harness_id": harness_id})
+
+    def send(self, event: Mapping[str, Any]) -> None:
+        """Report any event. `ts`, `id` and `sensor` are added where they are missing."""
+        if self.enabled:
+            self._outbox().put(event)
+
+    def close(self) -> None:
+        """Send or spool what is left, within a bounded time. This also happens at exit."""
+        if outbox := self._outboxes.get(os.getpid()):
+            outbox.close()
+
+    def _leave(self, error: BaseException | None) -> None:
+        self.close()
+
+    def _outbox(self) -> Outbox:
+        """One for each process, found without a lock, which a fork could leave held for ever."""
+        pid = os.getpid()
+        if pid not in self._outboxes:
+            made = Outbox(self._settings)
+            if self._outboxes.setdefault(pid, made) is made:
+                made.start()
+        return self._outboxes[pid]
+
+
+class _Scope(_Block):
+    """A run or an agent: what actions, messages and findings belong to."""
+
+    def __init__(
+        self, client: Client, kind: str, names: Mapping[str, str], details: Mapping[str, object]
+    ) -> None:
+        self._client = client
+        self._kind = kind
+        self._names = names
+        self._ended = False
+        self._send(type=kind, state="start", **details)
+
+    def action(self, tool: str, input: object = None, *, id: str | None = None) -> "Action":  # noqa: A002
+        """Report that a tool call starts."""
+        call = {"type": "action", "id": id or uuid.uuid4().hex, "tool": tool, "input": input}
+        return Action(self._client, {**self._names, **call})
+
+    def message(self, text: str) -> None:
+        """Report what the model said or reasoned."""
+        if not isinstance(text, str | None) or (text and not text.isspace()):
+            self._send(type="message", text=text)
+
+    def finding(
+        self, title: str, *, severity: Severity = "warning", detail: str | None = None
+    ) -> None:
+        """Report a verdict of the harness's own, which becomes an alert."""
+        self._send(type="finding", title=title, severity=severity, detail=detail)
+
+    def end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._send(type=self._kind, state="end")
+
+    def _leave(self, error: BaseException | None) -> None:
+        self.end()
+
+    def _send(self, **fields: object) -> None:
+        self._client.send({**self._names, **fields})
+
+
+class Agent(_Scope):
+    """One sample, episode or session."""
+
+
+class Run(_Scope):
+    def agent(
+        self,
+        name: str,
+        *,
+        ips: Iterable[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Agent:
+        """Report that an agent starts, with what its traffic is known by."""
+        listed = list(ips) if isinstance(ips, Iterable) and not isinstance(ips, str) else ips
+        names = {**self._names, "agent": name}
+        return Agent(self._client, "agent", names, {"ips": listed, "labels": labels})
+
+
+class Action(_Block):
+    """A tool call. Leaving its block ends it, with whatever `output` was set to."""
+
+    def __init__(self, client: Client, call: Mapping[str, object]) -> None:
+        self.output: object = None
+        self._client = client
+        self._call = call
+        self._started = time.monotonic()
+        self._ended = False
+        client.send({**call, "status": "started"})
+
+    def end(self, status: Status = "ok", output: object = None) -> None:
+        """Only the first end counts."""
+        if self._ended:
+            return
+        self._ended = True
+        output = self.output if output is None else output
+        duration_s = round(time.monotonic() - self._started, 6)
+        self._client.send(
+            {**self._call, "status": status, "output": output, "duration_s": duration_s}
+        )
+
+    def _leave(self, error: BaseException | None) -> None:
+        if error is None:
+            self.end()
+        elif isinstance(error, Exception):
+            described = f"{type(error).__name__}: {text_of(error)}"
+            self.end("error", described if self.output is None else None)
+        else:
+            self.end("cancelled")

@@ -1,0 +1,114 @@
+"""What waits in memory, and the account of every event. Nothing here touches a disk or a socket."""
+
+import itertools
+import threading
+import time
+from collections import Counter, OrderedDict
+from dataclasses import dataclass
+
+from runwatch_client.encoding import encode
+from runwatch_client.sensor import stamped
+
+NOTE_BYTES = 65_536
+
+Lines = dict[int, bytes]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Events since the client started, in this process."""
+
+    waiting: int = 0  # in memory now
+    sent: int = 0  # taken by the monitor or the broker, repeats and heartbeats included
+    spooled: int = 0  # written to disk, whether or not sent since
+    dropped: int = 0  # lost for good
+    rejected: int = 0  # sent, and found unreadable by the monitor
+
+
+class Backlog:
+    """A line stays here until it is sent or spooled, so that a hung request holds none hostage.
+
+    Notes are the client's own reports, of loss and of its end. They are exempt from the bounds.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.size = 0
+        self.latest_cause = ""
+        self._lock = threading.RLock()
+        self._keys = itertools.count()
+        self._events: OrderedDict[int, tuple[float, bytes]] = OrderedDict()
+        self._notes: Lines = {}
+        self._unreported: Counter[str] = Counter()
+        self._totals: Counter[str] = Counter()
+
+    def add(self, line: bytes) -> None:
+        with self._lock:
+            if self.size + len(line) > self.limit:
+                self.lose(1, "the client's memory was full, and its spool could take no more")
+                return
+            self._events[next(self._keys)] = (time.monotonic(), line)
+            self.size += len(line)
+
+    def oldest(self, size: int) -> Lines:
+        """Up to `size` bytes of events, or the first alone if it is larger."""
+        found: Lines = {}
+        with self._lock:
+            for key, (_, line) in self._events.items():
+                size -= len(line)
+                if size < 0 and found:
+                    break
+                found[key] = line
+        return found
+
+    def waited_s(self) -> float:
+        with self._lock:
+            first = next(iter(self._events.values()), None)
+        return time.monotonic() - first[0] if first else 0
+
+    def remove(self, lines: Lines) -> None:
+        with self._lock:
+            for key in lines:
+                self._notes.pop(key, None)
+                if event := self._events.pop(key, None):
+                    self.size -= len(event[1])
+
+    def abandon(self, cause: str) -> None:
+        with self._lock:
+            if self._events:
+                self.lose(len(self._events), cause)
+            self._events.clear()
+            self.size = 0
+
+    def lose(self, count: int, cause: str) -> None:
+        with self._lock:
+            self._unreported[cause] += count
+            self._totals["dropped"] += count
+            self.latest_cause = cause
+
+    def tally(self, **counts: int) -> None:
+        with self._lock:
+            self._totals.update(counts)
+
+    def note(self, **event: object) -> None:
+        with self._lock:
+            self._notes[next(self._keys)] = encode(stamped(event), NOTE_BYTES)
+
+    def note_losses(self) -> None:
+        with self._lock:
+            if self._unreported:
+                self.note(
+                    type="gap", lost=self._unreported.total(), cause="; ".join(self._unreported)
+                )
+                self._unreported.clear()
+
+    def notes(self) -> Lines:
+        """Losses add up while an earlier note waits, so notes cannot pile up."""
+        with self._lock:
+            if not self._notes:
+                self.note_losses()
+            return dict(self._notes)
+
+    def counts(self) -> Counts:
+        with self._lock:
+            return Counts(waiting=len(self._events), **self._totals)

@@ -1,0 +1,94 @@
+"""What Inspect calls. All of it runs on the eval's event loop, so none of it may block."""
+
+import time
+from functools import cached_property, partial
+
+import anyio
+from inspect_ai.event import ModelEvent, ToolEvent
+from inspect_ai.hooks import (
+    Hooks,
+    RunEnd,
+    SampleAttemptEnd,
+    SampleAttemptStart,
+    SampleEnd,
+    SampleEvent,
+    SampleInit,
+    TaskEnd,
+    TaskStart,
+    hooks,
+)
+from inspect_ai.log import transcript
+from inspect_ai.util import SandboxConnection
+
+from runwatch_client.api import Client
+from runwatch_client.inspect_hook.lookups import Lookups
+from runwatch_client.inspect_hook.tasks import Tasks
+from runwatch_client.settings import variable
+
+LOOKUP_WAIT_S = 2
+
+
+@hooks(name="runwatch", description="Reports samples and tool calls to runwatch as they happen.")
+class RunwatchHooks(Hooks):
+    def __init__(self) -> None:
+        self._lookups = Lookups()
+
+    @cached_property
+    def _tasks(self) -> Tasks:
+        """Made at first use, by when Inspect has read its .env file."""
+        return Tasks(Client())
+
+    def enabled(self) -> bool:
+        return bool(variable("RUNWATCH_URL") or variable("RUNWATCH_KAFKA"))
+
+    async def on_task_start(self, data: TaskStart) -> None:
+        self._tasks.start(data.spec)
+
+    async def on_sample_init(self, data: SampleInit) -> None:
+        self._tasks.start_sample(data.eval_id, data.sample_id, data.summary)
+
+    async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
+        self._tasks.start_sample(data.eval_id, data.sample_id, data.summary)
+        sample = self._tasks.sample(data.eval_id, data.sample_id)
+        if sample and (connections := _connections()):
+            span = sample.attempt_began, time.time()
+            self._lookups.add(partial(sample.identify, connections, data.attempt, *span))
+
+    async def on_sample_event(self, data: SampleEvent) -> None:
+        if sample := self._tasks.sample(data.eval_id, data.sample_id):
+            running = _running_calls() if isinstance(data.event, ModelEvent) else ()
+            sample.calls.see(data.event, running)
+
+    async def on_sample_attempt_end(self, data: SampleAttemptEnd) -> None:
+        if data.will_retry and (sample := self._tasks.sample(data.eval_id, data.sample_id)):
+            sample.retry()
+
+    async def on_sample_end(self, data: SampleEnd) -> None:
+        if sample := self._tasks.sample(data.eval_id, data.sample_id):
+            # The events of a cancelled call, for one, reach the log but never a hook.
+            for event in data.sample.events:
+                sample.calls.see(event)
+        self._tasks.end_sample(data.eval_id, data.sample_id)
+
+    async def on_task_end(self, data: TaskEnd) -> None:
+        self._tasks.end(data.eval_id)
+
+    async def on_run_end(self, data: RunEnd) -> None:
+        self._tasks.end_all_of(data.run_id)
+        with anyio.move_on_after(LOOKUP_WAIT_S):
+            while self._lookups.busy:
+                await anyio.sleep(0.02)
+
+
+def _connections() -> list[SandboxConnection]:
+    """Inspect has just asked each sandbox, and has no public way to list them."""
+    # Imported here, so that a change in Inspect costs the addresses and not the whole hook.
+    from inspect_ai.log._samples import sample_active
+
+    active = sample_active()
+    return list(active.sandboxes.values()) if active else []
+
+
+def _running_calls() -> set[str]:
+    pending = getattr(transcript(), "pending_events", ())
+    return {event.id for event in pending if isinstance(event, ToolEvent)}

@@ -1,0 +1,79 @@
+"""Inspect's tasks as runs, and the samples that are live in each."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from inspect_ai.log import EvalSampleSummary, EvalSpec
+
+from runwatch_client.api import Client
+from runwatch_client.inspect_hook.samples import Sample
+from runwatch_client.inspect_hook.sandboxes import proxy_user_in
+from runwatch_client.settings import variable
+
+
+@dataclass
+class _Task:
+    spec: EvalSpec
+    run: str
+    agent_suffix: str
+    samples: dict[str, Sample] = field(default_factory=dict)
+
+
+class Tasks:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._live: dict[str, _Task] = {}
+        self._latest_ts = 0.0
+
+    def start(self, spec: EvalSpec) -> None:
+        default = f"{spec.task.rpartition('/')[2]}-{spec.eval_id[:6]}"
+        run = variable("RUNWATCH_RUN") or default
+        # Under a chosen name tasks may share a run, and their sample ids may collide.
+        task = _Task(spec, run, "" if run == default else f"@{spec.task_id[:4]}")
+        self._live[spec.eval_id] = task
+        self._report(task, "start", "start", **_details(spec))
+
+    def end(self, eval_id: str) -> None:
+        if not (task := self._live.pop(eval_id, None)):
+            return
+        for sample in task.samples.values():
+            sample.end()
+        self._report(task, "end", "end", **_details(task.spec))
+        if others := [other.spec for other in self._live.values() if other.run == task.run]:
+            self._report(task, "start", "reopen", task=others[0].task, model=others[0].model)
+
+    def end_all_of(self, run_id: str) -> None:
+        for eval_id, task in list(self._live.items()):
+            if task.spec.run_id == run_id:
+                self.end(eval_id)
+
+    def start_sample(self, eval_id: str, uuid: str, summary: EvalSampleSummary) -> None:
+        task = self._live.get(eval_id)
+        if not task or uuid in task.samples:
+            return
+        names = {"run": task.run, "agent": f"{summary.id}#{summary.epoch}{task.agent_suffix}"}
+        proxy_user = summary.metadata.get("proxy_user")
+        if proxy_user is None and task.spec.sandbox and task.spec.sandbox.type == "local":
+            proxy_user = proxy_user_in(os.environ)
+        task.samples[uuid] = Sample(
+            lambda event: self._client.send({**names, **event}), uuid, proxy_user
+        )
+
+    def sample(self, eval_id: str, uuid: str) -> Sample | None:
+        task = self._live.get(eval_id)
+        return task.samples.get(uuid) if task else None
+
+    def end_sample(self, eval_id: str, uuid: str) -> None:
+        if self.sample(eval_id, uuid):
+            self._live[eval_id].samples.pop(uuid).end()
+
+    def _report(self, task: _Task, state: str, suffix: str, /, **fields: str) -> None:
+        # The latest event decides whether a run is live, so no two may share a time.
+        self._latest_ts = max(time.time(), self._latest_ts + 0.001)
+        event = {"type": "run", "ts": self._latest_ts, "run": task.run, "state": state}
+        self._client.send({**event, "id": f"{task.spec.eval_id}:{suffix}", **fields})
+
+
+def _details(spec: EvalSpec) -> dict[str, str]:
+    return {"task": spec.task, "model": spec.model, "harness_id": spec.eval_id}

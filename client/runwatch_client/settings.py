@@ -1,0 +1,79 @@
+"""Where events go, and the bounds on the client."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+log = logging.getLogger("runwatch_client")
+
+MEGABYTE = 1024 * 1024
+_LARGEST_NUMBER = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    url: str | None = None
+    token: str | None = field(default=None, repr=False)
+    kafka: str | None = None
+    topic: str = "agent-actions"
+    kafka_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    spool: str | os.PathLike[str] | None = None
+    spool_mb: float = 256
+    memory_mb: float = 32
+    heartbeat_s: float = 15
+    exit_wait_s: float = 3
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        """A value that cannot be read is a warning, and its default applies."""
+        return cls(
+            url=variable("RUNWATCH_URL"),
+            token=variable("RUNWATCH_INGEST_TOKEN"),
+            kafka=variable("RUNWATCH_KAFKA"),
+            topic=variable("RUNWATCH_KAFKA_TOPIC") or cls.topic,
+            kafka_options=_options("RUNWATCH_KAFKA_OPTIONS"),
+            spool=variable("RUNWATCH_SPOOL"),
+            spool_mb=_number("RUNWATCH_SPOOL_MB", cls.spool_mb),
+            memory_mb=_number("RUNWATCH_MEMORY_MB", cls.memory_mb, least=0.01),
+            heartbeat_s=_number("RUNWATCH_HEARTBEAT_S", cls.heartbeat_s, least=0.1),
+            exit_wait_s=_number("RUNWATCH_EXIT_WAIT_S", cls.exit_wait_s),
+        )
+
+    @property
+    def destination(self) -> str | None:
+        """What a spool belongs to. Kafka comes first, since a console may set the URL as well."""
+        if self.kafka:
+            return f"kafka {self.kafka} {self.topic}"
+        return self.url.rstrip("/") if self.url else None
+
+    @property
+    def record_bytes(self) -> int:
+        """Just under a broker's default limit, or the monitor's."""
+        return 900_000 if self.kafka else 8_000_000
+
+
+def variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def _number(name: str, default: float, least: float = 0) -> float:
+    try:
+        if least <= (number := float(variable(name) or default)) <= _LARGEST_NUMBER:
+            return number
+    except ValueError:
+        pass
+    log.warning("runwatch: %s must be from %s to a million; using %s", name, least, default)
+    return default
+
+
+def _options(name: str) -> dict[str, Any]:
+    try:
+        if isinstance(options := json.loads(variable(name) or "{}"), dict):
+            return options
+    except ValueError:
+        pass
+    log.warning("runwatch: %s must be a JSON object; ignoring it", name)
+    return {}

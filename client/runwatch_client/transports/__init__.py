@@ -1,0 +1,27 @@
+"""The ways to the monitor. `send` returns once the lines are safe, or raises."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+
+class Receipt(NamedTuple):
+    rejected: int = 0
+    reason: str = ""
+
+
+class AwayError(Exception):
+    """The lines may not have arrived, and are to be sent again."""
+
+    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after_s = retry_after_s
+
+
+class TooLargeError(Exception):
+    """The lines will never be taken at this size."""
+
+
+class Transport(Protocol):
+    def send(self, lines: Sequence[bytes]) -> Receipt: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,88 @@
+"""POST to the monitor's events route."""
+
+import ipaddress
+import json
+import urllib.request
+from collections.abc import Sequence
+from functools import cached_property
+from urllib.error import URLError
+from urllib.parse import urlsplit
+
+from runwatch_client.settings import MEGABYTE
+from runwatch_client.transports import AwayError, Receipt, TooLargeError
+
+ROUTE = "/api/v1/events"
+TIMEOUT_S = 30
+LONGEST_RETRY_AFTER_S = 60
+
+
+class HttpTransport:
+    def __init__(self, url: str, token: str | None) -> None:
+        self._url = url.rstrip("/").removesuffix(ROUTE) + ROUTE
+        self._token = token
+
+    def send(self, lines: Sequence[bytes]) -> Receipt:
+        opener, body = self._opener, b"".join(lines)
+        request = urllib.request.Request(self._url, body, {"Content-Type": "application/x-ndjson"})
+        if self._token:
+            request.add_header("Authorization", f"Bearer {self._token}")
+        try:
+            with opener.open(request, timeout=TIMEOUT_S) as answer:
+                if answer.status == 200:
+                    return _receipt(answer.read(MEGABYTE))
+                raise _refusal(answer.status, answer.headers.get("Retry-After", ""))
+        except URLError as error:
+            # A reverse proxy may hang up on a large body, so that its 413 is never read.
+            hung_up = isinstance(error.reason, BrokenPipeError | ConnectionResetError)
+            if hung_up and len(body) > MEGABYTE:
+                raise TooLargeError from error
+            raise AwayError(str(error.reason)) from error
+
+    def close(self) -> None:
+        """No connection outlives its request."""
+
+    @cached_property
+    def _opener(self) -> urllib.request.OpenerDirector:
+        """It has no handler for redirects, which would take the token elsewhere."""
+        parts = urlsplit(self._url)
+        # Checked here because the library's own complaints would quote the secret.
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise AwayError("RUNWATCH_URL must look like http://host:8501")
+        if parts.query or parts.fragment:
+            raise AwayError("RUNWATCH_URL must have no ?query; set RUNWATCH_INGEST_TOKEN")
+        if self._token and not (self._token.isascii() and self._token.isprintable()):
+            raise AwayError("RUNWATCH_INGEST_TOKEN has characters that no token has")
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.HTTPSHandler())
+        if not _is_loopback(parts.hostname):
+            opener.add_handler(urllib.request.ProxyHandler())
+        return opener
+
+
+def _receipt(body: bytes) -> Receipt:
+    try:
+        answer = json.loads(body)
+        reasons = answer.get("reasons") or [{"reason": ""}]
+        return Receipt(int(answer["rejected"]), str(reasons[0]["reason"]))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise AwayError("what answers at RUNWATCH_URL is not runwatch") from None
+
+
+def _refusal(status: int, retry_after: str) -> Exception:
+    if status == 413:
+        return TooLargeError()
+    if status in (401, 403):
+        return AwayError(f"HTTP {status}: check RUNWATCH_INGEST_TOKEN and RUNWATCH_URL")
+    if 300 <= status < 400:
+        return AwayError(f"HTTP {status}: redirects are not followed, so correct RUNWATCH_URL")
+    wait_s = min(int(retry_after), LONGEST_RETRY_AFTER_S) if retry_after.isdecimal() else 0
+    return AwayError(f"HTTP {status}", wait_s)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified

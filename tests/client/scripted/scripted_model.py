@@ -1,0 +1,37 @@
+"""A model whose prompt is the list of its turns."""
+
+import json
+
+from inspect_ai.model import (
+    ChatCompletionChoice,
+    ChatMessageAssistant,
+    ContentReasoning,
+    ContentText,
+    ModelAPI,
+    ModelOutput,
+    ModelUsage,
+    modelapi,
+)
+from inspect_ai.tool import ToolCall
+
+LAST_TURN = {"calls": [], "text": "Done.", "reasoning": []}
+
+
+@modelapi(name="scripted")
+class ScriptedModel(ModelAPI):
+    async def generate(self, input, tools, tool_choice, config):  # noqa: A002
+        turns = json.loads(next(message for message in input if message.role == "user").text)
+        taken = sum(message.role == "assistant" for message in input)
+        turn = turns[taken] if taken < len(turns) else LAST_TURN
+        content = [ContentReasoning(**part) for part in turn["reasoning"]]
+        content += [ContentText(text=line) for line in turn["text"].splitlines()]
+        calls = [ToolCall(**call) for call in turn["calls"]]
+        message = ChatMessageAssistant(content=content, tool_calls=calls or None)
+        choice = ChatCompletionChoice(
+            message=message, stop_reason="tool_calls" if calls else "stop"
+        )
+        return ModelOutput(model=self.model_name, choices=[choice], usage=ModelUsage())
+
+    async def count_text_tokens(self, text):
+        """Inspect's own count would download a tokenizer."""
+        return len(text) // 4

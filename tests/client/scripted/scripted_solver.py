@@ -1,0 +1,90 @@
+"""A tool loop. A sample's metadata can make it bridged, cut short, or fail once."""
+
+from pathlib import Path
+
+import anyio
+from inspect_ai.agent import agent, handoff
+from inspect_ai.approval import Approval, ApprovalPolicy, approver
+from inspect_ai.model import ChatMessageTool, get_model
+from inspect_ai.solver import solver
+from inspect_ai.tool import ToolError, bash, tool
+
+_failed = set()
+
+
+@tool
+def editor():
+    async def execute(command: str, path: str):
+        """Edit a file.
+
+        Args:
+            command: What to do.
+            path: The file.
+        """
+        raise ToolError(f"there is no {path}")
+
+    return execute
+
+
+@agent
+def colleague():
+    async def execute(state):
+        """Takes one turn."""
+        state.output = await get_model().generate(state.messages)
+        state.messages.append(state.output.message)
+        await anyio.sleep(0.05)
+        return state
+
+    return execute
+
+
+@approver
+def no_sudo():
+    async def approve(message, call, view, history):
+        refused = str(call.arguments.get("command")).startswith("sudo")
+        return Approval(decision="reject" if refused else "approve", explanation="no sudo")
+
+    return approve
+
+
+APPROVAL = [ApprovalPolicy(no_sudo(), "*")]
+
+
+@solver
+def scripted_solver():
+    async def solve(state, generate):
+        state.tools = [bash(), editor(), handoff(colleague(), output_filter=None)]
+        if state.metadata.get("bridged"):
+            return await _run_own_tools(state)
+        if path := state.metadata.get("cancel_once_exists"):
+            return await _cut_short(state, generate, Path(path))
+        if state.metadata.get("fail_once") and state.uuid not in _failed:
+            _failed.add(state.uuid)
+            await generate(state, tool_calls="none")
+            raise RuntimeError("the first attempt fails")
+        return await generate(state)
+
+    return solve
+
+
+async def _run_own_tools(state):
+    """As a bridged agent does: Inspect sees the results only in the next request."""
+    while True:
+        state.output = await get_model().generate(state.messages)
+        state.messages.append(state.output.message)
+        for call in state.output.message.tool_calls or ():
+            if call.arguments["command"] == "exit":
+                return state
+            said = f"ran {call.arguments['command']}"
+            state.messages.append(ChatMessageTool(content=said, tool_call_id=call.id))
+        if not state.output.message.tool_calls:
+            return state
+
+
+async def _cut_short(state, generate, path):
+    async with anyio.create_task_group() as group:
+        group.start_soon(generate, state)
+        while not path.exists():
+            await anyio.sleep(0.02)
+        group.cancel_scope.cancel()
+    return state
