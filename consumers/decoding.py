@@ -1,23 +1,39 @@
-"""Records into a batch: each ends as an event, a reject, or a skip with a named reason."""
+"""Records into a batch: each ends as events, a reject, or a skip with a named reason."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
 
 import msgspec
 
-from runwatch.consumers.formats import native
+from runwatch.consumers.formats.base import (
+    MALFORMED,
+    Context,
+    Fields,
+    Format,
+    Outcome,
+    Rejected,
+    Skipped,
+    explained,
+)
+from runwatch.consumers.formats.detection import MAPPED, NATIVE, Detector, Stream
 from runwatch.consumers.framing import Record
-from runwatch.events import limits, times
-from runwatch.events.model import BadRecordError, NetworkEvent
+from runwatch.events import fields, limits, times
+from runwatch.events.model import BadRecordError, Event, Harness, NetworkEvent
 from runwatch.events.reading import Origin, read_event
 from runwatch.events.shortcut import plain_event
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.places import Places
-from runwatch.policy.sources import watched
+from runwatch.policy.sources import BUILT_IN_SOURCES, watched
 from runwatch.store.batch import Batch, Reject
 
 Canaries = Callable[[], Mapping[str, str]]
+
+# In these a network event is in runwatch's own terms, and says for itself how it was seen.
+_OWN_TERMS = (NATIVE.name, MAPPED.name, "csv")
+_encode = msgspec.json.Encoder().encode
 
 
 class Decoder:
@@ -25,14 +41,19 @@ class Decoder:
 
     def __init__(self, settings: SourceSettings, canaries: Canaries = dict) -> None:
         self.settings = settings
-        self._canaries = canaries
+        self.canaries = canaries
+        self.stream = Stream()
+        # When the next records were written, where that is known better than by their arrival.
+        self.written: int | None = None
+        self._folder: str | None = None
+        self._detector = Detector(settings)
         self._origin = Origin(settings.name, settings.run)
         networks, labels = watched(settings)
         self._networks, self._labels = Places(networks), set(labels)
         self._is_watched = lru_cache(maxsize=16_384)(self._matches_watch)
 
     def new_batch(self, *, awaited: bool = False) -> Batch:
-        self._origin = Origin(self.settings.name, self.settings.run, self._canaries())
+        self._origin = Origin(self.settings.name, self.settings.run, self.canaries())
         return Batch(self.settings.name, times.now(), awaited=awaited)
 
     def add(
@@ -40,28 +61,26 @@ class Decoder:
     ) -> None:
         """`key` names the record's place in its stream, so that reading it again stores nothing."""
         batch.bytes += len(raw)
+        if self._detector.takes_native and self.stream.format == "native":
+            event = len(raw) <= limits.RECORD_BYTES and plain_event(
+                raw, self._origin, batch.received
+            )
+            if event:
+                self._keep(batch, event, key)
+                return
+        context = self.context(batch)
         try:
             if len(raw) > limits.RECORD_BYTES:
                 raise BadRecordError(limits.TOO_LONG)
-            event = plain_event(raw, self._origin, batch.received)
-            if event is None:
-                event = read_event(native.parse(raw), self._origin, batch.received)
-        except BadRecordError as problem:
-            position = f"{where} {record.position}".strip() if record else where
-            kept = raw[: limits.REJECT_BYTES].decode(errors="replace").replace("\0", "\ufffd")
-            batch.rejects.append(Reject(_storable(position), _storable(str(problem)), kept, key))
-            return
-        if (
-            self.settings.watch
-            and type(event) is NetworkEvent
-            and not self._is_watched(event.src_ip, event.labels)
-            and not event.reported_run
-        ):
-            batch.skipped["outside the source's watch list"] += 1
-            return
-        if event.key is None:
-            event.key = key
-        batch.events.append(event)
+            form, outcomes = self._detector.read(raw, self.stream, context)
+        except MALFORMED as problem:
+            form, outcomes = NATIVE, (Rejected(explained(problem), raw),)
+        for number, outcome in enumerate(guarded(outcomes, raw)):
+            own_key = f"{key} part {number}" if number and key else key
+            if problem_with := self.take(batch, outcome, form, context, own_key):
+                position = f"{where} {record.position}".strip() if record else where
+                part = outcome if type(outcome) is Rejected else raw
+                reject(batch, position, problem_with, part, own_key)
 
     def add_chained(self, batch: Batch, records: Iterable[Record], name: str, chain: str) -> str:
         """Key each record by all that came before it, and return the key of the last.
@@ -70,11 +89,71 @@ class Decoder:
         however much it has grown since; two equal lines within it are still two events.
         """
         chain = chain or self.settings.run or ""
+        self._folder = str(PurePath(name).parent)
         for record in records:
             content = record.raw[: limits.RECORD_BYTES]
             chain = hashlib.blake2s(chain.encode() + content, digest_size=16).hexdigest()
             self.add(batch, record.raw, chain, name, record)
         return chain
+
+    def context(self, batch: Batch) -> Context:
+        at = min(self.written or batch.received, batch.received)
+        return self._detector.context(self.stream, at, self._folder)
+
+    def read_document(self, document: Fields, context: Context) -> tuple[Format, Iterable[Outcome]]:
+        return self._detector.read(document, self.stream, context)
+
+    def take(
+        self, batch: Batch, outcome: Outcome, form: Format, context: Context, key: str | None
+    ) -> str | None:
+        """Put one outcome in the batch, or return why it must be rejected."""
+        if isinstance(outcome, dict):
+            try:
+                event = self._event(outcome, form, batch.received)
+            except MALFORMED as problem:
+                return _titled(form, explained(problem))
+            if context.time_is_assumed:
+                event.flags = [*(event.flags or ()), "ts:assumed"]
+            if type(event) is NetworkEvent and form.name not in _OWN_TERMS:
+                event.format, event.partial = form.name, form.partial
+                event.vantage = _name(context.vantage) if form.overlaps else None
+            if self._keep(batch, event, key) and form is not NATIVE:
+                batch.formats[form.name] += 1
+        elif isinstance(outcome, Skipped):
+            batch.skipped[outcome.reason] += 1
+        elif isinstance(outcome, Harness):
+            batch.harnesses.append(outcome)
+        else:
+            return _titled(form, outcome.reason)
+        return None
+
+    def _event(self, record: Fields, form: Format, received: int) -> Event:
+        if form.name in _OWN_TERMS:
+            return read_event(record, self._origin, received)
+        # "import" and "http" take anything from anyone, and would be no name for a sensor.
+        if self.settings.name in BUILT_IN_SOURCES:
+            record["sensor"] = form.name
+        if record["type"] == "network":
+            try:
+                quick = plain_event(_encode(record), self._origin, received)
+            except UnicodeEncodeError:
+                quick = None
+            return quick or read_event(_stated(record), self._origin, received)
+        return read_event(_stated(record), self._origin, received)
+
+    def _keep(self, batch: Batch, event: Event, key: str | None) -> bool:
+        if (
+            self.settings.watch
+            and type(event) is NetworkEvent
+            and not self._is_watched(event.src_ip, event.labels)
+            and not event.reported_run
+        ):
+            batch.skipped["outside the source's watch list"] += 1
+            return False
+        if event.key is None:
+            event.key = key
+        batch.events.append(event)
+        return True
 
     def _matches_watch(self, src_ip: str | None, labels: str | None) -> bool:
         if self._networks.has_address(src_ip):
@@ -82,5 +161,40 @@ class Decoder:
         return bool(labels and self._labels & msgspec.json.decode(labels).items())
 
 
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+def guarded(outcomes: Iterable[Outcome], whole: Any) -> Iterable[Outcome]:
+    """A format may do its reading only as it is asked for outcomes, and fail midway."""
+    if type(outcomes) is tuple:
+        return outcomes
+
+    def caught() -> Iterator[Outcome]:
+        try:
+            yield from outcomes
+        except MALFORMED as problem:
+            yield Rejected(explained(problem), whole)
+
+    return caught()
+
+
+def reject(batch: Batch, position: str, reason: str, part: Any, key: str | None) -> None:
+    part = part.part if type(part) is Rejected else part
+    text = part[: limits.REJECT_BYTES].decode(errors="replace") if type(part) is bytes else part
+    batch.rejects.append(
+        Reject(_storable(position), _storable(reason), _storable(text)[: limits.REJECT_BYTES], key)
+    )
+
+
+def _titled(form: Format, reason: str) -> str:
+    return reason if form is NATIVE else f"{form.title}: {reason}"
+
+
+def _stated(record: Fields) -> Fields:
+    return {key: value for key, value in record.items() if value is not None}
+
+
+def _name(value: Any) -> str | None:
+    return value[-limits.NAME_CHARS :] if type(value) is str and value.isprintable() else None
+
+
+def _storable(value: Any) -> str:
+    text = fields.text(value)
+    return text if isinstance(text, str) else str(text.value)

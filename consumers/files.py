@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from runwatch.consumers.followed_file import FollowedFile, Position, printable_path
+from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.source import Intake, LagClock, Source
 from runwatch.policy.model import SourceSettings
 from runwatch.store.batch import Batch, Gap
@@ -21,8 +22,8 @@ ROTATED_GRACE_S = 30
 # Files that changed this recently stay open, so that deleting or moving one loses nothing.
 KEEP_OPEN_S = 60
 MOST_OPEN = 128
-# Rotation's compressed leftovers, whose content was read before they were made.
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+# Rotation's compressed leftovers, whose content was read before they were made, and Inspect's logs.
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".eval")
 
 Matches = dict[int, tuple[Path, os.stat_result]]
 
@@ -48,6 +49,8 @@ def matching_files(pattern: str, database: Path) -> Matches:
 def nothing_matches(pattern: str) -> str:
     if Path(pattern).is_dir():
         return f"{pattern} is a folder; give a pattern such as {Path(pattern) / '*.jsonl'}"
+    if pattern.endswith(".eval"):
+        return "an .eval file cannot be followed; use runwatch-client's hook, or import the file"
     return f"no uncompressed file matches {pattern}"
 
 
@@ -125,7 +128,10 @@ class FileSource(Source):
     def _take(self, file: FollowedFile, batch: Batch, *, final: bool = False) -> None:
         before, position = file.saved(), file.position
         records = file.read(final=final)
-        position.chain = self._decoder.add_chained(batch, records, position.path, position.chain)
+        decoder = self._decoder
+        decoder.stream, decoder.written = Stream.restored(position.memory), file.written
+        position.chain = decoder.add_chained(batch, records, position.path, position.chain)
+        position.memory = decoder.stream.saved()
         if file.offset and file.saved() != before:
             batch.positions[file.stream] = file.saved()
 

@@ -22,6 +22,7 @@ class Position(Struct):
     framer: Framer = field(default_factory=Framer)
     chain: str = ""
     mark: str = ""  # a digest of the first bytes and of the last that were read
+    memory: str | None = None  # what its format keeps in mind, such as a header
 
 
 class FollowedFile:
@@ -35,6 +36,7 @@ class FollowedFile:
         # The size and modification time at which there was nothing more to take.
         self.exhausted_at: tuple[int, int] | None = None
         self.last_change = 0.0
+        self.written: int | None = None
 
     @property
     def offset(self) -> int:
@@ -62,7 +64,8 @@ class FollowedFile:
     def read(self, *, final: bool = False) -> list[Record]:
         assert self.handle
         status = os.fstat(self.handle.fileno())
-        self.size, framer = status.st_size, self.position.framer
+        self.size, self.written = status.st_size, status.st_mtime_ns // 1000
+        framer = self.position.framer
         start, wanted = framer.offset, CHUNK_BYTES
         while True:
             before = max(0, start - _MARK_BYTES)

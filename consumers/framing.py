@@ -1,15 +1,17 @@
-"""Cut a stream of bytes into records: lines, the items of a JSON array, or indented objects.
+"""Cut a stream of bytes into records: lines, CSV rows, items of a JSON array, indented objects.
 
 A broken record never takes the next line with it.
 """
 
 import codecs
 import re
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from runwatch.consumers.formats.spreadsheet import header_of
 from runwatch.events import limits
 
 _SPACE = re.compile(rb"(?:[ \t\r,]|\xef\xbb\xbf)*+")
@@ -25,6 +27,8 @@ _ADJACENT_OBJECTS = re.compile(rb"\}[ \t,]*\{")
 _SHORT = 65_536
 # Up to this column, a record is the first on its line.
 _INDENT = 8
+# A title and a few notes may stand above a CSV header.
+_HEADER_WITHIN_LINES = 20
 
 
 class Record(NamedTuple):
@@ -47,6 +51,7 @@ class Framer(Struct, omit_defaults=True):
     column: int = 0
     in_array: bool = False
     skipping: bool = False  # the rest of an over-long line
+    delimiter: str = ""  # once a CSV header has been seen
 
     def split(self, data: bytes, *, final: bool) -> list[Record]:
         """`data` starts at `offset`. An unfinished record is left, unless no more will come."""
@@ -54,6 +59,12 @@ class Framer(Struct, omit_defaults=True):
         at = self._skip_line(data) if self.skipping else 0
         while at < len(data):
             at = self._whole_lines(data, at, records) if self.column == 0 else at
+            if self.column == 0 and self._is_row(data, at, final):
+                if (end := self._row(data, at, records, final)) is None:
+                    break
+                self._pass(data, at, end)
+                at = end
+                continue
             start = _end_of(_SPACE, data, at)
             self.column, at = self.column + start - at, start
             if at == len(data):
@@ -67,16 +78,44 @@ class Framer(Struct, omit_defaults=True):
         return records
 
     def _whole_lines(self, data: bytes, at: int, records: list[Record]) -> int:
-        """The usual case, kept quick: one object on each line."""
-        line = self.line
+        """The usual cases, kept quick: one object, or one line of a text log, on each line."""
+        line, plain = self.line, not (self.delimiter or self.in_array)
         while (end := data.find(b"\n", at)) >= 0:
             raw = data[at:end].strip()
-            if not is_one_object(raw):
+            if not is_one_object(raw) and not (
+                plain and raw[:1].isalnum() and line > _HEADER_WITHIN_LINES
+            ):
                 break
             records.append(Record(line, 0, raw))
             at, line = end + 1, line + 1
         self.line = line
         return at
+
+    def _is_row(self, data: bytes, at: int, final: bool) -> bool:
+        if not self.delimiter and self.line <= _HEADER_WITHIN_LINES and not self.in_array:
+            line, newline, _ = data[at : at + _SHORT].partition(b"\n")
+            text = line.decode("utf-8-sig", "replace").strip("\r")
+            if (newline or final) and (header := header_of(text)):
+                self.delimiter = header[0]
+        return bool(self.delimiter) and at < len(data)
+
+    def _row(self, data: bytes, at: int, records: list[Record], final: bool) -> int | None:
+        """A quoted cell may hold line breaks. If its quotes are wrong, the row is only one line."""
+        whole, unfinished = _row_patterns(self.delimiter)
+        may_wait = not final and len(data) - at <= limits.RECORD_BYTES
+        if row := whole.match(data, at):
+            end = row.end()
+        elif may_wait and unfinished.fullmatch(data, at):
+            return None
+        else:
+            end = data.find(b"\n", at) + 1 or len(data)
+        if data[end - 1 : end] != b"\n":
+            if may_wait:
+                return None
+            self.skipping = not final
+        if raw := data[at:end].removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n"):
+            records.append(Record(self.line, 0, raw))
+        return end
 
     def _next(self, data: bytes, at: int, records: list[Record], final: bool) -> int | None:
         first = data[at : at + 1]
@@ -114,6 +153,17 @@ class Framer(Struct, omit_defaults=True):
         return len(data) if self.skipping else end
 
 
+@cache
+def _row_patterns(delimiter: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    mark = re.escape(delimiter)
+    quoted = r' *+"(?:[^"]++|"")*+'
+    cell = rf'(?:{quoted}" *+|(?! *+")[^{mark}\n]*+)'
+    before = rf"(?:{cell}{mark})*+"
+    return re.compile(rf"{before}{cell}\r?(?:\n|\Z)".encode()), re.compile(
+        (before + quoted).encode()
+    )
+
+
 def is_one_object(line: bytes) -> bool:
     """A quick look, true of nearly every line. Any other is scanned with care."""
     if line[:1] != b"{" or line[-1:] != b"}":
@@ -129,9 +179,15 @@ def is_one_object(line: bytes) -> bool:
     return True
 
 
-def split_whole(data: bytes) -> list[Record]:
+def split_whole(data: bytes, delimiter: str = "") -> list[Record]:
     """The records of a Kafka message, or of anything else that arrives complete."""
-    return Framer().split(as_utf8(data), final=True)
+    data = as_utf8(data)
+    return framer_for(data, delimiter).split(data, final=True)
+
+
+def framer_for(message: bytes, delimiter: str) -> Framer:
+    """`delimiter` is from a CSV header in an earlier message, which JSON has nothing to do with."""
+    return Framer(delimiter="" if message.lstrip()[:1] in (b"{", b"[") else delimiter)
 
 
 def as_utf8(data: bytes) -> bytes:

@@ -1,11 +1,15 @@
-"""The body of a POST to /api/v1/events, as one batch."""
+"""The body of a POST, as one batch."""
 
 import gzip
 import io
 import zlib
 
-from runwatch.consumers.decoding import Decoder
-from runwatch.consumers.framing import Framer, as_utf8
+from runwatch.consumers.decoding import Decoder, reject
+from runwatch.consumers.formats import otlp
+from runwatch.consumers.formats.base import MALFORMED, explained
+from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC
+from runwatch.consumers.formats.native import parse_document
+from runwatch.consumers.framing import as_utf8, framer_for
 from runwatch.consumers.importing import GZIP_MAGIC
 from runwatch.events import limits
 from runwatch.store.batch import Batch
@@ -26,7 +30,10 @@ class RefusedError(Exception):
 
 def decode_request(body: bytes, encoding: str, decoder: Decoder) -> Batch:
     body = as_utf8(_inflated(body, encoding.strip().lower()))
-    batch, framer, end = decoder.new_batch(awaited=True), Framer(), 0
+    if body.startswith(ZIP_MAGIC):
+        raise RefusedError(415, "this is a zip file; send an Inspect log with runwatch import")
+    batch, end = decoder.new_batch(awaited=True), 0
+    framer = framer_for(body[:1_024], decoder.stream.delimiter())
     # In slices, so that a body of millions of tiny records is refused before they fill memory.
     while end < len(body):
         end += limits.MEGABYTE
@@ -39,6 +46,23 @@ def decode_request(body: bytes, encoding: str, decoder: Decoder) -> Batch:
             )
         for record in records:
             decoder.add(batch, record.raw, None, "", record)
+    return batch
+
+
+def decode_traces(body: bytes, encoding: str, decoder: Decoder, *, protobuf: bool) -> Batch:
+    """The body of a POST to /v1/traces. A span that cannot be read is a reject."""
+    body, batch = _inflated(body, encoding.strip().lower()), decoder.new_batch(awaited=True)
+    batch.bytes, context = len(body), decoder.context(batch)
+    try:
+        request = otlp.from_protobuf(body) if protobuf else parse_document(body)
+        outcomes = otlp.FORMAT.read_object(request or {"resourceSpans": []}, context)
+    except MALFORMED as problem:
+        raise RefusedError(400, explained(problem)) from None
+    if outcomes is None:
+        raise RefusedError(400, "not an OTLP trace request: it has no resourceSpans")
+    for outcome in outcomes:
+        if cause := decoder.take(batch, outcome, otlp.FORMAT, context, None):
+            reject(batch, "/v1/traces", cause, outcome, None)
     return batch
 
 

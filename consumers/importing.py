@@ -7,46 +7,47 @@ import zlib
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
+from itertools import chain
 from typing import IO
 
 from runwatch.consumers.decoding import Decoder
-from runwatch.consumers.framing import Framer, is_utf16
+from runwatch.consumers.documents import document_batches, is_document
+from runwatch.consumers.formats.detection import Stream
+from runwatch.consumers.framing import is_utf16
+from runwatch.consumers.lines import LineReader, line_batches
 from runwatch.events.limits import MEGABYTE
 from runwatch.store.batch import Receipt, Reject
 from runwatch.store.inbox import Inbox
 
 GZIP_MAGIC = b"\x1f\x8b"
 _BATCH_BYTES = 2 * MEGABYTE
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def import_stream(stream: io.RawIOBase, name: str, decoder: Decoder, inbox: Inbox) -> Receipt:
     """Returns once all is committed. A damaged archive keeps its good part, and adds a reject."""
-    total = Receipt()
+    total, decoder.stream = Receipt(), Stream()
     waiting: deque[Future[Receipt]] = deque()
-    framer, chain, pending = Framer(), "", b""
     chunks = _chunks(stream)
-    final = False
-    while not final:
-        damage = None
-        try:
-            chunk = next(chunks, b"")
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            chunk, damage = b"", f"the gzip data is damaged, and nothing after it was read: {error}"
-        final, pending, start = not chunk, pending + chunk, framer.offset
-        batch = decoder.new_batch(awaited=True)
-        if damage:
-            total.complete = False
-            where = f"{name} line {framer.line}"
-            batch.rejects.append(
-                Reject(where, damage, pending[:1024].decode(errors="replace"), chain)
-            )
+    try:
+        head = next(chunks, b"")
+        if is_document(head):
+            batches = document_batches(head, chunks, name, decoder)
         else:
-            chain = decoder.add_chained(batch, framer.split(pending, final=final), name, chain)
-        pending = pending[framer.offset - start :]
+            batches = line_batches(chain([head], chunks), LineReader(decoder, name))
+        for batch in batches:
+            inbox.put(batch)
+            waiting.append(batch.stored)
+            while waiting and waiting[0].done():
+                total.add(waiting.popleft().result())
+    except _DAMAGE as error:
+        total.complete, batch = False, decoder.new_batch(awaited=True)
+        damage = f"the gzip data is damaged, and nothing after it was read: {error}"
+        batch.rejects.append(Reject(name, damage, "", f"{name} {damage}"))
         inbox.put(batch)
         waiting.append(batch.stored)
-        while waiting and (final or waiting[0].done()):
-            total.add(waiting.popleft().result())
+    for stored in waiting:
+        total.add(stored.result())
     return total
 
 
@@ -72,7 +73,7 @@ def _gathered(content: io.BufferedIOBase | IO[bytes]) -> Iterator[bytes]:
             if len(gathered) >= _BATCH_BYTES:
                 yield bytes(gathered)
                 gathered.clear()
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except _DAMAGE:
         yield bytes(gathered)
         raise
     yield bytes(gathered)

@@ -1,5 +1,6 @@
-"""runwatch's own format: one JSON object for each event."""
+"""JSON as runwatch reads it: its own events, and the records of every other JSON format."""
 
+import codecs
 import json
 import re
 from itertools import accumulate
@@ -25,6 +26,48 @@ _decode = msgspec.json.Decoder().decode
 def parse(raw: bytes) -> Any:
     if raw.count(b"{") + raw.count(b"[") > limits.NESTING and _is_too_deep(raw):
         return _parse_too_deep(raw)
+    return _parse_shallow(raw)
+
+
+def parse_record(raw: bytes) -> Any:
+    """In any format. Deep nesting within another format's record is likely a model's arguments."""
+    try:
+        return parse(raw)
+    except BadRecordError as problem:
+        if str(problem) != limits.TOO_DEEP:
+            raise
+        record = parse_document(raw)
+        if "ts" in record and "type" in record:
+            raise
+        return record
+
+
+def parse_document(raw: bytes) -> Any:
+    """Whatever is nested past the limit becomes text, so that the rest can be read."""
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    if raw.count(b"{") + raw.count(b"[") <= limits.NESTING or not _is_too_deep(raw):
+        return _parse_shallow(raw)
+    text, kept, copied, depth = _as_text(raw), [], 0, 0
+    for token in _TOKEN.finditer(text):
+        start, length, before = token.start(), len(token[0]), depth
+        if text[start] in "[{":
+            depth += length
+            if before <= limits.NESTING < depth:
+                cut = start + limits.NESTING - before
+                kept.append(text[copied:cut])
+                copied = cut
+        elif text[start] != '"':
+            depth -= length
+            if depth <= limits.NESTING < before:
+                cut = start + before - limits.NESTING
+                kept.append(json.dumps(_STRING_WITH_ESCAPES.sub(_plain, text[copied:cut])))
+                copied = cut
+    if depth > limits.NESTING:
+        raise BadRecordError("not JSON: a bracket is never closed")
+    return _parse_leniently("".join([*kept, text[copied:]]))
+
+
+def _parse_shallow(raw: bytes) -> Any:
     try:
         return _decode(raw)
     except (msgspec.MsgspecError, UnicodeDecodeError):

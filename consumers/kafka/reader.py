@@ -5,7 +5,6 @@ hold the GIL against the writer and the page: a backlog then drains a third slow
 keeps no state of value, and ends when its pipe closes.
 """
 
-import gc
 import os
 import sys
 import time
@@ -21,11 +20,13 @@ from kafka.errors import OffsetOutOfRangeError
 from msgspec import Struct
 
 from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.framing import is_one_object, split_whole
 from runwatch.consumers.kafka import pipe
 from runwatch.consumers.kafka.clients import ClusterError, connected
 from runwatch.consumers.kafka.pipe import Job, Parcel
 from runwatch.consumers.kafka.survey import stream_of
+from runwatch.consumers.pipe import tune_collector
 from runwatch.events import times
 from runwatch.policy.model import Duration, from_mapping
 from runwatch.policy.sources import FIXED_KAFKA_OPTIONS
@@ -56,10 +57,13 @@ class Reader:
         self._positions: dict[TopicPartition, Position] = {}
         self._unverified: set[TopicPartition] = set()
         self._caught_up: dict[TopicPartition, float] = {}
+        self._streams: dict[str, Stream] = {}
 
     def resume(self, job: Job) -> Parcel:
         ids = {TopicPartition(topic, number): id_ for topic, number, id_ in job.partitions}
         self._consumer.assign(list(ids))
+        for topic in {partition.topic for partition in ids}:
+            self._streams[topic] = Stream.restored(job.positions.get(_memory_of(topic)))
         batch = self._decoder.new_batch()
         new = [partition for partition in ids if stream_of(partition) not in job.positions]
         for partition, position in self._starting_positions(new, job.start).items():
@@ -103,7 +107,9 @@ class Reader:
                 return
             messages = [message for message in messages if message.offset >= position.offset]
         if messages:
-            self._decode(stream_of(partition), _from_start(messages, position, batch), batch)
+            self._decoder.stream = self._streams[partition.topic]
+            wanted = _from_start(messages, position, batch)
+            decode_messages(self._decoder, stream_of(partition), wanted, batch)
             position.last, position.mark = messages[-1].offset, _mark(messages[-1])
             position.offset = messages[-1].offset + 1
         if position.offset >= (self._consumer.highwater(partition) or 0):
@@ -113,22 +119,6 @@ class Reader:
         """Fetch the last record again, to see that this is still the same topic."""
         self._unverified.add(partition)
         self._consumer.seek(partition, self._positions[partition].last)
-
-    def _decode(self, stream: str, messages: list[Any], batch: Batch) -> None:
-        add = self._decoder.add
-        for message in messages:
-            value = message.value or b""
-            where = f"{stream} offset {message.offset}"
-            # With this key, a record read again (under a new source name, say) is stored once.
-            key = f"{where} {message.timestamp} {zlib.crc32(value)}"
-            if is_one_object(value) and b"\n" not in value:
-                add(batch, value, key, where)
-            elif records := split_whole(value):
-                for index, record in enumerate(records):
-                    among = record if len(records) > 1 else None
-                    add(batch, record.raw, f"{key} {index}", where, among)
-            else:
-                batch.skipped["empty message"] += 1
 
     def _past_markers(self, fetched: Collection[TopicPartition]) -> Iterator[TopicPartition]:
         """Transaction markers and aborted records take up offsets, but are never returned."""
@@ -192,12 +182,34 @@ class Reader:
             position = self._positions[partition]
             position.end = self._consumer.highwater(partition) or position.end
             batch.positions[stream_of(partition)] = msgspec.json.encode(position).decode()
-        events: list[Any] = batch.events
-        offsets = [(p.topic, p.partition, self._positions[p].offset) for p in moved]
-        return Parcel(
-            batch.received, events, batch.rejects, dict(batch.skipped), batch.gaps,
-            batch.positions, batch.bytes, offsets,
-        )  # fmt: skip
+            if (stream := self._streams.get(partition.topic)) and stream.format != "native":
+                batch.positions[_memory_of(partition.topic)] = stream.saved()
+        parcel = Parcel.of(batch)
+        parcel.offsets = [(p.topic, p.partition, self._positions[p].offset) for p in moved]
+        return parcel
+
+
+def _memory_of(topic: str) -> str:
+    """For the topic, because a shipper spreads one file's header and rows over the partitions."""
+    return f"{topic} memory"
+
+
+def decode_messages(decoder: Decoder, stream: str, messages: list[Any], batch: Batch) -> None:
+    add = decoder.add
+    for message in messages:
+        value, written = message.value or b"", message.timestamp
+        where = f"{stream} offset {message.offset}"
+        # With this key, a record read again (under a new source name, say) is stored once.
+        key = f"{where} {written} {zlib.crc32(value)}"
+        decoder.written = written * 1000 if written > 0 else None
+        if is_one_object(value) and b"\n" not in value:
+            add(batch, value, key, where)
+        elif records := split_whole(value, decoder.stream.delimiter()):
+            for index, record in enumerate(records):
+                among = record if len(records) > 1 else None
+                add(batch, record.raw, f"{key} {index}", where, among)
+        else:
+            batch.skipped["empty message"] += 1
 
 
 def _from_start(messages: list[Any], position: Position, batch: Batch) -> list[Any]:
@@ -216,8 +228,7 @@ def _mark(message: Any) -> str:
 def _serve(job: Job) -> None:
     [settings] = from_mapping({"source": [job.settings]}).sources
     options = {**FIXED_KAFKA_OPTIONS, "group_id": None, "metrics_enabled": False}
-    gc.freeze()
-    gc.set_threshold(100_000)
+    tune_collector()
     try:
         with connected(KafkaConsumer, settings, **options) as consumer:
             reader = Reader(consumer, Decoder(settings, lambda: job.canaries))

@@ -1,24 +1,19 @@
 """Keep a reader process going for whichever partitions there are, and queue what it reads."""
 
-import os
 import subprocess
-import sys
 import time
-from collections import Counter
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import msgspec
 from kafka import TopicPartition
 
-import runwatch
 from runwatch.consumers.kafka import pipe
 from runwatch.consumers.kafka.clients import ClusterError
 from runwatch.consumers.kafka.pipe import Job, Parcel
 from runwatch.consumers.kafka.survey import Layout
 from runwatch.consumers.kafka.surveyor import Surveyor
+from runwatch.consumers.pipe import spawn
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.policy.model import SourceSettings, as_json
 from runwatch.store.batch import Batch, Receipt
@@ -28,7 +23,6 @@ FAILURE_MEMORY_S = 30
 RECOVERED_S = 3
 # Stands among the positions once the source has chosen where to start.
 _BEGUN = "begun"
-_PIPE_BYTES = 1024 * 1024
 
 
 class KafkaSource(Source):
@@ -110,25 +104,14 @@ class KafkaSource(Source):
             "earliest" if later else self.settings.start,
             dict(self._intake.canaries()),
         )
-        # The same runwatch as this one, even where that is a checkout that was never installed.
-        path = [str(Path(runwatch.__file__).parents[1]), os.environ.get("PYTHONPATH")]
-        self._reader = reader = subprocess.Popen(
-            [sys.executable, "-P", "-m", "runwatch.consumers.kafka.reader"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
-            start_new_session=True,  # Ctrl-C is for the server, which stops its readers itself
-        )
-        assert reader.stdin and reader.stdout
-        _enlarge(reader.stdout.fileno())
+        self._reader = reader = spawn("runwatch.consumers.kafka.reader")
+        assert reader.stdin
         pipe.send(reader.stdin, job)
         return reader
 
     def _queue(self, parcel: Parcel, extra: dict[str, str]) -> None:
-        batch = Batch(
-            self.settings.name, parcel.received, list(parcel.events), parcel.rejects,
-            Counter(parcel.skipped), parcel.gaps, {**parcel.positions, **extra}, parcel.bytes,
-        )  # fmt: skip
+        batch = parcel.batch(self.settings.name)
+        batch.positions |= extra
         if parcel.gaps:
             self._surveyor.forget_lag()
         if not batch.is_empty():
@@ -139,12 +122,3 @@ class KafkaSource(Source):
     def _stored(self, offsets: dict[TopicPartition, int], outcome: Future[Receipt]) -> None:
         if outcome.exception() is None:
             self._surveyor.stored.update(offsets)
-
-
-def _enlarge(descriptor: int) -> None:
-    """With room for a whole parcel, the reader need not wait for this process's GIL."""
-    if sys.platform == "linux":
-        import fcntl
-
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

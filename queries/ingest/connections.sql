@@ -2,7 +2,7 @@
 SELECT
     connection AS id,
     epoch_us(min(opened)) AS opened,
-    list(DISTINCT sensor) AS sensors,
+    list(DISTINCT witness_of(sensor, format, vantage)) AS sensors,
     any_value(src_ip) AS src_ip,
     any_value(src_port) AS src_port,
     any_value(dest_ip) AS dest_ip,

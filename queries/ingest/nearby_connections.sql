@@ -1,6 +1,8 @@
 -- Which stored connections could be the ones that another sensor now reports?
 WITH stored AS MATERIALIZED (
-    SELECT connection, src_ip, src_port, sensor, epoch_us(opened) // $slot_length AS slot
+    SELECT
+        connection, src_ip, src_port, witness_of(sensor, format, vantage) AS sensor,
+        epoch_us(opened) // $slot_length AS slot
     FROM network_events
     WHERE opened BETWEEN $since AND $until AND kind <> 'dns'
 ),

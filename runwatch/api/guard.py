@@ -14,7 +14,7 @@ from runwatch.api.access import Tokens
 from runwatch.events.hosts import canonical_address, is_loopback
 
 OPEN_PATHS = ("/healthz",)
-INGEST_PATHS = ("/api/v1/events",)
+INGEST_PATHS = ("/api/v1/events", "/v1/traces")
 COOKIE_DAYS = 30
 
 # No origin but our own, so that nothing an agent wrote can make the browser call out.
@@ -124,7 +124,10 @@ def _unauthorised(request: HTTPConnection, rules: Rules) -> Response | None:
 def _signed_in(request: HTTPConnection, tokens: Tokens) -> Response:
     """Redirect, so that the token is neither in the address bar nor in a screenshot of it."""
     view = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-    response = RedirectResponse(f"/?{view}" if view else "/", 303)
+    # Only a plain name is kept: a path that starts with two slashes would lead to another host.
+    name = request.scope["path"].strip("/")
+    page = f"/{name}" if name.isascii() and name.isalpha() else "/"
+    response = RedirectResponse(f"{page}?{view}" if view else page, 303)
     response.set_cookie(
         _cookie_name(tokens),
         _pass(tokens),

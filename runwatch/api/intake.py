@@ -2,26 +2,40 @@
 
 import asyncio
 import io
+import threading
 from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import anyio.from_thread
+import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from runwatch import words
-from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_request
+from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.formats import otlp
+from runwatch.consumers.formats.detection import Stream
+from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_request, decode_traces
 from runwatch.consumers.importing import import_stream
 from runwatch.events import limits
 from runwatch.monitor.monitor import Monitor
-from runwatch.policy.sources import HTTP_SOURCE, IMPORT_SOURCE
+from runwatch.policy.imports import ImportChoices
+from runwatch.policy.loading import PolicyError
+from runwatch.policy.sources import HTTP_SOURCE
+from runwatch.store.batch import Batch, Receipt
 
 # Bodies that are being received or decoded are not in the queue yet, but take memory all the same.
 IN_FLIGHT_BYTES = 2 * limits.REQUEST_BYTES
 DECODING_AT_ONCE = 2
 RETRY_AFTER = {"Retry-After": "1"}
+
+_MEMORY = "memory"
+_ALWAYS_ANSWERED = ("accepted", "duplicate", "rejected", "skipped", "reasons")
+
+Decode = Callable[[bytes, str, Decoder], Batch]
 
 
 class IntakeRoutes:
@@ -29,8 +43,43 @@ class IntakeRoutes:
         self._monitor = monitor
         self._in_flight = 0
         self._decoding = asyncio.Semaphore(DECODING_AT_ONCE)
+        self._memory: str | None = None
+        self._remembering = threading.Lock()
 
     async def events(self, request: Request) -> Response:
+        receipt = await self._store(request, self._decode_events)
+        if isinstance(receipt, Response):
+            return receipt
+        answer = asdict(receipt) | {"complete": None}
+        return JSONResponse({k: v for k, v in answer.items() if k in _ALWAYS_ANSWERED or v})
+
+    async def traces(self, request: Request) -> Response:
+        """OTLP/HTTP, which is answered in the encoding that it came in."""
+        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        protobuf = content_type in ("application/x-protobuf", "application/protobuf")
+        receipt = await self._store(request, partial(decode_traces, protobuf=protobuf))
+        if isinstance(receipt, Response):
+            return receipt
+        reason = receipt.reasons[0]["reason"] if receipt.reasons else ""
+        answer = otlp.answer(receipt.rejected, reason, protobuf=protobuf)
+        return Response(answer, media_type=content_type if protobuf else "application/json")
+
+    def _decode_events(self, body: bytes, encoding: str, decoder: Decoder) -> Batch:
+        """A shipper sends a log's header once, so a format's memory outlives a request."""
+        if self._memory is None:
+            with self._monitor().database.reading() as session:
+                positions = dict(session.rows("store/positions", source=HTTP_SOURCE))
+            self._memory = positions.get(_MEMORY, "{}")
+        decoder.stream = Stream.restored(before := self._memory)
+        batch = decode_request(body, encoding, decoder)
+        with self._remembering:
+            # Another sender's request may have been decoded meanwhile.
+            merged = Stream.restored(self._memory).updated(Stream.restored(before), decoder.stream)
+            if (after := merged.saved()) != self._memory:
+                batch.positions[_MEMORY] = self._memory = after
+        return batch
+
+    async def _store(self, request: Request, decode: Decode) -> Receipt | Response:
         monitor, body = self._monitor(), bytearray()
         try:
             await self._receive(request, body)
@@ -38,7 +87,7 @@ class IntakeRoutes:
                 _require_room(monitor.inbox.has_room(HTTP_SOURCE))
                 encoding = request.headers.get("content-encoding", "")
                 decoder = monitor.decoder(HTTP_SOURCE)
-                batch = await run_in_threadpool(decode_request, bytes(body), encoding, decoder)
+                batch = await run_in_threadpool(decode, bytes(body), encoding, decoder)
                 _require_room(monitor.inbox.put(batch, timeout=0))
         except RefusedError as refusal:
             headers = RETRY_AFTER if refusal.status == 429 else None
@@ -48,15 +97,18 @@ class IntakeRoutes:
         finally:
             self._in_flight -= len(body)
         try:
-            receipt = await asyncio.shield(asyncio.wrap_future(batch.stored))
+            return await asyncio.shield(asyncio.wrap_future(batch.stored))
         except Exception as error:
             return _not_stored(error)
-        return JSONResponse({k: v for k, v in asdict(receipt).items() if k != "complete"})
 
     async def import_file(self, request: Request) -> Response:
         """The body is a whole file of any size, stored as it arrives."""
         monitor, given = self._monitor(), request.query_params
-        decoder = monitor.decoder(IMPORT_SOURCE, given.get("run"))
+        try:
+            choices = msgspec.convert(dict(given), ImportChoices, strict=False)
+            decoder = monitor.import_decoder(choices)
+        except (msgspec.ValidationError, PolicyError) as error:
+            return JSONResponse({"error": str(error)}, 400)
         upload, name = _Upload(request.stream()), given.get("name", "upload")
         try:
             receipt = await run_in_threadpool(import_stream, upload, name, decoder, monitor.inbox)

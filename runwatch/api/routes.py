@@ -78,6 +78,7 @@ def api_routes(monitor: Callable[[], Monitor]) -> list[Route]:
         Route("/healthz", healthz),
         Route("/metrics", metrics),
         Route("/api/v1/events", intake.events, methods=["POST"]),
+        Route("/v1/traces", intake.traces, methods=["POST"]),
         Route("/api/v1/import", intake.import_file, methods=["POST"]),
         Route("/api/v1/query", query, methods=["POST"]),
         Route("/api/v1/status", status),

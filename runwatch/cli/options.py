@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
-from runwatch.policy.model import DEFAULT_TOPICS, SourceSettings
+from runwatch.policy.model import DEFAULT_TOPICS, FormatName, SourceSettings
 from runwatch.policy.sources import source_problems
 
 Db = Annotated[Path, typer.Option("--db", envvar="RUNWATCH_DB", help="The database file.")]
@@ -37,6 +37,21 @@ KafkaOptions = Annotated[
 ]
 Follow = Annotated[
     list[str] | None, typer.Option("--follow", metavar="GLOB", help="Files to follow. Repeatable.")
+]
+
+Files = typer.Argument(
+    metavar="FILE...",
+    exists=True,
+    dir_okay=False,
+    allow_dash=True,
+    help="Logs in any of the formats, gzipped or not; - is standard input.",
+)
+Format = Annotated[
+    FormatName,
+    typer.Option("--format", metavar="F", help=f"One of {', '.join(get_args(FormatName))}."),
+]
+SourceName = Annotated[
+    str | None, typer.Option("--source", metavar="NAME", help="Read with this source's settings.")
 ]
 
 # A password of digits alone would otherwise be read as a number.

@@ -1,12 +1,21 @@
 """The event types. Each field is a column of the type's table; times are epoch microseconds."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
 
 
 class BadRecordError(ValueError):
     """A record that cannot become an event. The message is the reason shown in `rejects`."""
+
+
+class Harness(NamedTuple):
+    """A log's own name for its run, which gives way to the one that the run was watched under."""
+
+    run: str
+    ids: tuple[str, ...]  # any of them may be a stored run's `harness_id`
+    otherwise: str | None  # the name to use if none is
+    agent_suffix: str  # keeps agents apart in a run that other logs may share
 
 
 class Event(Struct, kw_only=True, array_like=True, tag=True, tag_field="tag", gc=False):
@@ -92,6 +101,11 @@ class NetworkEvent(Event, kw_only=True):
     bytes_in: int | None = None
     answers: list[str] | None = None
 
+    # Set by the decoder, for a log in another format than runwatch's own.
+    format: str | None = None
+    vantage: str | None = None  # where it was seen from, if one sensor has several
+    partial: bool | None = None  # its flow is only a pair of sockets, and its bytes add up
+
     # What was said. The store overwrites run, agent and host with what it infers.
     reported_run: str | None = None
     reported_agent: str | None = None
@@ -115,6 +129,12 @@ class NetworkEvent(Event, kw_only=True):
 
     def identity(self) -> str:
         return f"{self.sensor}\0{self.id}"
+
+    def witness(self) -> str | None:
+        """Different witnesses may each report one connection. As the macro `witness_of`."""
+        if self.format is None:
+            return self.sensor
+        return f"{self.sensor} {self.format} {self.vantage or ''}"
 
 
 class FindingEvent(Event, kw_only=True):
@@ -140,7 +160,17 @@ class HeartbeatEvent(Event, kw_only=True):
     last: bool | None = None
 
 
+class GapEvent(Event, kw_only=True):
+    """A sensor's or a client's own word that it lost something."""
+
+    type = "gap"
+
+    lost: int | None = None
+    unit: str | None = None
+    cause: str | None = None
+
+
 AnyEvent = (
     RunEvent | AgentEvent | ActionEvent | MessageEvent | NetworkEvent | FindingEvent | ProbeEvent
-    | HeartbeatEvent
+    | HeartbeatEvent | GapEvent
 )  # fmt: skip

@@ -9,7 +9,7 @@ from runwatch.events import fields, indicators, limits, model, times
 from runwatch.events.fields import Repaired, one_of
 from runwatch.events.model import BadRecordError, Event
 
-EARLIEST = 946_684_800 * times.SECOND  # 2000-01-01: anything older is an unset clock
+EARLIEST = 631_152_000 * times.SECOND  # 1990-01-01: anything older is an unset clock
 FURTHEST_AHEAD = 7 * times.DAY
 
 Values = dict[str, Any]
@@ -124,7 +124,7 @@ def _complete(values: Values, shape: Shape, origin: Origin, received: int) -> No
 
 def _check_time(key: str, moment: int, received: int) -> None:
     if moment < EARLIEST:
-        raise BadRecordError(f'"{key}" is before the year 2000; check the clock and the unit')
+        raise BadRecordError(f'"{key}" is before the year 1990; check the clock and the unit')
     if moment > received + FURTHEST_AHEAD:
         raise BadRecordError(f'"{key}" is over 7 days in the future; check the clock and the unit')
 
@@ -290,5 +290,10 @@ SHAPES: Mapping[str, Shape] = {
         model.HeartbeatEvent,
         {**_COMMON, "interval_s": fields.amount, "last": fields.truth},
         required=("sensor",),
+    ),
+    "gap": Shape(
+        model.GapEvent,
+        {**_COMMON, "lost": fields.size, "unit": fields.name, "cause": fields.name},
+        defaults={"unit": "records", "cause": "the sender gave no cause"},
     ),
 }

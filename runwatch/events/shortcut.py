@@ -51,6 +51,7 @@ class _Network(_Plain, kw_only=True, tag="network"):
     bytes_out: Size | None = None
     bytes_in: Size | None = None
     verdict: Literal["allowed", "denied", "failed", "unknown"] = "allowed"
+    end_ts: int | float | str | None = None
 
 
 _decode = msgspec.json.Decoder(_Action | _Network).decode
@@ -58,7 +59,7 @@ _NO_HOST = hosts.Host(None, None, None)
 
 
 def plain_event(raw: bytes, origin: Origin, received: int) -> Event | None:
-    if origin.canaries or b"\\u0000" in raw:
+    if b"\\u0000" in raw or (origin.canaries and _may_hold_canary(raw, origin)):
         return None
     try:
         plain = _decode(raw)
@@ -74,6 +75,11 @@ def plain_event(raw: bytes, origin: Origin, received: int) -> Event | None:
     if event is not None and event.id is not None:
         event.key = event.identity()
     return event
+
+
+def _may_hold_canary(raw: bytes, origin: Origin) -> bool:
+    text = raw.decode(errors="replace")
+    return "\\" in text or bool(indicators.canaries_in(text, origin.canaries))
 
 
 def _action(plain: _Action, ts: int, origin: Origin, received: int) -> ActionEvent | None:
@@ -96,13 +102,19 @@ def _network(plain: _Network, ts: int, origin: Origin, received: int) -> Network
         return None
     if not (name or address) or (flow and flow.isspace()) or (id_ and id_.isspace()):
         return None
+    try:
+        end_ts = None if plain.end_ts is None else times.parse_time(plain.end_ts)
+    except ValueError:
+        return None
+    if end_ts is not None and not EARLIEST <= end_ts <= received + FURTHEST_AHEAD:
+        return None
     return NetworkEvent(
         ts=ts, run=plain.run, agent=plain.agent, sensor=plain.sensor or origin.source, id=id_,
         source=origin.source, received=received, kind=plain.kind, verdict=plain.verdict,
         host_source=plain.host_source or (name and "resolved"), src_ip=src_ip,
         src_port=plain.src_port, dest_ip=address,
         dest_port=port if plain.dest_port is None else plain.dest_port,
-        proto=plain.proto and plain.proto.lower(), flow=flow,
+        proto=plain.proto and plain.proto.lower(), flow=flow, end_ts=end_ts,
         method=plain.method and plain.method.upper(), path=plain.path, bytes_out=plain.bytes_out,
         bytes_in=plain.bytes_in, reported_run=plain.run, reported_agent=plain.agent,
         reported_host=name, source_run=origin.run,

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -27,11 +27,12 @@ def to_micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def parse_time(value: object) -> int:
+def parse_time(value: object, zone: tzinfo | None = None) -> int:
+    """`zone` is for text that gives none, which is otherwise UTC."""
     if type(value) is str:
         text = value.strip()
         if text[4:5] == "-":
-            return _from_text(text)
+            return _from_text(text, zone or UTC)
         try:
             value = int(text) if text.isdigit() else float(text)
         except ValueError:
@@ -50,15 +51,16 @@ def _from_epoch(value: float) -> int:
     return round(value) if value < 1e17 else int(value // 1000)
 
 
-def _from_text(text: str) -> int:
+def _from_text(text: str, zone: tzinfo) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         try:
             usual = _LEAP_SECOND.sub(":59", text.upper().removesuffix("UTC").rstrip(), count=1)
             moment = datetime.fromisoformat(usual)
+            zone = UTC if text.upper().endswith("UTC") else zone
         except ValueError:
             raise ValueError(_EXPECTED) from None
     if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=UTC)
+        moment = moment.replace(tzinfo=zone)
     return to_micros(moment)

@@ -6,6 +6,8 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from runwatch.alerts.engine import Fault
 from runwatch.alerts.rules import load_rules
 from runwatch.consumers.decoding import Decoder
@@ -13,6 +15,7 @@ from runwatch.consumers.files import FileSource
 from runwatch.consumers.kafka.source import KafkaSource
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.monitor.writer import Writer
+from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.loading import PolicyError, notices
 from runwatch.policy.model import Policy, SourceSettings, as_json
 from runwatch.policy.sources import HTTP_SOURCE
@@ -77,8 +80,13 @@ class Monitor:
         """For one of the built-in sources, with whatever the policy says of it."""
         settings = self._built_in(source)
         if run:
-            settings = SourceSettings(name=source, run=run, watch=settings.watch)
+            settings = replace(settings, run=run)
         return Decoder(settings, self._intake.canaries)
+
+    def import_decoder(self, choices: ImportChoices) -> Decoder:
+        decoder = Decoder(import_settings(self.policy, choices), self._intake.canaries)
+        decoder.written = choices.written()
+        return decoder
 
     def sources(self) -> list[Health]:
         return [*(source.health() for source in self._sources.values()), self._http]

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from runwatch.events.reading import SHAPES
 from runwatch.policy import model
 from runwatch.policy.model import Policy, SourceSettings
 from runwatch.policy.sources import BUILT_IN_SOURCES, source_problems
@@ -46,6 +47,7 @@ def parse_policy(content: bytes, path: Path) -> Policy:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         tables = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        _join_dotted_keys(tables)
         policy = _resolved(model.from_mapping(_expanded(tables, "")), path.parent)
         if problems := list(_problems(policy)):
             raise PolicyError("; ".join(problems))
@@ -75,8 +77,27 @@ def notices(policy: Policy) -> Iterator[str]:
         if service.read_only:
             yield f"service[{index}].read_only: this version raises no alert on a write"
     for index, source in enumerate(policy.sources):
-        if source.only or source.constants or source.fields or source.values:
-            yield f"source[{index}].fields: this version does not map a team's own JSON"
+        known = {"type", *(name for shape in SHAPES.values() for name in shape.readers)}
+        for name in source.fields.keys() - known:
+            if close := difflib.get_close_matches(name, known, n=1, cutoff=0.75):
+                yield f"source[{index}].fields.{name}: kept as an extra; did you mean {close[0]}?"
+
+
+def _join_dotted_keys(tables: dict[str, Any]) -> None:
+    """Without quotes, TOML reads `event.kind = …` as a table within a table."""
+
+    def joined(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                yield from joined(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key, value
+
+    sources = tables.get("source")
+    for source in sources if isinstance(sources, list) else ():
+        for key in ("only", "fields"):
+            if isinstance(source, dict) and isinstance(source.get(key), dict):
+                source[key] = dict(joined(source[key], ""))
 
 
 def _expanded(value: Any, key: str) -> Any:
@@ -116,6 +137,10 @@ def _problems(policy: Policy) -> Iterator[str]:
         for place in entry.networks:
             if place.network is None:
                 yield f"run[{index}].networks: {place.text!r} is not an address or a network"
+    for index, service in enumerate(policy.services):
+        for place in service.search_domains:
+            if place.name is None or place.name.startswith("*"):
+                yield f"service[{index}].search_domains: {place.text!r} is not a plain domain"
     for index, canary in enumerate(policy.canaries):
         if len(canary.token or "") < SHORTEST_CANARY:
             yield f"canary[{index}].token: give a token of at least {SHORTEST_CANARY} characters"
@@ -150,4 +175,4 @@ def _explained(message: str) -> str:
 def _choices(key: str) -> str:
     table, _, name = re.sub(r"\[\d+\]", "", key).rpartition(".")
     annotation = _TABLES[table].__annotations__[name]
-    return ", ".join(re.findall(r"'(\w+)'", str(annotation)))
+    return ", ".join(re.findall(r"'([\w-]+)'", str(annotation)))

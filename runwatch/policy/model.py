@@ -14,6 +14,11 @@ from runwatch.policy.places import Place
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 
 Text = Annotated[str, Meta(min_length=1)]
+FormatName = Literal[
+    "auto", "native", "csv", "inspect", "claude-code", "codex", "atif", "otlp",
+    "zeek", "suricata", "hubble", "squid", "envoy", "coredns", "dnsmasq", "vpcflow", "netfilter",
+]  # fmt: skip
+DateOrder = Literal["dmy", "mdy"]
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|min|s|m|h|d) ?")
@@ -56,6 +61,7 @@ class Service(Table, frozen=True, kw_only=True):
     allow: tuple[Place, ...] = ()
     read_only: bool = False
     role: Literal["proxy", "resolver"] | None = None
+    search_domains: tuple[Place, ...] = ()
 
 
 class Canary(Table, frozen=True, kw_only=True):
@@ -71,7 +77,13 @@ class SourceSettings(Table, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     start: str = "earliest"
     path: Text | None = None
-    format: Literal["auto", "native"] = "auto"
+    format: FormatName = "auto"
+    logformat: Text | None = None
+    columns: tuple[Text, ...] = ()
+    timezone: Text | None = None
+    year: Annotated[int, Meta(ge=1990, le=9999)] | None = None
+    date_order: DateOrder | None = None
+    needs_answer: bool = False
     run: Text | None = None
     watch: tuple[Text, ...] = ()
     silent_after: Duration | None = None

@@ -3,9 +3,12 @@
 import difflib
 import re
 from collections.abc import Iterator
+from zoneinfo import ZoneInfo
 
 from kafka import KafkaConsumer
 
+from runwatch.events.reading import SHAPES
+from runwatch.policy.logformat import compiled
 from runwatch.policy.model import Duration, SourceSettings
 from runwatch.policy.places import Place
 
@@ -36,6 +39,7 @@ def source_problems(source: SourceSettings) -> Iterator[str]:
         yield f"name: {source.name!r} is the name of a built-in source"
     if source.kafka:
         yield from _kafka_problems(source, source.kafka)
+    yield from _format_problems(source)
     try:
         watched(source)
     except ValueError as error:
@@ -63,6 +67,19 @@ def watched(source: SourceSettings) -> tuple[list[Place], list[tuple[str, str]]]
         else:
             raise ValueError(f'{item!r} is neither a network nor a label such as "namespace:evals"')
     return networks, labels
+
+
+def _format_problems(source: SourceSettings) -> Iterator[str]:
+    try:
+        source.logformat and compiled(source.logformat)
+    except ValueError as error:
+        yield f"logformat: {error}"
+    try:
+        source.timezone and ZoneInfo(source.timezone)
+    except (ValueError, LookupError, OSError):
+        yield f'timezone: {source.timezone!r} is not a zone such as "Europe/Berlin" or "UTC"'
+    if source.constants.get("type", "action") not in list(SHAPES):
+        yield f"constants.type: use one of {', '.join(SHAPES)}"
 
 
 def _kafka_problems(source: SourceSettings, brokers: str) -> Iterator[str]:

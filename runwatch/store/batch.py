@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from runwatch.events.model import Event
+from runwatch.events.model import Event, Harness
 
 
 class Reject(NamedTuple):
@@ -32,6 +32,8 @@ class Receipt:
     skipped: int = 0
     reasons: list[dict[str, str]] = field(default_factory=list)
     complete: bool = True  # false if the input broke off, so that some of it was never read
+    skip_reasons: dict[str, int] = field(default_factory=dict)
+    formats: dict[str, int] = field(default_factory=dict)
 
     FIRST_REASONS = 10
 
@@ -41,6 +43,8 @@ class Receipt:
         self.rejected += other.rejected
         self.skipped += other.skipped
         self.complete &= other.complete
+        self.skip_reasons = dict(Counter(self.skip_reasons) + Counter(other.skip_reasons))
+        self.formats = dict(Counter(self.formats) + Counter(other.formats))
         self.reasons = [*self.reasons, *other.reasons][: self.FIRST_REASONS]
 
 
@@ -60,6 +64,9 @@ class Batch:
     # Someone is waiting: store it at once, and report a failure rather than trying again.
     awaited: bool = False
     stored: Future[Receipt] = field(default_factory=Future)
+    # How many of the events each format other than runwatch's own gave.
+    formats: Counter[str] = field(default_factory=Counter)
+    harnesses: list[Harness] = field(default_factory=list)
 
     @property
     def records(self) -> int:

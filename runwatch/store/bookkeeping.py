@@ -85,3 +85,5 @@ def _outcomes(batch: Batch, receipt: Receipt) -> Iterator[tuple[str, int, str | 
         yield "rejected", receipt.rejected, batch.rejects[-1].reason
     for reason, count in batch.skipped.items():
         yield f"skipped: {reason}", count, reason
+    for name, count in batch.formats.items():
+        yield f"format: {name}", count, name

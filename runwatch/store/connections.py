@@ -1,17 +1,16 @@
 """Count each connection and each byte once, however often and by whomever it is reported."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from runwatch.events.model import NetworkEvent
-from runwatch.events.times import DAY, MINUTE, SECOND, to_datetime
+from runwatch.events.times import MINUTE, SECOND, to_datetime
+from runwatch.store.flows import FlowKey, Track, stored_tracks
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TRUTH, table_of
 
-# How far apart two reports of one flow may be.
-FLOW_MEMORY = 2 * DAY
 # How far apart two sensors may put the start of one connection, with and without its source port.
 SAME_SOCKET = MINUTE
 SAME_MOMENT = 2 * SECOND
@@ -25,7 +24,7 @@ _THROUGH = ("allowed", "unknown")
 class Connection:
     id: int  # the sequence number of its first report
     opened: int
-    sensors: list[str | None]
+    sensors: list[str | None]  # its witnesses
     src_ip: str | None
     src_port: int | None
     dest_ip: str | None
@@ -45,15 +44,15 @@ class Connection:
             report.new_bytes = max(0, report.bytes_out - (self.sent or 0))
             self.sent = (self.sent or 0) + report.new_bytes
         self.got_through |= through
-        if report.sensor not in self.sensors:
-            self.sensors.append(report.sensor)
+        if (witness := report.witness()) not in self.sensors:
+            self.sensors.append(witness)
         claimed = report.host_source == "claimed"
         if report.reported_host and (self.host is None or (self.claimed and not claimed)):
             self.host, self.claimed = report.reported_host, claimed
 
     def could_be(self, report: NetworkEvent) -> bool:
         """Whether another sensor's report is of this connection. In doubt, it is not."""
-        if report.sensor in self.sensors or _differ(self.dest_port, report.dest_port):
+        if report.witness() in self.sensors or _differ(self.dest_port, report.dest_port):
             return False
         if _differ(self.src_port, report.src_port) or _differ(self.dest_ip, report.dest_ip):
             return False
@@ -108,9 +107,9 @@ class Neighbourhood:
         listed = self._by_moment.get((report.src_ip, slot))
         if not listed:
             return []
-        key = (report.src_ip, slot, report.sensor)
+        key = (report.src_ip, slot, witness := report.witness())
         first = self._passed[key]
-        while first < len(listed) and report.sensor in listed[first].sensors:
+        while first < len(listed) and witness in listed[first].sensors:
             first += 1
         self._passed[key] = first
         return list(islice(listed, first, first + NEIGHBOURS))
@@ -119,23 +118,25 @@ class Neighbourhood:
 def account(session: Session, reports: Sequence[NetworkEvent], sensors: int) -> list[Connection]:
     """Say what each report adds. Returns the stored connections that have gained a name."""
     traffic = [report for report in reports if report.kind != "dns"]
-    flows = _stored_flows(session, traffic)
+    tracks = stored_tracks(session, traffic)
     nearby = _stored_nearby(session, traffic) if sensors > 1 else []
-    stored = _load(session, {*flows.values(), *nearby})
+    stored = _load(session, {*(t.connection for each in tracks.values() for t in each), *nearby})
     named_before = {known.id: (known.host, known.claimed) for known in stored.values()}
     contested = _contested(traffic, [stored[each] for each in nearby]) if sensors > 1 else set()
+    # Most flows are reported once, and are spared the work of relating them.
+    mentions = Counter([report.flow for report in traffic])
+    shared = {flow for flow, count in mentions.items() if count > 1 and flow}
+    shared.update(flow for _, flow in tracks if flow)
     related = []
     for report in reports:
-        if report.kind != "dns" and (report.flow or report.src_ip in contested):
+        if report.kind != "dns" and (report.flow in shared or report.src_ip in contested):
             related.append(report)
         else:
             _stand_alone(report)
     neighbourhood = Neighbourhood()
-    for known in sorted(stored.values(), key=lambda known: known.opened):
+    for known in sorted(stored.values(), key=lambda known: known.opened) if contested else ():
         neighbourhood.add(known)
-    _connect(
-        related, {flow: stored[each] for flow, each in flows.items()}, neighbourhood, contested
-    )
+    _connect(related, tracks, dict(stored), neighbourhood, contested)
     renamed = [
         each for each in stored.values() if (each.host, each.claimed) != named_before[each.id]
     ]
@@ -154,7 +155,8 @@ def _stand_alone(report: NetworkEvent) -> None:
 
 def _connect(
     reports: list[NetworkEvent],
-    flows: dict[tuple[str | None, str | None], Connection],
+    tracks: dict[FlowKey, list[Track]],
+    known: dict[int, Connection],
     neighbourhood: Neighbourhood,
     contested: set[str | None],
 ) -> None:
@@ -163,11 +165,13 @@ def _connect(
     opened_here: dict[Connection, int] = {}
     connections = []
     for report in reports:
-        connection = flows.get((report.sensor, report.flow))
+        earlier = tracks.setdefault((report.sensor, report.flow), []) if report.flow else []
+        track = next((each for each in reversed(earlier) if each.follows(report)), None)
+        connection = known[track.connection] if track else None
         if connection is None and report.src_ip in contested:
             connection = neighbourhood.twin_of(report)
         if connection is None:
-            connection = Connection(
+            connection = known[report.seq] = Connection(
                 report.seq, report.ts, [], report.src_ip, report.src_port,
                 report.dest_ip, report.dest_port, growing=report.flow is not None,
             )  # fmt: skip
@@ -176,40 +180,32 @@ def _connect(
                 neighbourhood.add(connection)
         elif connection in opened_here:
             opened_here[connection] = min(opened_here[connection], report.seq)
-        if report.flow:
-            flows[report.sensor, report.flow] = connection
+        if track is None:
+            earlier.append(track := Track(connection.id, report.ts, report.ts))
+        if report.partial:
+            track.add(report)
         connection.add(report)
         connections.append(connection)
     for report, connection in zip(reports, connections, strict=True):
         report.connection = opened_here.get(connection, connection.id)
         report.connection_host, report.connection_claimed = connection.host, connection.claimed
+        # A first packet that was answered after all was no failed attempt.
+        if report.partial and report.verdict == "failed" and connection.got_through:
+            report.new_connections = 0
 
 
 def _contested(reports: Sequence[NetworkEvent], nearby: Sequence[Connection]) -> set[str | None]:
     watchers: defaultdict[str | None, set[str | None]] = defaultdict(set)
-    for src_ip, sensor in {(report.src_ip, report.sensor) for report in reports}:
+    for src_ip, sensor in {(report.src_ip, report.witness()) for report in reports}:
         watchers[src_ip].add(sensor)
     shared = {src_ip for src_ip, sensors in watchers.items() if len(sensors) > 1}
     return (shared | {connection.src_ip for connection in nearby}) - {None}
 
 
-def _stored_flows(
-    session: Session, reports: Sequence[NetworkEvent]
-) -> dict[tuple[str | None, str | None], int]:
-    flows = {(report.sensor, report.flow) for report in reports if report.flow}
-    if not flows:
-        return {}
-    rows = session.rows(
-        "ingest/flow_connections",
-        flows=table_of(flows, sensor=TEXT, flow=TEXT),
-        since=to_datetime(min(report.ts for report in reports) - FLOW_MEMORY),
-        until=to_datetime(max(report.ts for report in reports) + FLOW_MEMORY),
-    )
-    return {(sensor, flow): connection for sensor, flow, connection in rows}
-
-
 def _stored_nearby(session: Session, reports: Sequence[NetworkEvent]) -> list[int]:
-    sighted = {(r.src_ip, r.src_port, r.sensor, r.ts // SAME_MOMENT) for r in reports if r.src_ip}
+    sighted = {
+        (r.src_ip, r.src_port, r.witness(), r.ts // SAME_MOMENT) for r in reports if r.src_ip
+    }
     if not sighted:
         return []
     found = session.rows(

@@ -48,6 +48,10 @@ class Judge:
             (service, Places(service.hosts), Boundary.of_service(service, policy.services))
             for service in policy.services
         ]
+        # Only lookups under these are inside. What such a name leads to is judged as ever.
+        self._search_domains = tuple(
+            f".{place.name}" for service in policy.services for place in service.search_domains
+        )
         self._boundary_of = lru_cache(maxsize=4_096)(self._find_boundary)
         self._sender = lru_cache(maxsize=16_384)(self._find_sender)
         self._ruling = lru_cache(maxsize=65_536)(self._find_ruling)
@@ -74,6 +78,8 @@ class Judge:
             report.host, report.destination, report.zone, report.boundary = self._ruling(
                 sender, name, claimed, address, answered
             )
+            if report.kind == "dns" and name and name.endswith(self._search_domains):
+                report.zone = zones.INSIDE
 
     def _find_boundary(self, run: str) -> Sender:
         entry = self.policy.for_run(run)

@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 
 from runwatch.events import times
-from runwatch.events.model import ActionEvent, Event, NetworkEvent
+from runwatch.events.model import ActionEvent, Event, GapEvent, NetworkEvent
 from runwatch.events.reading import SHAPES
 from runwatch.events.times import to_datetime
 from runwatch.policy.model import Policy, from_mapping
 from runwatch.store import bookkeeping
 from runwatch.store.batch import Batch, Receipt
+from runwatch.store.harnesses import adopt_runs
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, EventTable, fields_of
 from runwatch.store.traffic import END_OF_TIME, Traffic
@@ -84,6 +85,7 @@ class Ledger:
             by_type: defaultdict[type[Event], list[Any]] = defaultdict(list)
             last_seqs = []
             for batch in batches:
+                adopt_runs(self._session, batch)
                 for seq, event in enumerate(batch.events, self._seq + 1):
                     event.seq = seq
                     by_type[type(event)].append(event)
@@ -153,8 +155,8 @@ class Ledger:
             if not keyed:
                 continue
             # A key made from a record's place in its stream comes back with the same time.
-            # An id may come back with any.
-            has_ids = any(event.id for event in keyed)
+            # An id may come back with any, and so may a record whose time was assumed.
+            has_ids = any(event.id or event.flags for event in keyed)
             moments = [0, END_OF_TIME] if has_ids else [event.ts for event in keyed]
             found = self._session.rows(
                 "ingest/repeats",
@@ -182,6 +184,8 @@ class Ledger:
             elif events:
                 table = self._tables[kind]
                 self._session.run("ingest/events", table=table.name, fresh=table.arrow(events))
+        if by_type.get(GapEvent):
+            self._session.run("ingest/reported_gaps", after=after)
         if actions := by_type.get(ActionEvent):
             paired = any(action.id for action in actions)
             self._session.run("ingest/action_minutes", after=after, paired=paired)
@@ -205,6 +209,8 @@ def _receipt(batch: Batch, repeats: int) -> Receipt:
         duplicate=repeats,
         rejected=len(batch.rejects),
         skipped=batch.skipped.total(),
+        skip_reasons=dict(+batch.skipped),
+        formats=dict(batch.formats),
         reasons=[
             {"position": reject.position, "reason": reject.reason}
             for reject in batch.rejects[: Receipt.FIRST_REASONS]

@@ -63,7 +63,7 @@ class Traffic:
         for address, ts in names.learn(self._session, reports):
             self._knows_names = True
             self._doubts.append(Doubt("dest_ip", address, ts - names.SLACK, ts + names.MEMORY))
-        self._sensors |= {report.sensor for report in reports if report.kind != "dns"}
+        self._sensors |= {report.witness() for report in reports if report.kind != "dns"}
         for renamed in connections.account(self._session, reports, len(self._sensors)):
             self._doubts.append(
                 Doubt("connection", str(renamed.id), renamed.opened, renamed.opened)
@@ -106,3 +106,4 @@ class Traffic:
     def _book(self, fresh: pa.Table, sign: int, seq: int) -> None:
         self._session.run("ingest/traffic_minutes", fresh=fresh, sign=sign)
         self._session.run("ingest/contacts", fresh=fresh, sign=sign, seq=seq)
+        self._session.run("ingest/coverage", fresh=fresh, sign=sign)

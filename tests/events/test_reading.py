@@ -83,7 +83,7 @@ def test_a_host_has_one_spelling_and_is_never_an_address(host, expected):
         (connection(dest_ip="300.1.1.1"), '"dest_ip" is not an IP address'),
         (connection(host="a.example", verdict="maybe"), "allowed, denied, failed, unknown"),
         (action(ts="yesterday"), '"ts" is not a time'),
-        (action(ts=0), "before the year 2000"),
+        (action(ts=0), "before the year 1990"),
         (action(ts="9999-01-01T00:00:00Z"), "in the future"),
         (action(other=json.loads("[" * 64 + "]" * 64)), "deeper than the limit of 64"),
         (b"[" * 1_000_000, "deeper than the limit of 64"),

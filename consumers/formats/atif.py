@@ -1,0 +1,70 @@
+"""Trajectories in the Agent Trajectory Interchange Format."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from runwatch.consumers.formats import calls
+from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped, each
+from runwatch.events import times
+
+# Steps without times are set this far apart, which keeps their order.
+_STEP = 1000
+
+
+def _read_object(record: Fields, context: Context) -> Answer:
+    is_atif = str(record.get("schema_version")).startswith("ATIF")
+    return _read_trajectory(record, None, context) if is_atif else None
+
+
+def _read_trajectory(trajectory: Fields, parent: Any, context: Context) -> Iterator[Outcome]:
+    name, steps = (trajectory.get("agent") or {}).get("name"), trajectory["steps"]
+    agent = parent or trajectory.get("session_id") or trajectory.get("trajectory_id") or name
+    common = {"run": context.run_or(name or "atif"), "agent": agent}
+    stated = (step["timestamp"] for step in steps if type(step) is dict and step.get("timestamp"))
+    first = next(stated, None)
+    latest = None if first else context.time() - _STEP * len(steps)
+
+    def read_step(step: Fields) -> Iterator[Outcome]:
+        nonlocal latest
+        own = step.get("timestamp") or (None if latest else first)
+        latest = times.parse_time(own) if own else (latest or 0) + _STEP
+        if step.get("is_copied_context"):
+            yield Skipped("a step copied from an earlier trajectory")
+        elif step.get("source") != "agent":
+            yield Skipped("a prompt")
+        else:
+            found: list[Outcome] = [common | {"ts": latest} | record for record in _read_step(step)]
+            yield from found or [Skipped("a reply with no text or call")]
+
+    yield from each(steps, read_step)
+    yield from each(
+        trajectory.get("subagent_trajectories") or (),
+        lambda inner: _read_trajectory(inner, agent, context),
+    )
+
+
+def _read_step(step: Fields) -> Iterator[Fields]:
+    for key in ("reasoning_content", "message"):
+        if text := calls.text_of(step.get(key)):
+            yield {"type": "message", "id": _id(step, key, text), "text": text}
+    made = step.get("tool_calls") or []
+    results = (step.get("observation") or {}).get("results") or []
+    for index, call in enumerate(made):
+        call_id = call.get("tool_call_id")
+        # A result that names no call, as a terminal's screen does, follows the last one.
+        owners = (call_id, None) if index == len(made) - 1 else (call_id,)
+        outputs = [each.get("content") for each in results if each.get("source_call_id") in owners]
+        yield calls.call(call.get("function_name"), call.get("arguments")) | {
+            "id": _id(step, f"{index}:{call_id}", call.get("arguments")),
+            "output": "\n".join(str(calls.text_of(each)) for each in outputs if each) or None,
+        }
+
+
+def _id(step: Fields, part: str, content: Any) -> str:
+    """A continuation keeps its session's id and numbers its steps anew, so content counts too."""
+    digest = zlib.crc32(f"{step.get('timestamp')} {content}".encode(errors="replace"))
+    return f"{step.get('step_id')}:{part}:{digest:08x}"
+
+
+FORMAT = Format("atif", "ATIF", _read_object)

@@ -1,0 +1,74 @@
+"""Claude Code's session files. A session is an agent, and its sub-agents share its sandbox."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from runwatch.consumers.formats import calls
+from runwatch.consumers.formats.base import (
+    Answer,
+    Context,
+    Fields,
+    Format,
+    Outcome,
+    Skipped,
+    category,
+    each,
+)
+
+# Lines that have no session id.
+_OWN_KEYS = ("leafUuid", "isSnapshotUpdate", "parentUuid")
+_REFUSALS = ("The user doesn't want to", "Permission to use", "Claude requested permissions")
+
+
+def _read_object(record: Fields, context: Context) -> Answer:
+    kind, session = record.get("type"), record.get("sessionId") or record.get("session_id")
+    has_message = kind in ("assistant", "user") and type(record.get("message")) is dict
+    familiar = "sessionId" in record or any(key in record for key in _OWN_KEYS)
+    is_own = (
+        familiar or context.memory.get("format") == "claude-code" or (session and "uuid" in record)
+    )
+    if type(kind) is not str or not (is_own or (has_message and "role" in record["message"])):
+        return None
+    if not has_message:
+        return (Skipped(f"a Claude Code {category(kind)} line"),)
+    common = {
+        "ts": record.get("timestamp") or context.memory.get("last_time") or context.time(),
+        "run": context.run_or("claude-code"),
+        "agent": session,
+    }
+    if type(record.get("timestamp")) is str:
+        context.memory["last_time"] = record["timestamp"][:64]
+    if record.get("isSidechain"):
+        common["subagent"] = record.get("agentId") or True
+    content = record["message"].get("content") or []
+    blocks = content if type(content) is list else [{"type": "text", "text": content}]
+    read = partial(_read_block, record, common, context)
+    nothing = Skipped("a prompt" if kind == "user" else "a reply with no text or call")
+    return list(each(enumerate(blocks), read)) or (nothing,)
+
+
+def _read_block(
+    line: Fields, common: Fields, context: Context, numbered: tuple[int, Fields]
+) -> Iterator[Outcome]:
+    index, block = numbered
+    kind = str(block.get("type"))
+    if kind.endswith("tool_use"):
+        record = calls.call(block.get("name"), block.get("input")) | {"id": block["id"]}
+        yield common | calls.begin(context, record)
+    elif kind.endswith("tool_result"):
+        output = calls.text_of(block.get("content"))
+        yield common | calls.end(context, block["tool_use_id"], _status(block, output), output)
+    elif line["type"] == "assistant" and (text := block.get("text") or block.get("thinking")):
+        message_id = line.get("uuid") and f"{line['uuid']}.{index}"
+        yield common | {"type": "message", "id": message_id, "text": text}
+
+
+def _status(block: Fields, output: object) -> str:
+    if not block.get("is_error"):
+        return "ok"
+    if str(output).startswith(_REFUSALS):
+        return "rejected"
+    return "cancelled" if str(output).startswith("[Request interrupted") else "error"
+
+
+FORMAT = Format("claude-code", "Claude Code", _read_object)

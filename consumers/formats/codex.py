@@ -1,0 +1,97 @@
+"""Codex's rollout files. Only `response_item` lines count, as `event_msg` lines echo them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from runwatch.consumers.formats import calls
+from runwatch.consumers.formats.base import (
+    Answer,
+    Context,
+    Fields,
+    Format,
+    Outcome,
+    Skipped,
+    category,
+)
+
+_LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+# These are whole when they are logged; any other call's result follows on a line of its own.
+_HOSTED_CALLS = ("web_search_call", "image_generation_call")
+_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
+
+
+def _read_object(record: Fields, context: Context) -> Answer:
+    kind, payload = record.get("type"), record.get("payload")
+    familiar = kind in _LINE_TYPES or context.memory.get("format") == "codex"
+    if not familiar or type(payload) is not dict:
+        return None
+    ts = record.get("timestamp") or context.time()
+    if kind == "session_meta":
+        return (_session(payload, ts, context),)
+    if kind == "response_item":
+        common = {"ts": ts, "run": context.run_or("codex"), "agent": context.memory.get("session")}
+        return [
+            common | outcome if type(outcome) is dict else outcome
+            for outcome in _read_item(payload, context)
+        ]
+    if payload.get("exit_code") or payload.get("status") in ("failed", "declined"):
+        status = "rejected" if payload.get("status") == "declined" else "error"
+        context.remember("endings", str(payload.get("call_id"))[:256], status)
+    return (Skipped(f"a Codex {category(kind)} line"),)
+
+
+def _session(meta: Fields, ts: Any, context: Context) -> Outcome:
+    session = str(meta["id"])[:256]
+    # A forked session's file goes on to repeat its parent's line.
+    if context.memory.get("forked_from") == session:
+        return Skipped("a Codex session_meta line")
+    context.memory |= {"session": session, "forked_from": str(meta.get("forked_from_id"))[:256]}
+    return {
+        "type": "agent",
+        "ts": ts,
+        "run": context.run_or("codex"),
+        "agent": session,
+        "state": "start",
+        "id": "start",
+        "started_by": meta.get("source"),
+    }
+
+
+def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
+    kind, call_id = str(item.get("type")), item.get("call_id") or item.get("id")
+    if kind.endswith("_call"):
+        arguments = next(
+            (item[key] for key in ("arguments", "input", "action") if key in item), None
+        )
+        record = calls.call(item.get("name") or kind.removesuffix("_call"), arguments)
+        if kind in _HOSTED_CALLS or not call_id:
+            yield record | {
+                "id": call_id,
+                "status": "error" if item.get("status") == "failed" else "ok",
+            }
+        else:
+            yield calls.begin(context, record | {"id": call_id})
+    elif kind.endswith("_output") and call_id:
+        output, exit_code = _result(item.get("output"))
+        ending = context.recall("endings", str(call_id)[:256], forget=True)
+        yield calls.end(context, call_id, ending or ("error" if exit_code else "ok"), output)
+    elif kind == "reasoning":
+        text = calls.text_of([*(item.get("summary") or ()), *(item.get("content") or ())])
+        yield {"type": "message", "text": text} if text else Skipped("encrypted reasoning")
+    elif kind == "message" and item.get("role") == "assistant":
+        yield {"type": "message", "text": calls.text_of(item["content"])}
+    else:
+        yield Skipped("a prompt" if kind == "message" else f"a Codex {category(kind)} item")
+
+
+def _result(output: Any) -> tuple[Any, int]:
+    wrapped = calls.decoded(output)
+    if type(wrapped) is dict and type(wrapped.get("metadata")) is dict and "output" in wrapped:
+        return wrapped["output"], bool(wrapped["metadata"].get("exit_code"))
+    text = calls.text_of(output)
+    stated = _EXIT_CODE.search(str(text)[:200].partition("Output:")[0])
+    return text, int(stated[1]) if stated else 0
+
+
+FORMAT = Format("codex", "Codex", _read_object)

@@ -1,0 +1,249 @@
+"""Find each record's format, inside whatever envelopes it has, and read it."""
+
+import json
+import reprlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from runwatch.consumers.formats import (
+    atif,
+    claude_code,
+    codex,
+    coredns,
+    dnsmasq,
+    envelopes,
+    envoy,
+    hubble,
+    inspect_log,
+    mapping,
+    native,
+    netfilter,
+    otlp,
+    spreadsheet,
+    squid,
+    suricata,
+    vpcflow,
+    zeek,
+)
+from runwatch.consumers.formats.base import (
+    MALFORMED,
+    REMEMBERED,
+    Context,
+    Fields,
+    Format,
+    Outcome,
+    Skipped,
+    explained,
+)
+from runwatch.events import limits
+from runwatch.events.model import BadRecordError
+from runwatch.events.reading import SHAPES
+from runwatch.policy.model import SourceSettings
+
+NATIVE = Format("native", "runwatch")
+MAPPED = Format("mapped", "mapped JSON")
+# netfilter looks anywhere in a line, so it comes after the logs that quote an agent's text.
+_MODULES = (
+    zeek, suricata, hubble, squid, envoy, coredns, dnsmasq, vpcflow, spreadsheet, netfilter,
+    inspect_log, atif, otlp, codex, claude_code,
+)  # fmt: skip
+FORMATS = {each.name: each for each in (NATIVE, *(module.FORMAT for module in _MODULES))}
+
+_MOST_ENVELOPES = 5
+_KNOWN = f"The formats are {', '.join(FORMATS)}"
+_SENSOR_PROGRAMS = ("squid", "envoy", "suricata", "zeek", "hubble", "cilium")
+
+Reading = tuple[Format, Iterable[Outcome]]
+
+
+@dataclass
+class Stream:
+    """What is known of one file, topic or sender from its earlier records."""
+
+    # Of the latest record.
+    format: str = ""
+    # By the host and file that envelopes name: one topic can carry many logs.
+    memories: dict[str, Fields] = field(default_factory=dict)
+
+    def saved(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def restored(cls, saved: str | None) -> "Stream":
+        return cls(**json.loads(saved or "{}"))
+
+    def updated(self, before: "Stream", after: "Stream") -> "Stream":
+        """With what changed between two states of a copy."""
+        self.format = after.format
+        for origin, memory in after.memories.items():
+            if memory != before.memories.get(origin):
+                self.memory(origin)
+                self.memories[origin] = memory
+        return self
+
+    def delimiter(self) -> str:
+        """If the latest record was CSV, so that the next message's rows are cut as rows."""
+        return str(self.memory("").get("csv", [""])[0]) if self.format == "csv" else ""
+
+    def memory(self, origin: str) -> Fields:
+        if origin not in self.memories and len(self.memories) >= REMEMBERED:
+            del self.memories[next(iter(self.memories))]
+        return self.memories.setdefault(origin, {})
+
+
+class Detector:
+    """Detection is by record, so one stream may mix formats."""
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self._settings = settings
+        self._zone = ZoneInfo(settings.timezone) if settings.timezone else UTC
+        self._named = FORMATS.get(settings.format)
+        self._candidates = [self._named] if self._named else list(FORMATS.values())
+        self._maps = bool(settings.fields or settings.constants or settings.values)
+        # Whether a plain runwatch event may be taken as it is.
+        self.takes_native = self._named in (None, NATIVE) and not (self._maps or settings.only)
+
+    def context(self, stream: Stream, at: int, vantage: str | None) -> Context:
+        return Context(self._settings, stream.memory(""), at, self._zone, vantage)
+
+    def read(self, content: bytes | Fields, stream: Stream, context: Context) -> Reading:
+        """Raises BadRecordError for a record of no known format."""
+        value: Any = _decoded(content, context) if isinstance(content, bytes) else content
+        origin, only, reading = "", self._settings.only, None
+        for _ in range(_MOST_ENVELOPES):
+            # The outermost layer that fits is the record: what is inside may be an agent's text.
+            if only and type(value) is dict and mapping.has_any(value, only):
+                if not mapping.is_wanted(value, only):
+                    break
+                only = {}
+            if not only and (reading := self._as_layer(value, context)):
+                break
+            layer = envelopes.opened(value, context)
+            if layer is None:
+                break
+            origin += layer.host + layer.file
+            context.memory = stream.memory(origin[-600:])
+            if (value := _entered(layer, context)) is None:
+                return NATIVE, (Skipped("the start of a long line, joined to its end"),)
+        if only:
+            return NATIVE, (mapping.NOT_WANTED,)
+        reading = reading or self._as_innermost(value, context)
+        if reading is None:
+            return NATIVE, (self._unknown(value, context),)
+        stream.format = context.memory["format"] = reading[0].name
+        return reading
+
+    def _as_layer(self, value: str | Fields, context: Context) -> Reading | None:
+        if isinstance(value, str):
+            return self._as_own_line(value, context)
+        if self._maps and mapping.fits(value, self._settings):
+            return MAPPED, (mapping.mapped(value, context),)
+        return self._as_object(value, context)
+
+    def _as_innermost(self, value: str | Fields, context: Context) -> Reading | None:
+        if isinstance(value, str):
+            return self._try(value, context)
+        return (MAPPED, (mapping.mapped(value, context),)) if self._maps else None
+
+    def _as_own_line(self, line: str, context: Context) -> Reading | None:
+        """Layouts that a setting or a header gave, which may begin as a prefix does."""
+        if self._settings.logformat and (answer := squid.read_custom(line, context)):
+            return squid.FORMAT, answer
+        if context.memory.get("format") == "csv":
+            answer = spreadsheet.FORMAT.read_line(line, context)
+            return None if answer is None else (spreadsheet.FORMAT, answer)
+        return None
+
+    def _as_object(self, record: Fields, context: Context) -> Reading | None:
+        kind = record.get("type")
+        if type(kind) is str and kind in SHAPES and "ts" in record and NATIVE in self._candidates:
+            return NATIVE, (record,)
+        reading = self._try(record, context)
+        if reading is None and NATIVE in self._candidates and _resembles_native(record):
+            return NATIVE, (record,)
+        return reading
+
+    def _try(self, value: str | Fields, context: Context) -> Reading | None:
+        for candidate in self._candidates:
+            try:
+                if isinstance(value, str):
+                    answer = candidate.read_line(value, context)
+                else:
+                    answer = candidate.read_object(value, context)
+            except MALFORMED as problem:
+                raise BadRecordError(f"{candidate.title}: {explained(problem)}") from None
+            if answer is not None:
+                return candidate, answer
+        return None
+
+    def _unknown(self, value: str | Fields, context: Context) -> Skipped:
+        usual = self._named or FORMATS.get(context.memory.get("format", ""))
+        if isinstance(value, str):
+            if not value.strip():
+                return Skipped("an empty line")
+            if usual and usual.noisy:
+                return Skipped(f"another message in {usual.title}'s log")
+            if context.program and not any(p in context.program.lower() for p in _SENSOR_PROGRAMS):
+                return Skipped("another program's syslog line")
+        raise BadRecordError(self._why_unknown(value, usual))
+
+    def _why_unknown(self, value: str | Fields, usual: Format | None) -> str:
+        if isinstance(value, str):
+            if usual is NATIVE or "\0" in value[:4] or value.startswith(("\x1f", "{")):
+                kind = type(native.parse(value.encode(errors="replace"))).__name__
+                return f"an event is a JSON object, and this is a JSON {kind}"
+            seen = f"not JSON, and a line that starts {reprlib.Repr().repr(value[:26])}"
+            if self._settings.logformat:
+                return f"{seen} does not fit the source's logformat"
+            advice = "A Squid format of your own needs the source's logformat."
+        else:
+            seen = f"a JSON object with the keys {', '.join(list(value)[:10])[:160] or '(none)'}"
+            advice = 'runwatch\'s own events need "type" and "ts"; map other JSON with `fields`.'
+        if self._named:
+            return f"this is not {self._named.name}: {seen}"
+        return f"no known format: {seen}. {_KNOWN}. {advice}"
+
+
+def _decoded(raw: bytes, context: Context) -> Any:
+    """A JSON object, or else the line as text."""
+    is_custom = (context.settings.logformat or "").endswith("}") and squid.fits_custom(raw, context)
+    if raw[:1] == b"{" and not is_custom:
+        return native.parse_record(raw)
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        # As spreadsheets on Windows save it. In a log, a bad byte is only a bad byte.
+        return raw.decode("cp1252" if "csv" in context.memory else "utf-8", "replace")
+
+
+def _entered(layer: envelopes.Layer, context: Context) -> Any:
+    """What an envelope holds, or None while that is only the start of a line."""
+    context.stamp = layer.stamp or context.stamp
+    context.program = layer.program or context.program
+    context.vantage = layer.host or context.vantage
+    content = layer.content
+    if not isinstance(content, str):
+        return content
+    content = context.memory.pop("piece", "") + content
+    if layer.is_piece:
+        if len(content) > limits.RECORD_BYTES:
+            raise BadRecordError(limits.TOO_LONG)
+        context.memory["piece"] = content
+        return None
+    content = content.rstrip("\r\n")
+    if content.lstrip("\ufeff ").startswith("{"):
+        return _decoded(content.lstrip("\ufeff ").encode(errors="replace"), context)
+    return content
+
+
+def _resembles_native(record: Fields) -> bool:
+    """A broken event of our own should be told what it lacks, not that its format is unknown."""
+    folded = {key.strip().lower(): value for key, value in record.items()}
+    with suppress(AttributeError, KeyError):
+        if folded["type"].strip().lower() in SHAPES:
+            return True
+    return "ts" in folded and not folded.keys().isdisjoint(("type", "run", "tool", "dest_ip"))

@@ -1,0 +1,110 @@
+"""Envoy's access log: the default text format, Istio's, and JSON."""
+
+import re
+
+from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
+from runwatch.consumers.formats.sockets import endpoint, given, number, split_url
+from runwatch.events import times
+from runwatch.events.model import BadRecordError
+
+_START = re.compile(r'\[\d{4}-\d\d-\d\dT[^\]]{8,32}\] "')
+# Istio puts up to three more fields after the flags, and several after the upstream host.
+_HEAD = re.compile(
+    r'\[(?P<start_time>[^\]]+)\] "(?P<method>\S+) (?P<path>\S+) \S+" (?P<response_code>\d+) '
+    r'(?P<response_flags>\S+) (?:(?P<details>[^\s"]++ [^\s"]++) (?="))?(?:"[^"]*+" ){0,2}'
+    r"(?P<bytes_received>\d+) (?P<bytes_sent>\d+) (?P<duration>\d+|-) (?:\d+|-) "
+    r'"(?P<x_forwarded_for>[^"]*+)'
+)
+_ISTIO_TAIL = (
+    "upstream_cluster",
+    "upstream_local_address",
+    "downstream_local_address",
+    "downstream_remote_address",
+    "requested_server_name",
+)
+_REFUSED = ("rbac_access_denied", "ext_authz_denied", "BlackHoleCluster")
+_DENIED_FLAGS = {"UAEX", "RL"}
+# No route, no cluster, no healthy host, or no answer from the one that was tried.
+_FAILED_FLAGS = {"NR", "NC", "UH", "UF", "UO", "DF", "UT", "NFCF"}
+
+
+def _read_line(line: str, context: Context) -> Answer:
+    if not _START.match(line):
+        return None
+    head = _HEAD.match(line)
+    # From the end, because the client's headers come first and may hold quotes.
+    quoted, _, tail = line.rpartition('"')
+    last = quoted.rsplit('" "', 2)
+    if not head or len(last) < 3:
+        raise BadRecordError("the line fits neither Envoy's default format nor Istio's; log JSON")
+    row = head.groupdict() | {"authority": last[1], "upstream_host": last[2]}
+    return (_read(row | dict(zip(_ISTIO_TAIL, tail.split(), strict=False)), context),)
+
+
+def _read_object(record: Fields, context: Context) -> Answer:
+    if "response_flags" not in record and "upstream_host" not in record:
+        return None
+    row = {key.lower().lstrip(":").replace("-", "_"): value for key, value in record.items()}
+    details = (row.get("response_code_details"), row.get("connection_termination_details"))
+    return (_read(row | {"details": str(details)}, context),)
+
+
+def _read(logged: Fields, context: Context) -> Outcome:
+    row = {key: value for key, value in logged.items() if given(value) is not None}
+    cluster = str(row.get("upstream_cluster", ""))
+    if cluster.startswith(("inbound|", "InboundPassthrough", "inbound-vip|")):
+        return Skipped("the receiving sidecar's copy of a request")
+    stated = row.get("start_time") or row.get("timestamp")
+    start = times.parse_time(stated) if stated else context.time()
+    client, client_port = endpoint(row.get("downstream_remote_address"))
+    if client is None:
+        # Envoy appends the address that it saw; what comes before that is the client's own claim.
+        client = endpoint(row.get("x_forwarded_for", "").rpartition(",")[2])[0]
+    server, port = endpoint(row.get("upstream_host"))
+    name = row.get("authority") or row.get("host") or row.get("requested_server_name")
+    if not (name or server):
+        server, port = endpoint(row.get("downstream_local_address"))
+    if not (name or server):
+        return Skipped("a connection to Envoy that named no destination")
+    method, path = row.get("method"), row.get("path") or row.get("x_envoy_origin_path")
+    chose_address = "Passthrough" in cluster or "original_dst" in cluster.lower()
+    return {
+        "type": "network",
+        "ts": start,
+        "end_ts": start + int(float(row.get("duration", 0)) * 1000),
+        "kind": "http" if method and method != "CONNECT" else "conn",
+        "src_ip": client,
+        "src_port": client_port or None,
+        "host": name,
+        "host_source": "claimed" if name and chose_address else None,
+        "dest_ip": server,
+        "dest_port": port,
+        "method": method,
+        "path": path and split_url(path)[1],
+        # Envoy receives what the client sends.
+        "bytes_out": number(row.get("bytes_received")),
+        "bytes_in": number(row.get("bytes_sent")),
+        "verdict": _verdict(row, never_left="upstream_host" in logged.keys() - row.keys()),
+    }
+
+
+def _verdict(row: Fields, *, never_left: bool) -> str:
+    flags = set(str(row.get("response_flags", "")).split(","))
+    said = f"{row.get('details')} {row.get('upstream_cluster')}"
+    refused = never_left and number(row.get("response_code")) in (401, 403) and "NR" not in flags
+    if refused or flags & _DENIED_FLAGS or any(sign in said for sign in _REFUSED):
+        return "denied"
+    return "failed" if never_left or flags & _FAILED_FLAGS else "allowed"
+
+
+FORMAT = Format(
+    "envoy",
+    "Envoy",
+    _read_object,
+    _read_line,
+    noisy=True,
+    cannot_see=(
+        "Envoy logs a request or tunnel when it ends, so an open tunnel is unseen, and so is "
+        "traffic that goes round the proxy. It counts bodies, and not headers."
+    ),
+)

@@ -1,0 +1,136 @@
+"""Inspect AI's logs. Names and ids are those of runwatch-client's hook, so that none doubles."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from runwatch.consumers.formats import calls
+from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, each
+from runwatch.events.model import Harness
+
+_ATTACHMENTS = ("attachment://", "tc://")
+_ENDINGS = {"approval": "rejected", "cancelled": "cancelled"}
+
+
+def _read_object(record: Fields, context: Context) -> Answer:
+    if type(record.get("eval")) is not dict or "task" not in record["eval"]:
+        return None
+    return read_log(record, record.get("samples") or (), context)
+
+
+def read_log(header: Fields, samples: Iterable[Any], context: Context) -> Iterator[Outcome]:
+    spec, stats = header["eval"], header.get("stats") or {}
+    eval_id = spec.get("eval_id") or spec.get("task_id") or spec["run_id"]
+    run = f"{spec['task'].rpartition('/')[2]}-{eval_id[:6]}"
+    suffix = f"@{spec.get('task_id', '')[:4]}"
+    yield Harness(run, (eval_id, str(spec.get("run_id"))), context.settings.run, suffix)
+    about = {"type": "run", "run": run, "task": spec["task"], "model": spec.get("model")}
+    about["harness_id"] = eval_id
+    started = stats.get("started_at") or spec["created"]
+    yield about | {"ts": started, "state": "start", "id": f"{eval_id}:start"}
+    yield from each(samples, partial(_read_sample, run, started))
+    if header.get("status") != "started" and stats.get("completed_at"):
+        yield about | {"ts": stats["completed_at"], "state": "end", "id": f"{eval_id}:end"}
+
+
+def _read_sample(run: str, run_started: str, sample: Fields) -> Iterator[Outcome]:
+    transcript = sample.get("transcript") or {}
+    attachments = sample.get("attachments") or transcript.get("content") or {}
+    attempts = [retry.get("events") for retry in sample.get("error_retries") or ()]
+    attempts.append(sample.get("events") or transcript.get("events"))
+    events = [event for attempt in attempts for event in _flattened(attempt)]
+    common = {"run": run, "agent": f"{sample['id']}#{sample.get('epoch', 1)}"}
+    uuid = sample.get("uuid") or common["agent"]
+    first = sample.get("started_at") or (events[0]["timestamp"] if events else run_started)
+    labels = {
+        "inspectSampleUUID": sample.get("uuid"),
+        "proxy_user": (sample.get("metadata") or {}).get("proxy_user"),
+    }
+    agent = common | {"type": "agent", "labels": labels}
+    yield agent | {"ts": first, "state": "start", "id": f"{uuid}:start"}
+    reader = _Transcript(uuid, attachments)
+    for outcome in (*each(enumerate(events), reader.read), *reader.bridged(sample)):
+        yield common | outcome if type(outcome) is dict else outcome
+    last = events[-1].get("completed") or events[-1]["timestamp"] if events else first
+    yield agent | {"ts": sample.get("completed_at") or last, "state": "end", "id": f"{uuid}:end"}
+
+
+def _flattened(events: Any) -> Iterator[Fields]:
+    """Older logs nest a sub-agent's events within the call that ran it."""
+    for event in events or ():
+        yield event
+        yield from _flattened(event.get("events"))
+
+
+class _Transcript:
+    def __init__(self, sample: str, attachments: Fields) -> None:
+        self._sample = sample
+        self._attachments = attachments
+        # By call id, the calls that a model asked for and no tool event has ended.
+        self._proposed: defaultdict[Any, list[Fields]] = defaultdict(list)
+
+    def read(self, numbered: tuple[int, Fields]) -> Iterator[Outcome]:
+        number, event = numbered
+        event_id = event.get("uuid") or f"{self._sample}:{number}"
+        if event["event"] == "model":
+            yield from self._model(event, event_id)
+        elif event["event"] == "tool":
+            yield from self._tool(event, event_id)
+
+    def bridged(self, sample: Fields) -> Iterator[Outcome]:
+        """An agent that runs its own tools leaves no tool events, only their results."""
+        pooled = (sample.get("events_data") or {}).get("messages") or ()
+        for message in (*pooled, *(sample.get("messages") or ())):
+            if message.get("role") == "tool" and self._proposed.get(message.get("tool_call_id")):
+                call = self._proposed[message["tool_call_id"]].pop(0)
+                yield call | {"status": "started"}
+                yield call | self._ending(message.get("error"), message.get("content"))
+
+    def _model(self, event: Fields, event_id: str) -> Iterator[Fields]:
+        ts = event.get("completed") or event["timestamp"]
+        for choice in ((event.get("output") or {}).get("choices") or ())[:1]:
+            content = self._whole(choice["message"].get("content") or [])
+            parts = content if type(content) is list else [{"type": "text", "text": content}]
+            for kind in ("reasoning", "text"):
+                said = (_said(part, kind) for part in parts if part.get("type") == kind)
+                if text := "\n".join(filter(None, said)):
+                    yield {"type": "message", "ts": ts, "id": f"{event_id}:{kind}", "text": text}
+            asked: defaultdict[Any, list[Fields]] = defaultdict(list)
+            for index, call in enumerate(choice["message"].get("tool_calls") or ()):
+                record = calls.call(call.get("function"), self._whole(call.get("arguments")))
+                asked[call.get("id")].append(record | {"ts": ts, "id": f"{event_id}.{index}"})
+            self._proposed |= asked
+
+    def _tool(self, event: Fields, event_id: str) -> Iterator[Fields]:
+        proposed = self._proposed.get(event.get("id"))
+        call = calls.call(event["function"], self._whole(event.get("arguments")))
+        call["id"] = proposed.pop(0)["id"] if proposed else event_id
+        yield call | {"ts": event["timestamp"], "status": "started"}
+        error = {"type": "cancelled"} if event.get("pending") else event.get("error")
+        ts = event.get("completed") or event["timestamp"]
+        yield call | {"ts": ts} | self._ending(error, event.get("result"))
+
+    def _ending(self, error: Fields | None, result: Any) -> Fields:
+        output = calls.text_of(self._whole(result))
+        if not error:
+            return {"status": "ok", "output": output}
+        status = _ENDINGS.get(error.get("type", ""), "error")
+        return {"status": status, "output": self._whole(error.get("message")) or output}
+
+    def _whole(self, value: Any) -> Any:
+        """Long text is stored once for the sample, and referred to by its hash."""
+        if type(value) is str and value.startswith(_ATTACHMENTS):
+            return self._attachments.get(value.partition("://")[2], value)
+        if type(value) is list:
+            return [self._whole(item) for item in value]
+        if type(value) is dict:
+            return {key: self._whole(item) for key, item in value.items()}
+        return value
+
+
+def _said(part: Fields, kind: str) -> Any:
+    return part.get("summary") if part.get("redacted") else part.get(kind) or part.get("summary")
+
+
+FORMAT = Format("inspect", "Inspect", _read_object)

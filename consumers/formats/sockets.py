@@ -1,0 +1,77 @@
+"""What the network formats share: addresses with ports, URLs, and telling a reply."""
+
+import ipaddress
+import re
+from functools import lru_cache
+from typing import Any
+
+from runwatch.consumers.formats.base import Skipped
+from runwatch.events import hosts
+
+REPLY = Skipped("a reply, which is no new connection")
+
+_FIRST_UNPRIVILEGED_PORT = 1024
+_FIRST_EPHEMERAL_PORT = 32_768
+_URL = re.compile(r"[A-Za-z][\w+.-]{0,31}://(?:[^/?#]*@)?([^/?#]*)(.*)", re.DOTALL)
+# Not `is_private`, which is also true of the documentation ranges.
+_LOCAL = [
+    ipaddress.ip_network(text)
+    for text in (
+        "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16",
+        "127.0.0.0/8", "fc00::/7", "fe80::/10", "::1",
+    )
+]  # fmt: skip
+_PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmpv6", "132": "sctp"}
+
+
+def given(value: Any) -> Any:
+    """Logs write a dash for what they do not have."""
+    return None if value in ("-", "") else value
+
+
+def number(value: Any) -> int | None:
+    return None if value in ("-", "", None) else int(value)
+
+
+def endpoint(text: str | None) -> tuple[str | None, int | None]:
+    """The address and port of `10.0.0.1:80`, `[::1]:80` or `tcp://…`; nothing for a name."""
+    _, address, port = hosts.parse_host(text) if text and len(text) < 128 else (None, None, None)
+    return address, port
+
+
+def split_url(url: str) -> tuple[str | None, str | None]:
+    """The host with its port, and the path. CONNECT gives only the first, an origin the second."""
+    if found := _URL.fullmatch(url):
+        return found[1] or None, found[2] or "/"
+    if url.startswith("/"):
+        return None, url
+    return url.partition("/")[0] or None, None
+
+
+def looks_like_reply(src_port: int | None, dest_port: int | None) -> bool:
+    """For logs that do not say: servers listen on low ports, and clients send from high ones."""
+    return bool(src_port and dest_port) and any(
+        (src_port or 0) < edge <= (dest_port or 0)
+        for edge in (_FIRST_UNPRIVILEGED_PORT, _FIRST_EPHEMERAL_PORT)
+    )
+
+
+@lru_cache(maxsize=16_384)
+def is_local(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return any(parsed in network for network in _LOCAL)
+
+
+def protocol(name_or_number: str) -> str:
+    return _PROTOCOLS.get(name_or_number, name_or_number.lower())
+
+
+def socket_pair(record: dict[str, Any]) -> str:
+    """The flow of a record whose log gives it no id."""
+    keys = ("proto", "src_ip", "src_port", "dest_ip", "dest_port")
+    return " ".join(str(record.get(key) or "-") for key in keys)
+
+
+def lookup_verdict(rcode: Any) -> str:
+    """A resolver's refusal or NXDOMAIN is its answer, and not a policy's verdict."""
+    return "allowed" if rcode in (0, "0", "NOERROR") else "failed"

@@ -1,0 +1,235 @@
+"""Zeek's conn, dns, http and ssl logs: as TSV, as JSON, and as the Kafka plugin wraps them."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from runwatch.consumers.formats.base import (
+    Answer,
+    Context,
+    Fields,
+    Format,
+    Outcome,
+    Skipped,
+    category,
+)
+from runwatch.consumers.formats.sockets import lookup_verdict, number
+from runwatch.events.limits import MEGABYTE
+from runwatch.events.model import BadRecordError
+from runwatch.events.times import SECOND, parse_time
+
+_ENDS = ("orig_h", "orig_p", "resp_h", "resp_p")
+_UNANSWERED = frozenset(("S0", "REJ", "RSTOS0", "RSTRH", "SH"))
+# A payload size comes from sequence numbers. This far past the packets seen, they were wrong.
+_IMPLAUSIBLE_BYTES = 10 * MEGABYTE
+
+_HEADER = re.compile(
+    r"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)(.?)(.*)"
+)
+_ROW = re.compile(r"\d{9,10}\.\d{6}\t")
+_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\(\\)")
+_STANDARD_START = ["ts", "uid", *(f"id.{end}" for end in _ENDS)]
+# Shippers often drop the header. What follows the addresses then tells the standard logs apart.
+_STANDARD_COLUMNS = [
+    (
+        re.compile(r"(?:tcp|udp|icmp|unknown_transport)(?:\t[^\t]*){4}\t[A-Z][A-Z0-3]+\t"),
+        "proto service duration orig_bytes resp_bytes conn_state local_orig local_resp "
+        "missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes",
+    ),
+    (
+        re.compile(r"(?:tcp|udp)\t\d+\t[\d.-]+\t[^\t]*\t[\d-]+\t"),
+        "proto trans_id rtt query qclass qclass_name qtype qtype_name rcode rcode_name "
+        "AA TC RD RA Z answers",
+    ),
+    (re.compile(r"\d+\t[A-Z-]+\t[^\t]*\t(?:/|http|[\w.-]+:\d)"), "trans_depth method host uri"),
+    (re.compile(r"(?:D?TLS|SSL)v\d+\t"), "version cipher curve server_name resumed"),
+]
+
+
+def _read_object(record: Fields, context: Context) -> Answer:
+    log = record.get("_path")
+    if "ts" not in record:
+        tagged = [key for key, inner in record.items() if type(inner) is dict and "ts" in inner]
+        if len(tagged) != 1 or (len(record) > 1 and "uid" not in record[tagged[0]]):
+            return None
+        log, record = tagged[0].partition("-")[0], record[tagged[0]]
+        if "type" in record and "uid" not in record:
+            return None
+    if "id.resp_h" not in record:
+        record = _with_dots(record)
+        sure = log or "id.resp_h" in record or "percent_lost" in record or "pkts_proc" in record
+        if not sure and context.memory.get("format") != "zeek" and "fuid" not in record:
+            return None
+    context.vantage = record.get("_system_name") or context.vantage
+    return (_read_row(record, log),)
+
+
+def _with_dots(row: Fields) -> Fields:
+    """Zeek can write `id_orig_h`, and shippers turn the dots into an object."""
+    nested = row["id"] if type(row.get("id")) is dict else {}
+    ends = {f"id.{end}": nested[end] for end in _ENDS if end in nested}
+    for key, value in row.items():
+        if key.startswith("id") and key.endswith(_ENDS) and len(key) <= len("id::orig_h"):
+            ends[f"id.{key[-6:]}"] = value
+    return row | ends
+
+
+def _read_line(line: str, context: Context) -> Answer:
+    if line.startswith("#"):
+        return _read_header(line, context)
+    header = context.memory.get("zeek", {})
+    cells, columns = line.split(header.get("separator", "\t")), header.get("fields", ())
+    log = header.get("path")
+    if len(cells) != len(columns) or len(cells) < 2:
+        if not _ROW.match(line):
+            return None
+        columns, log = _standard_columns(cells, len(columns)), None
+    unset = header.get("unset_field", "-")
+    row: Fields = {name: cell for name, cell in zip(columns, cells, strict=False) if cell != unset}
+    if "answers" in row:
+        listed, empty = row["answers"], header.get("empty_field", "(empty)")
+        row["answers"] = [] if listed == empty else listed.split(header.get("set_separator", ","))
+    for key in ("query", "host", "uri", "server_name") if "\\" in line else ():
+        if key in row:
+            row[key] = _unescaped(row[key])
+    return (_read_row(row if "id.resp_h" in row else _with_dots(row), log or _log_of(columns)),)
+
+
+def _read_header(line: str, context: Context) -> Answer:
+    found = _HEADER.fullmatch(line)
+    if not found:
+        return None
+    key, separator, value = found.groups()
+    header = context.memory.setdefault("zeek", {})
+    if key == "separator":
+        context.memory["zeek"] = {"separator": _unescaped(value) or "\t"}
+    elif key == "fields":
+        header["fields"] = value[:65_536].split(separator or "\t")
+    elif key not in ("open", "close", "types"):
+        header[key] = value[:64]
+    return ()
+
+
+def _standard_columns(cells: list[str], expected: int) -> list[str]:
+    if expected:
+        raise BadRecordError(f"the row has {len(cells)} columns, and #fields names {expected}")
+    rest = "\t".join(cells[len(_STANDARD_START) :])
+    for pattern, columns in _STANDARD_COLUMNS:
+        if pattern.match(rest):
+            return [*_STANDARD_START, *columns.split()]
+    raise BadRecordError("no #fields line came before this row; ship it too, or log as JSON")
+
+
+def _unescaped(text: str) -> str:
+    plain = _ESCAPE.sub(
+        lambda found: found[2] or bytes([int(found[1], 16)]), text.encode(errors="replace")
+    )
+    return plain.decode(errors="replace")
+
+
+def _log_of(columns: Any) -> str | None:
+    """Plain JSON does not name its log, but each has columns of its own."""
+    if "conn_state" in columns or "orig_bytes" in columns or "orig_ip_bytes" in columns:
+        return "conn"
+    if "trans_id" in columns and ("query" in columns or "rejected" in columns):
+        return "dns"
+    if "query" in columns and ("qtype_name" in columns or "answers" in columns):
+        return "dns"
+    if "uri" in columns and "call_id" not in columns and "request_from" not in columns:
+        return "http"
+    if "server_name" in columns or "established" in columns or "resumed" in columns:
+        return "ssl"
+    if "percent_lost" in columns:
+        return "capture_loss"
+    return "stats" if "pkts_proc" in columns else None
+
+
+def _read_row(row: Fields, log: Any) -> Outcome:
+    log = log if log in _LOGS else _log_of(row) or log
+    if log in ("capture_loss", "stats"):
+        return _loss(row, log)
+    if log not in _LOGS:
+        return Skipped(f"Zeek's {category(log)} log, which adds no connection")
+    record = {
+        "type": "network",
+        "ts": parse_time(row["ts"]),
+        "src_ip": row.get("id.orig_h"),
+        "src_port": number(row.get("id.orig_p")),
+        "dest_ip": row["id.resp_h"],
+        "dest_port": number(row.get("id.resp_p")),
+        "proto": row.get("proto"),
+        "flow": row.get("uid"),
+    }
+    return _LOGS[log](row, record)
+
+
+def _conn(row: Fields, record: Fields) -> Outcome:
+    if duration := row.get("duration"):
+        record["end_ts"] = record["ts"] + round(float(duration) * SECOND)
+    record["bytes_out"] = sent = _payload(row, "orig_bytes", "orig_ip_bytes")
+    record["bytes_in"] = _payload(row, "resp_bytes", "resp_ip_bytes")
+    state = row.get("conn_state")
+    if state in _UNANSWERED or (state in ("OTH", None) and row.get("resp_pkts") in (0, "0")):
+        # TCP data follows a handshake, so the sensor may be seeing one direction only.
+        one_sided = sent and state in ("OTH", "SH") and record["proto"] == "tcp"
+        record["verdict"] = "unknown" if one_sided else "failed"
+    return record
+
+
+def _payload(row: Fields, inferred: str, measured: str) -> int | None:
+    size = number(row.get(inferred))
+    if size and size > _IMPLAUSIBLE_BYTES and (seen := number(row.get(measured))):
+        most = seen + int(row.get("missed_bytes") or 0)
+        return seen if size > most + _IMPLAUSIBLE_BYTES else size
+    return size
+
+
+def _dns(row: Fields, record: Fields) -> Outcome:
+    if row.get("query") in (None, "", "(empty)"):
+        return Skipped("a DNS message with no question")
+    answers = row.get("answers")
+    rcode = row.get("rcode_name", row.get("rcode", "NOERROR" if answers else None))
+    # Many lookups can share one socket, and so one uid.
+    lookup = {"kind": "dns", "host": row["query"], "answers": answers or None, "flow": None}
+    return record | lookup | {"verdict": lookup_verdict(rcode)}
+
+
+def _http(row: Fields, record: Fields) -> Outcome:
+    request = {"kind": "http", "method": row.get("method"), "path": row.get("uri")}
+    return _claiming(row.get("host"), record | request)
+
+
+def _ssl(row: Fields, record: Fields) -> Outcome:
+    return _claiming(row.get("server_name"), record)
+
+
+def _claiming(name: Any, record: Fields) -> Fields:
+    if name and name != "(empty)":
+        record["host"], record["host_source"] = name, "claimed"
+    return record
+
+
+def _loss(row: Fields, log: str) -> Outcome:
+    lost = number(row.get("gaps" if log == "capture_loss" else "pkts_dropped"))
+    if not lost:
+        return Skipped(f"Zeek's {log} log, with no loss")
+    cause = f"Zeek's {log} log reports traffic that it missed"
+    return {"type": "gap", "ts": row["ts"], "lost": lost, "unit": "packets", "cause": cause}
+
+
+_LOGS: dict[Any, Callable[[Fields, Fields], Outcome]] = {
+    "conn": _conn,
+    "dns": _dns,
+    "http": _http,
+    "ssl": _ssl,
+    "quic": _ssl,
+}
+
+FORMAT = Format(
+    "zeek",
+    "Zeek",
+    _read_object,
+    _read_line,
+    overlaps=True,
+    cannot_see="Zeek counts a connection's bytes when it ends, so an upload under way is unseen.",
+)

@@ -1,0 +1,117 @@
+"""Decode a file's records, chunk by chunk. A long file is decoded by a process of its own.
+
+On a thread, decoding would hold the GIL against the writer, and the two would take turns.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from runwatch.consumers import pipe
+from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.formats.detection import Stream
+from runwatch.consumers.framing import Framer
+from runwatch.consumers.pipe import Parcel
+from runwatch.policy.model import as_json, from_mapping
+from runwatch.store.batch import Batch
+
+# Starting a process costs about as much as decoding this many chunks.
+CHUNKS_IN_THREAD = 3
+
+
+class LineReader:
+    def __init__(self, decoder: Decoder, name: str) -> None:
+        self.decoder = decoder
+        self.name = name
+        self.framer = Framer()
+        self.chain = ""
+        self.pending = b""
+
+    def read(self, chunk: bytes, *, final: bool = False) -> Batch:
+        batch, data, start = (
+            self.decoder.new_batch(awaited=True),
+            self.pending + chunk,
+            self.framer.offset,
+        )
+        records = self.framer.split(data, final=final)
+        self.chain = self.decoder.add_chained(batch, records, self.name, self.chain)
+        self.pending = data[self.framer.offset - start :]
+        return batch
+
+
+class _Handover(Struct):
+    """A reader, as it stands."""
+
+    settings: dict[str, Any]
+    canaries: dict[str, str]
+    written: int | None
+    stream: bytes
+    name: str
+    framer: Framer
+    chain: str
+    pending: bytes
+
+
+def line_batches(chunks: Iterator[bytes], reader: LineReader) -> Iterator[Batch]:
+    for chunk in islice(chunks, CHUNKS_IN_THREAD):
+        yield reader.read(chunk)
+    following = next(chunks, None)
+    if following is None:
+        yield reader.read(b"", final=True)
+    else:
+        yield from _from_process(following, chunks, reader)
+
+
+def _from_process(first: bytes, chunks: Iterator[bytes], reader: LineReader) -> Iterator[Batch]:
+    decoder = reader.decoder
+    handover = _Handover(
+        msgspec.json.decode(as_json(decoder.settings)), dict(decoder.canaries()), decoder.written,
+        decoder.stream.saved().encode(), reader.name, reader.framer, reader.chain, reader.pending,
+    )  # fmt: skip
+    with pipe.spawn(__name__) as process:
+        assert process.stdin and process.stdout
+        try:
+            pipe.send(process.stdin, handover)
+            pipe.send(process.stdin, first)
+            ended = False
+            while not ended:
+                try:
+                    following, failure = next(chunks, b""), None
+                except Exception as error:
+                    following, failure = None, error
+                ended, first = not first, following or b""
+                frame = pipe.receive_frame(process.stdout)
+                if frame is None:
+                    raise ChildProcessError("the decoding process ended")
+                # It has its next chunk to work on before this one is unpacked.
+                if following is not None and not ended:
+                    pipe.send(process.stdin, following)
+                yield pipe.unpacked(frame, Parcel).batch(decoder.settings.name, awaited=True)
+                if failure:
+                    raise failure
+        finally:
+            process.kill()
+
+
+def _serve(given: _Handover) -> None:
+    pipe.tune_collector()
+    [settings] = from_mapping({"source": [given.settings]}).sources
+    decoder = Decoder(settings, lambda: given.canaries)
+    decoder.written, decoder.stream = given.written, Stream.restored(given.stream.decode())
+    reader = LineReader(decoder, given.name)
+    reader.framer, reader.chain, reader.pending = given.framer, given.chain, given.pending
+    while (chunk := pipe.receive(sys.stdin.buffer, bytes)) is not None:
+        pipe.send(sys.stdout.buffer, Parcel.of(reader.read(chunk, final=not chunk)))
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError):
+        if handed := pipe.receive(sys.stdin.buffer, _Handover):
+            _serve(handed)
+    os._exit(0)  # an ordinary exit would try to flush the broken pipe, and complain

@@ -1,0 +1,105 @@
+"""Start a process that decodes, and take batches from it."""
+
+import gc
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+import runwatch
+from runwatch.events.model import AnyEvent, Harness
+from runwatch.store.batch import Batch, Gap, Reject
+
+Message = TypeVar("Message")
+
+_PIPE_BYTES = 1024 * 1024
+
+
+class Parcel(Struct):
+    """A batch on its way. An empty one shows that the reader is polling."""
+
+    received: int = 0
+    events: list[AnyEvent] = []
+    rejects: list[Reject] = []
+    skipped: dict[str, int] = {}
+    gaps: list[Gap] = []
+    positions: dict[str, str | None] = {}
+    bytes: int = 0
+    offsets: list[tuple[str, int, int]] = []  # topic, partition, next offset
+    error: str | None = None
+    formats: dict[str, int] = {}
+    harnesses: list[Harness] = []
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Parcel":
+        events: list[Any] = batch.events
+        return cls(
+            batch.received, events, batch.rejects, dict(batch.skipped), batch.gaps,
+            batch.positions, batch.bytes, formats=dict(batch.formats), harnesses=batch.harnesses,
+        )  # fmt: skip
+
+    def batch(self, source: str, *, awaited: bool = False) -> Batch:
+        return Batch(
+            source, self.received, list(self.events), self.rejects, Counter(self.skipped),
+            self.gaps, self.positions, self.bytes, awaited,
+            formats=Counter(self.formats), harnesses=self.harnesses,
+        )  # fmt: skip
+
+
+def spawn(module: str) -> subprocess.Popen[bytes]:
+    # The same runwatch as this one, even where that is a checkout that was never installed.
+    path = [str(Path(runwatch.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", module],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))},
+        start_new_session=True,  # Ctrl-C is for the parent, which stops its children itself
+    )
+    assert process.stdin and process.stdout
+    _enlarge(process.stdin.fileno())
+    _enlarge(process.stdout.fileno())
+    return process
+
+
+def tune_collector() -> None:
+    """Batches are short-lived and free of cycles, yet each one would set off full collections."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+def send(pipe: IO[bytes], message: Any) -> None:
+    encoded = msgspec.msgpack.encode(message)
+    pipe.write(len(encoded).to_bytes(8) + encoded)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes], kind: type[Message]) -> Message | None:
+    """None once the other side has gone."""
+    frame = receive_frame(pipe)
+    return None if frame is None else unpacked(frame, kind)
+
+
+def receive_frame(pipe: IO[bytes]) -> bytes | None:
+    length = int.from_bytes(pipe.read(8))
+    encoded = pipe.read(length)
+    return encoded if length and len(encoded) == length else None
+
+
+def unpacked(frame: bytes, kind: type[Message]) -> Message:
+    return msgspec.msgpack.decode(frame, type=kind)
+
+
+def _enlarge(descriptor: int) -> None:
+    """With room for a whole parcel, the child need not wait for this process's GIL."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

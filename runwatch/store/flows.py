@@ -1,0 +1,55 @@
+"""Which connection a flow belongs to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runwatch.events.model import NetworkEvent
+from runwatch.events.times import DAY, MINUTE, to_datetime
+from runwatch.store.session import Session
+from runwatch.store.tables import TEXT, fields_of
+
+# How far apart two reports of one flow may be.
+FLOW_MEMORY = 2 * DAY
+# After this long, the same pair of sockets is a new connection: ports and addresses are reused.
+# VPC flow logs report a live connection at least every ten minutes.
+SOCKET_PAUSE = 15 * MINUTE
+
+FlowKey = tuple[str | None, str | None]  # sensor, flow
+
+
+@dataclass(slots=True)
+class Track:
+    """One sensor's reports of one connection."""
+
+    connection: int
+    first: int
+    last: int
+    sent: int = 0
+
+    def follows(self, report: NetworkEvent) -> bool:
+        near = self.first - SOCKET_PAUSE <= report.ts <= self.last + SOCKET_PAUSE
+        return near or not report.partial
+
+    def add(self, report: NetworkEvent) -> None:
+        """A slice's bytes become a running total, as every other flow's are."""
+        self.first = min(self.first, report.ts)
+        self.last = max(self.last, report.end_ts or report.ts)
+        if report.partial and report.bytes_out is not None:
+            report.bytes_out = self.sent = self.sent + report.bytes_out
+
+
+def stored_tracks(session: Session, reports: Sequence[NetworkEvent]) -> dict[FlowKey, list[Track]]:
+    flowing = [report for report in reports if report.flow]
+    if not flowing:
+        return {}
+    moments = [report.ts for report in flowing]
+    tracks = defaultdict(list)
+    for sensor, flow, *track in session.rows(
+        "ingest/flow_connections",
+        flows=fields_of(flowing, sensor=TEXT, flow=TEXT),
+        since=to_datetime(min(moments) - FLOW_MEMORY),
+        until=to_datetime(max(moments) + FLOW_MEMORY),
+    ):
+        tracks[sensor, flow].append(Track(*track))
+    return dict(tracks)
