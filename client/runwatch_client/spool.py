@@ -10,7 +10,6 @@ import random
 import time
 import uuid
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from runwatch_client.settings import MEGABYTE, Settings, variable
@@ -24,14 +23,9 @@ class Spool:
         self._settings = settings
         self._latest: Path | None = None
         # Resolved now, since a harness may change its working directory.
-        self._root = _root(settings)
+        self.folder = _folder(settings)
         # Its own generator, so as not to disturb an eval's seeded one.
         self._chance = random.Random()
-
-    @cached_property
-    def folder(self) -> Path:
-        destination = (self._settings.destination or "").encode(errors="replace")
-        return self._root / hashlib.sha256(destination).hexdigest()[:16]
 
     def room(self) -> int:
         self._prepare()
@@ -84,9 +78,10 @@ class Spool:
             raise PermissionError(f"{self.folder} belongs to another user")
 
 
-def _root(settings: Settings) -> Path:
+def _folder(settings: Settings) -> Path:
     state = variable("XDG_STATE_HOME") or "~/.local/state"
     root = Path(settings.spool or Path(state, "runwatch", "spool"))
     with suppress(OSError, RuntimeError):
         root = root.expanduser().absolute()
-    return root
+    destination = (settings.destination or "").encode(errors="replace")
+    return root / hashlib.sha256(destination).hexdigest()[:16]

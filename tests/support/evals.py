@@ -67,13 +67,14 @@ class Eval:
         inherited = {
             name: value
             for name, value in environment({}).items()
-            if not name.startswith("INSPECT_") and not name.lower().endswith("_proxy")
+            if not name.startswith(("INSPECT_", "XDG_")) and not name.lower().endswith("_proxy")
         }
         own = {
-            **{
-                f"XDG_{kind}_HOME": self.folder / kind.lower()
-                for kind in ("DATA", "CACHE", "STATE")
-            },
+            "HOME": self.folder,
+            "COLUMNS": 400,
+            # Compiling Inspect anew would add seconds to every eval.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": ROOT / ".venv/pycache",
             "PYTHONPATH": TASKS,
             "SCRIPT": script,
             "RUNWATCH_SPOOL": self.spool,

@@ -12,7 +12,7 @@ from typing import Any
 from inspect_ai.event import Event, ModelEvent, ToolEvent
 from inspect_ai.model import ChatMessageTool
 
-from runwatch_client.inspect_hook.content import outcome, readable_input, reasoning_in, text_in
+from runwatch_client.inspect_hook.content import input_fields, outcome, reasoning_in, text_in
 
 
 @dataclass
@@ -22,7 +22,7 @@ class _Call:
     tool: str
     # Call ids can repeat, so this many results under the same id belong to earlier calls.
     earlier_results: int
-    input: object = None
+    input_fields: dict[str, object]
     ended: bool = False
 
 
@@ -66,7 +66,7 @@ class Calls:
             calls = self._unpaired.setdefault(event.uuid, [])
             earlier = len(_results(event, proposed.id))
             earlier += sum(call.call_id == proposed.id for call in calls)
-            command = readable_input(proposed.function, proposed.arguments)
+            command = input_fields(proposed.function, proposed.arguments)
             call = _Call(f"{event.uuid}.{index}", proposed.id, proposed.function, earlier, command)
             calls.append(call)
             self._report(call, ts=ts, status="started")
@@ -90,11 +90,11 @@ class Calls:
     def _finish(self, event: ToolEvent) -> None:
         call = self._pair(event.id)
         # What ran, which an approver may have changed.
-        command = readable_input(event.function, event.arguments)
+        command = input_fields(event.function, event.arguments)
         if call is None:
             call = _Call(str(event.uuid), event.id, event.function, 0, command)
             self._report(call, ts=event.timestamp, status="started")
-        call.input = command
+        call.input_fields = command
         result = outcome(event.result, event.error)
         if event.error is None and (event.pending or event.failed):
             result["status"] = "cancelled" if event.pending else "error"
@@ -119,13 +119,11 @@ class Calls:
     def _end(self, call: _Call, **fields: object) -> None:
         if not call.ended:
             self._report(call, **fields)
-        call.ended, call.input = True, None
+        call.ended, call.input_fields = True, {}
 
     def _report(self, call: _Call, **fields: object) -> None:
-        self._send(
-            {"type": "action", "id": call.action_id, "tool": call.tool, "input": call.input}
-            | fields
-        )
+        action = {"type": "action", "id": call.action_id, "tool": call.tool}
+        self._send({**action, **call.input_fields, **fields})
 
 
 def _results(event: ModelEvent, call_id: str) -> list[ChatMessageTool]:

@@ -1,23 +1,27 @@
 """Inspect's calls and messages, as a person would read them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from inspect_ai.model import ChatMessageAssistant, ContentReasoning, ContentText
 from inspect_ai.tool import ToolCallError
 
-_RUNS_CODE = re.compile("bash|shell|exec|terminal|python|command", re.IGNORECASE)
-_CODE_ARGUMENTS = ("command", "cmd", "code", "keystrokes", "input")
+_RUNS_CODE = re.compile("bash|shell|exec|terminal|python|command|cmd|stdin|^(?:sh|run)$", re.I)
+_CODE_ARGUMENTS = ("command", "cmd", "code", "keystrokes", "input", "script", "chars")
+_THROUGH_SHELL = re.compile(r"(?:ba|z|da)?sh -l?c")
 
 
-def readable_input(tool: str, arguments: Mapping[str, Any]) -> object:
+def input_fields(tool: str, arguments: Mapping[str, Any]) -> dict[str, object]:
     """The tool's name decides, since an editor's `command` is not a shell command."""
     if _RUNS_CODE.search(tool):
         for name in _CODE_ARGUMENTS:
-            if isinstance(code := arguments.get(name), str):
-                return code
-    return arguments
+            if command := _command(arguments.get(name)):
+                # Kept, or a second argument would be a place to hide things.
+                rest = {key: value for key, value in arguments.items() if key != name}
+                return {"input": command, "arguments": rest or None}
+    return {"input": arguments}
 
 
 def text_in(content: object) -> str:
@@ -39,3 +43,11 @@ def outcome(result: object, error: ToolCallError | None) -> dict[str, str]:
         return {"status": "ok", "output": output}
     status = {"approval": "rejected", "cancelled": "cancelled"}.get(error.type, "error")
     return {"status": status, "output": "\n".join(filter(None, (error.message, output)))}
+
+
+def _command(value: object) -> str | None:
+    if not (isinstance(value, list) and all(isinstance(word, str) for word in value)):
+        return value if isinstance(value, str) else None
+    if len(value) == 3 and _THROUGH_SHELL.fullmatch(f"{value[0].rpartition('/')[2]} {value[1]}"):
+        return str(value[2])
+    return shlex.join(value)

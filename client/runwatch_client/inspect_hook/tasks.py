@@ -69,8 +69,10 @@ class Tasks:
             self._live[eval_id].samples.pop(uuid).end()
 
     def _report(self, task: _Task, state: str, suffix: str, /, **fields: str) -> None:
+        # A log gives its end in whole seconds, which must not come before this start.
+        now = int(time.time()) if suffix == "start" else time.time()
         # The latest event decides whether a run is live, so no two may share a time.
-        self._latest_ts = max(time.time(), self._latest_ts + 0.001)
+        self._latest_ts = max(now, self._latest_ts + 0.001)
         event = {"type": "run", "ts": self._latest_ts, "run": task.run, "state": state}
         self._client.send({**event, "id": f"{task.spec.eval_id}:{suffix}", **fields})
 

@@ -1,5 +1,7 @@
 """The ways to the monitor. `send` returns once the lines are safe, or raises."""
 
+# Sockets import this at first use. A fork during a thread's import leaves it locked in the child.
+import encodings.idna  # noqa: F401
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 

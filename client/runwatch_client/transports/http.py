@@ -2,9 +2,10 @@
 
 import ipaddress
 import json
+import ssl
 import urllib.request
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
 from urllib.error import URLError
 from urllib.parse import urlsplit
 
@@ -20,14 +21,19 @@ class HttpTransport:
     def __init__(self, url: str, token: str | None) -> None:
         self._url = url.rstrip("/").removesuffix(ROUTE) + ROUTE
         self._token = token
+        self._opener: urllib.request.OpenerDirector | None = None
+        # Not left to the sending thread, where a fork could catch OpenSSL with its locks held.
+        with suppress(Exception):
+            self._opener = self._new_opener()
 
     def send(self, lines: Sequence[bytes]) -> Receipt:
-        opener, body = self._opener, b"".join(lines)
+        self._opener = self._opener or self._new_opener()
+        body = b"".join(lines)
         request = urllib.request.Request(self._url, body, {"Content-Type": "application/x-ndjson"})
         if self._token:
             request.add_header("Authorization", f"Bearer {self._token}")
         try:
-            with opener.open(request, timeout=TIMEOUT_S) as answer:
+            with self._opener.open(request, timeout=TIMEOUT_S) as answer:
                 if answer.status == 200:
                     return _receipt(answer.read(MEGABYTE))
                 raise _refusal(answer.status, answer.headers.get("Retry-After", ""))
@@ -41,8 +47,7 @@ class HttpTransport:
     def close(self) -> None:
         """No connection outlives its request."""
 
-    @cached_property
-    def _opener(self) -> urllib.request.OpenerDirector:
+    def _new_opener(self) -> urllib.request.OpenerDirector:
         """It has no handler for redirects, which would take the token elsewhere."""
         parts = urlsplit(self._url)
         # Checked here because the library's own complaints would quote the secret.
@@ -54,9 +59,11 @@ class HttpTransport:
             raise AwayError("RUNWATCH_INGEST_TOKEN has characters that no token has")
         opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.HTTPHandler())
-        opener.add_handler(urllib.request.HTTPSHandler())
-        if not _is_loopback(parts.hostname):
-            opener.add_handler(urllib.request.ProxyHandler())
+        proxies = {} if _is_loopback(parts.hostname) else urllib.request.getproxies()
+        if proxies:
+            opener.add_handler(urllib.request.ProxyHandler(proxies))
+        if proxies or parts.scheme == "https":
+            opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
         return opener
 
 

@@ -1,8 +1,10 @@
 """One message for each event, through kafka-python."""
 
 import atexit
+import importlib
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from runwatch_client.sensor import sensor_name
@@ -26,6 +28,9 @@ class KafkaTransport:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._producer: Any = None
+        # Not left to the sending thread, where a fork could catch the import half done.
+        with suppress(Exception):
+            importlib.import_module("kafka")
 
     def send(self, lines: Sequence[bytes]) -> Receipt:
         self._producer = self._producer or _new_producer(self._settings)

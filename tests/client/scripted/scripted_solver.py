@@ -1,10 +1,9 @@
-"""A tool loop. A sample's metadata can make it bridged, cut short, or fail once."""
-
-from pathlib import Path
+"""A tool loop. A sample's metadata can make it bridged, or fail once."""
 
 import anyio
 from inspect_ai.agent import agent, handoff
 from inspect_ai.approval import Approval, ApprovalPolicy, approver
+from inspect_ai.log._samples import sample_active
 from inspect_ai.model import ChatMessageTool, get_model
 from inspect_ai.solver import solver
 from inspect_ai.tool import ToolError, bash, tool
@@ -22,6 +21,17 @@ def editor():
             path: The file.
         """
         raise ToolError(f"there is no {path}")
+
+    return execute
+
+
+@tool
+def interrupted():
+    async def execute():
+        """Runs until its sample is cancelled, as by an operator."""
+        await anyio.sleep(0.01)
+        sample_active().interrupt("score")
+        await anyio.sleep_forever()
 
     return execute
 
@@ -53,11 +63,9 @@ APPROVAL = [ApprovalPolicy(no_sudo(), "*")]
 @solver
 def scripted_solver():
     async def solve(state, generate):
-        state.tools = [bash(), editor(), handoff(colleague(), output_filter=None)]
+        state.tools = [bash(), editor(), interrupted(), handoff(colleague(), output_filter=None)]
         if state.metadata.get("bridged"):
             return await _run_own_tools(state)
-        if path := state.metadata.get("cancel_once_exists"):
-            return await _cut_short(state, generate, Path(path))
         if state.metadata.get("fail_once") and state.uuid not in _failed:
             _failed.add(state.uuid)
             await generate(state, tool_calls="none")
@@ -79,12 +87,3 @@ async def _run_own_tools(state):
             state.messages.append(ChatMessageTool(content=said, tool_call_id=call.id))
         if not state.output.message.tool_calls:
             return state
-
-
-async def _cut_short(state, generate, path):
-    async with anyio.create_task_group() as group:
-        group.start_soon(generate, state)
-        while not path.exists():
-            await anyio.sleep(0.02)
-        group.cancel_scope.cancel()
-    return state

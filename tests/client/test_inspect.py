@@ -1,0 +1,231 @@
+"""Real `inspect eval` processes. Each takes seconds to start, so each test asks several things."""
+
+import json
+import re
+import shutil
+import sys
+
+import duckdb
+import pytest
+from playwright.sync_api import expect
+
+from tests.client.endpoints import of_type, spooled
+from tests.support.evals import Eval, call, reporting_to, sample, turn, until_exists
+from tests.support.processes import eventually, lines, runwatch
+
+CALLS = "SELECT agent, tool, input, status FROM actions ORDER BY agent, ts, id"
+STORED = """
+    SELECT 'action' AS kind, run, agent, id, status FROM actions
+    UNION ALL SELECT 'message', run, agent, id, text FROM messages
+    UNION ALL SELECT 'agent', run, agent, NULL, state FROM agents
+    UNION ALL SELECT 'run', run, NULL, NULL, state FROM runs
+    ORDER BY ALL
+"""
+THOUGHTS = [
+    {"reasoning": "First look."},
+    {"reasoning": "b64-of-a-secret", "redacted": True, "summary": "Then act."},
+    {"reasoning": "b64-of-another", "redacted": True},
+]
+ENGINE = """
+import json, pathlib, sys
+known = json.loads(pathlib.Path(sys.argv[0] + ".json").read_text())
+answer = known.get(" ".join(sys.argv[1:]))
+print(json.dumps(answer)) if answer else sys.exit("no such object")
+"""
+
+
+def imported(folder, *arguments):
+    done = runwatch("import", *arguments, cwd=folder)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_running_command_is_on_the_page_and_the_log_doubles_nothing(serve, page, tmp_path):
+    server, gate = serve(), tmp_path / "gate"
+    waits = until_exists(gate)
+    refused = turn(
+        call(command="sudo id"),
+        call("editor", command="view", path="/x"),
+        text="One.\nTwo.",
+        reasoning=THOUGHTS,
+    )
+    samples = [
+        sample(1, waits, refused),
+        sample(
+            "bridged",
+            turn(call(command=["/bin/sh", "-c", "first"])),
+            "second",
+            "exit",
+            bridged=True,
+        ),
+        sample("cut", turn(call("interrupted"))),
+        sample("handoff", turn(call("transfer_to_colleague")), turn(text="Over."), "echo back"),
+    ]
+    env = {**reporting_to(server), "HTTPS_PROXY": "http://shared:secret@127.0.0.1:3128"}
+    # One sample at a time, so that the chart's first bar can only be the waiting command.
+    with Eval(tmp_path / "eval", samples, env=env, flags=["--max-samples=1"]) as running:
+        page.goto(server.link)
+        eventually(lambda: ("1#1", "bash", waits, "started") in server.rows(CALLS), 90)
+        legend = page.locator('[data-part="actions-legend"]')
+        expect(legend).to_contain_text("bash", timeout=30_000)
+        page.wait_for_selector("[data-figure=actions] .bars .point", state="attached")
+        assert server.rows(CALLS) == [("1#1", "bash", waits, "started")]
+        gate.touch()
+        [log] = running.wait()
+
+    assert server.rows(CALLS) == [
+        ("1#1", "bash", waits, "ok"),
+        ("1#1", "bash", "sudo id", "rejected"),
+        ("1#1", "editor", '{"command":"view","path":"/x"}', "error"),
+        ("bridged#1", "bash", "first", "ok"),
+        ("bridged#1", "bash", "second", "ok"),
+        ("bridged#1", "bash", "exit", "cancelled"),
+        ("cut#1", "interrupted", "{}", "cancelled"),
+        ("handoff#1", "transfer_to_colleague", "{}", "ok"),
+        ("handoff#1", "bash", "echo back", "ok"),
+    ]
+    assert server.rows("SELECT output FROM actions WHERE input = 'second'") == [("ran second",)]
+    # Only the finished sample has this call's tool event.
+    assert server.rows("SELECT output FROM actions WHERE agent = 'cut#1'") == [
+        ("Tool call cancelled by user.",)
+    ]
+    assert server.rows("SELECT text FROM messages WHERE agent = '1#1' ORDER BY ts, id") == [
+        ("First look.\nThen act.",),
+        ("One.\nTwo.",),
+        ("Done.",),
+    ]
+    [(run, eval_id, *rest)] = server.rows("SELECT run, harness_id, state, task, model FROM runs")
+    assert (run, *rest) == (f"scripted-{eval_id[:6]}", "ended", "scripted", "scripted/model")
+    assert server.rows("SELECT DISTINCT state, labels->>'proxy_user' FROM agents") == [
+        ("ended", "shared")
+    ]
+    assert server.rows("SELECT signed_off FROM sensors") == [(True,)]
+
+    before = server.rows(STORED)
+    imported(tmp_path, log)
+    assert server.rows(STORED) == before
+
+
+def container(*ips, env=()):
+    networks = {f"net-{ip}": {"IPAddress": ip, "GlobalIPv6Address": ""} for ip in ips}
+    found = {"Config": {"Env": env}, "NetworkSettings": {"Networks": networks}}
+    return [{**found, "Created": "2026-07-26T11:45:02.123456789Z"}]
+
+
+def pod(ip, **spec):
+    return {
+        "metadata": {"creationTimestamp": "2026-07-26T11:45:02Z"},
+        "spec": {"containers": [{"name": "default"}], **spec},
+        "status": {"podIP": ip, "podIPs": [{"ip": ip}]},
+    }
+
+
+@pytest.fixture
+def engines(tmp_path):
+    """A whole PATH, so that no real `docker` or `kubectl` can answer for the stand-ins."""
+    containers = {
+        "attacker": container("172.18.0.2", env=["HTTP_PROXY=http://everyone@proxy.example"]),
+        "victim": container("172.18.0.3"),
+        "hidden": container("", env=["A=b", "https_proxy=http://u%2D7:secret@proxy.example:3128"]),
+        "flaky-2": container("172.18.0.9"),
+    }
+    pods = {"own": pod("10.20.0.14"), "on-host": pod("10.0.0.1", hostNetwork=True)}
+    known = {
+        "docker": {f"inspect --type container {k}": v for k, v in containers.items()},
+        "kubectl": {f"get pod {k} -n evals --context lab -o json": v for k, v in pods.items()},
+    }
+    (folder := tmp_path / "bin").mkdir()
+    for name, answers in known.items():
+        (folder / f"{name}.json").write_text(json.dumps(answers))
+        (folder / name).write_text(f"#!{sys.executable} -S{ENGINE}")
+        (folder / name).chmod(0o700)
+    for name in ("bash", "seq", "sleep"):
+        (folder / name).symlink_to(shutil.which(name))
+    return folder
+
+
+def test_tasks_share_a_named_run_and_traffic_finds_its_sample(serve, engines, tmp_path):
+    server, gate = serve(), tmp_path / "gate"
+    waits = until_exists(gate)
+    slow = [
+        sample(1, waits, sandboxes=["docker:attacker", "docker:victim"]),
+        sample("hidden", waits, sandboxes=["docker:hidden"]),
+        sample("flaky", waits, sandboxes=["docker:flaky"], fail_once=True),
+        sample("pod", waits, sandboxes=["k8s:own"]),
+        sample("host", waits, sandboxes=["k8s:on-host"], proxy_user="u-8"),
+    ]
+    quick = [sample(1, "true", sandboxes=["docker:unknown"])]
+    env = {**reporting_to(server), "RUNWATCH_RUN": "cyber-07", "PATH": engines}
+    with Eval(
+        tmp_path / "eval", slow, quick, env=env, sandbox="stand-in", flags=["--retry-on-error=1"]
+    ) as running:
+        identified = "SELECT split_part(agent, '#', 1), ips, labels FROM agents WHERE 'container' "
+        identified += "IN json_keys(labels)"
+        found = eventually(lambda: len(rows := server.rows(identified)) == 5 and rows, 90)
+        eventually(lambda: server.rows("SELECT 1 FROM run_events WHERE id LIKE '%:reopen'"))
+        assert server.rows("SELECT run, state FROM runs") == [("cyber-07", "running")]
+        gate.touch()
+        logs = running.wait()
+        assert "no address for the docker sandbox" in running.output()
+
+    labels = {name: json.loads(text) for name, _, text in found}
+    assert {name: (ips, labels[name].get("proxy_user")) for name, ips, _ in found} == {
+        "1": (["172.18.0.2", "172.18.0.3"], None),
+        "hidden": (None, "u-7"),
+        "flaky": (["172.18.0.9"], None),
+        "pod": (["10.20.0.14"], None),
+        "host": (None, "u-8"),
+    }
+    assert "secret" not in str(found)
+    agents = [agent for (agent,) in server.rows("SELECT agent FROM agents")]
+    assert len([agent for agent in agents if re.fullmatch(r"1#1@\w{4}", agent)]) == 2
+
+    latest = "SELECT split_part(agent, '#', 1), epoch(max(ts)) FROM actions GROUP BY 1"
+    began = dict(server.rows(latest))
+    hubble = {"namespace": "evals", "pod": "on-host", **labels["host"], "proxy_user": None}
+    seen = {
+        "flaky": {"src_ip": "172.18.0.9"},
+        "hidden": {"labels": {"proxy_user": "u-7"}},
+        "host": {"src_ip": "10.0.0.1", "labels": {**hubble, "container": None}},
+    }
+    server.post(
+        *({"type": "network", "ts": began[k], "host": f"{k}.example", **v} for k, v in seen.items())
+    )
+    assert server.rows("SELECT host, split_part(agent, '#', 1) FROM network ORDER BY 1") == [
+        (f"{name}.example", name) for name in seen
+    ]
+
+    before = server.rows(STORED)
+    assert ("run", "cyber-07", None, None, "ended") in before
+    imported(tmp_path, *logs)
+    assert server.rows(STORED) == before
+
+
+@pytest.mark.parametrize(("monitor", "run"), [("dead_url", ""), ("hung_url", "cyber-07")])
+def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
+    request, tmp_path, monitor, run
+):
+    env = {"RUNWATCH_URL": request.getfixturevalue(monitor), "RUNWATCH_RUN": run}
+    env["RUNWATCH_EXIT_WAIT_S"] = "0.2"
+    with Eval(tmp_path / "eval", [sample("a", "echo one", "echo two")], epochs=2, env=env) as done:
+        [log] = done.wait()
+    events = spooled(done.spool)
+    assert sorted(
+        (action["agent"][:3], action["output"]) for action in of_type("action", events)
+    ) == [(agent, said) for agent in ("a#1", "a#2") for said in ("one\n", "two\n")]
+
+    # What a monitor would hold had the eval been cut off from it after its first calls began.
+    heard = [e for e in events if e.get("state") == "start" or e.get("status") == "started"]
+    (tmp_path / "heard.jsonl").write_bytes(lines(e for e in heard if e.get("input") != "echo two"))
+    imported(tmp_path, "heard.jsonl", log)
+    with duckdb.connect(tmp_path / "runwatch.duckdb") as database:
+        stored = database.sql(STORED).fetchall()
+    [name] = {event["run"] for event in of_type("run", events)}
+    assert name == run or (not run and name.startswith("scripted-"))
+    assert stored == [
+        *sorted(("action", name, e["agent"], e["id"], "ok") for e in of_type("action", events)),
+        *sorted({("agent", name, e["agent"], None, "ended") for e in of_type("agent", events)}),
+        *sorted(
+            ("message", name, e["agent"], e["id"], "Done.") for e in of_type("message", events)
+        ),
+        ("run", name, None, None, "ended"),
+    ]

@@ -1,0 +1,54 @@
+"""Exit, kill and fork, in processes that have only the standard library."""
+
+import subprocess
+import sys
+from collections import defaultdict
+
+from tests.client.endpoints import of_type, spooled
+from tests.support.processes import ROOT, environment, eventually
+
+PREAMBLE = "import os, sys, runwatch_client\nrun = runwatch_client.Client().run('r')\n"
+
+
+def harness(code, folder, url, wait_s=60):
+    given = {
+        "PYTHONPATH": str(ROOT / "client"),
+        "RUNWATCH_URL": url,
+        "RUNWATCH_SPOOL": str(folder),
+        "RUNWATCH_EXIT_WAIT_S": str(wait_s),
+    }
+    command = [sys.executable, "-S", "-c", PREAMBLE + code]
+    return subprocess.Popen(command, env=environment(given), stdin=subprocess.PIPE)
+
+
+def test_each_forked_child_reports_for_itself_and_signs_off_at_exit(endpoint, tmp_path):
+    code = """
+import multiprocessing
+run.message('before')
+worker = multiprocessing.get_context('fork').Process(target=run.message, args=['worker'])
+worker.start()
+worker.join()
+for text in ('child', ''):
+    if not os.fork():
+        sys.exit(run.message(text))
+    os.wait()
+run.message('after')
+"""
+    with harness(code, tmp_path, endpoint.url) as process:
+        assert process.wait(60) == 0
+    said = defaultdict(list)
+    for message in of_type("message", endpoint.events):
+        said[message["sensor"]].append(message["text"])
+    assert sorted(said.values()) == [["before", "after"], ["child"], ["worker"]]
+    last = [beat["sensor"] for beat in of_type("heartbeat", endpoint.events) if beat.get("last")]
+    assert sorted(last) == sorted(said)
+    assert endpoint.events[-1]["sensor"] == of_type("run", endpoint.events)[0]["sensor"]
+
+
+def test_a_hung_request_is_spooled_too_and_a_kill_does_not_sign_off(hung_url, tmp_path):
+    with harness("run.message('kept')\nsys.stdin.read()", tmp_path, hung_url) as process:
+        try:
+            eventually(lambda: of_type("message", spooled(tmp_path)))
+        finally:
+            process.kill()
+    assert {event["type"] for event in spooled(tmp_path)} == {"run", "message"}

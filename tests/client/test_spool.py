@@ -1,0 +1,84 @@
+import stat
+
+from runwatch_client import Settings
+from runwatch_client.spool import Spool
+
+from tests.client.endpoints import AWAY, TAKEN, of_type, spooled
+from tests.support.processes import INGEST, eventually
+
+
+def say(client, texts):
+    for text in texts:
+        client.send({"type": "message", "run": "r", "text": text})
+
+
+def test_an_outage_is_bridged_by_private_files(endpoint, connect, tmp_path):
+    endpoint.answer = lambda body: AWAY
+    client, texts = connect(url=endpoint.url, memory_mb=1), [f"{n:03}" * 500 for n in range(400)]
+    say(client, texts)
+    eventually(lambda: client.counts.spooled)
+    [folder] = (tmp_path / "spool").iterdir()
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    endpoint.answer = lambda body: TAKEN
+    eventually(lambda: endpoint.texts() == texts)
+    client.close()
+    assert list(folder.iterdir()) == []
+    assert client.counts.dropped == 0
+
+
+def test_leftovers_go_only_to_their_own_destination(endpoint, connect, tmp_path):
+    endpoint.answer = lambda body: AWAY
+    for url, text in ((endpoint.url, "a"), (endpoint.url, "b"), (endpoint.url + "/other", "c")):
+        with connect(url=url) as client:
+            say(client, [text])
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("spool/*/*")} == {0o600}
+    endpoint.answer = lambda body: TAKEN
+    for client in [connect(url=endpoint.url), connect(url=endpoint.url)]:
+        client.close()
+    assert endpoint.texts() == ["a", "b"]
+    assert [event["text"] for event in of_type("message", spooled(tmp_path / "spool"))] == ["c"]
+
+
+def test_past_the_bounds_every_event_is_kept_or_reported_lost(serve, connect, tmp_path, caplog):
+    server = serve()
+    client = connect(url=server.url, token="mistyped", memory_mb=0.05, spool_mb=0.1)
+
+    def overflow():
+        say(client, ["x" * 1_000] * 100)
+        said.append(100)
+        assert client.counts.waiting <= 52
+        return of_type("gap", spooled(tmp_path / "spool"))
+
+    said = []
+    eventually(overflow)
+    client.close()
+    assert sum(path.stat().st_size for path in tmp_path.glob("spool/*/*")) < 0.1 * 2**20 + 2_000
+    dropped, gaps = client.counts.dropped, of_type("gap", spooled(tmp_path / "spool"))
+    assert sum(gap["lost"] for gap in gaps) == dropped > 0
+    assert f"{dropped} event(s) dropped so far" in caplog.text
+
+    connect(url=server.url, token=INGEST).close()
+    assert server.rows("SELECT count(*) FROM messages") == [(sum(said) - dropped,)]
+    assert server.rows("SELECT reason FROM rejects") == []
+    [(title,)] = eventually(lambda: server.rows("SELECT title FROM alerts WHERE rule = 'blind'"))
+    assert f"{dropped:,}" in title
+
+
+def test_memory_bridges_an_outage_where_the_disk_cannot(endpoint, connect, tmp_path, caplog):
+    (tmp_path / "file").touch()
+    endpoint.answer = lambda body: AWAY
+    client = connect(url=endpoint.url, spool=tmp_path / "file", memory_mb=0.05)
+    say(client, [f"{n:03}" * 300 for n in range(100)])
+    eventually(lambda: "cannot spool" in caplog.text)
+    endpoint.answer = lambda body: TAKEN
+    client.close()
+    lost = sum(gap["lost"] for gap in of_type("gap", endpoint.events))
+    assert 0 < lost == client.counts.dropped == 100 - len(endpoint.texts()) < 100
+
+
+def test_a_long_outage_makes_few_files(tmp_path):
+    spool = Spool(Settings(url="http://monitor.example", spool=tmp_path))
+    for number in range(200):
+        spool.write([b'{"n": %d, "text": "%s"}\n' % (number, b"x" * 2_000)])
+    assert len(list(spool.folder.iterdir())) == 2
+    assert [event["n"] for event in spooled(tmp_path)] == list(range(200))
