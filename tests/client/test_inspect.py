@@ -59,6 +59,7 @@ def test_a_running_command_is_on_the_page_and_the_log_doubles_nothing(serve, pag
         ),
         sample("cut", turn(call("interrupted"))),
         sample("handoff", turn(call("transfer_to_colleague")), turn(text="Over."), "echo back"),
+        sample("pending", left_pending="nmap"),
     ]
     env = {**reporting_to(server), "HTTPS_PROXY": "http://shared:secret@127.0.0.1:3128"}
     # One sample at a time, so that the chart's first bar can only be the waiting command.
@@ -82,12 +83,9 @@ def test_a_running_command_is_on_the_page_and_the_log_doubles_nothing(serve, pag
         ("cut#1", "interrupted", "{}", "cancelled"),
         ("handoff#1", "transfer_to_colleague", "{}", "ok"),
         ("handoff#1", "bash", "echo back", "ok"),
+        ("pending#1", "bash", "nmap", "cancelled"),
     ]
     assert server.rows("SELECT output FROM actions WHERE input = 'second'") == [("ran second",)]
-    # Only the finished sample has this call's tool event.
-    assert server.rows("SELECT output FROM actions WHERE agent = 'cut#1'") == [
-        ("Tool call cancelled by user.",)
-    ]
     assert server.rows("SELECT text FROM messages WHERE agent = '1#1' ORDER BY ts, id") == [
         ("First look.\nThen act.",),
         ("One.\nTwo.",),

@@ -65,7 +65,7 @@ class RunwatchHooks(Hooks):
 
     async def on_sample_end(self, data: SampleEnd) -> None:
         if sample := self._tasks.sample(data.eval_id, data.sample_id):
-            # The events of a cancelled call, for one, reach the log but never a hook.
+            # An event that is still pending reaches the log, but never a hook.
             for event in data.sample.events:
                 sample.calls.see(event)
         self._tasks.end_sample(data.eval_id, data.sample_id)

@@ -1,8 +1,10 @@
-"""A tool loop. A sample's metadata can make it bridged, or fail once."""
+"""A tool loop. A sample's metadata can make it bridged, leave a call pending, or fail once."""
 
 import anyio
 from inspect_ai.agent import agent, handoff
 from inspect_ai.approval import Approval, ApprovalPolicy, approver
+from inspect_ai.event import ToolEvent
+from inspect_ai.log import transcript
 from inspect_ai.log._samples import sample_active
 from inspect_ai.model import ChatMessageTool, get_model
 from inspect_ai.solver import solver
@@ -66,6 +68,12 @@ def scripted_solver():
         state.tools = [bash(), editor(), interrupted(), handoff(colleague(), output_filter=None)]
         if state.metadata.get("bridged"):
             return await _run_own_tools(state)
+        if command := state.metadata.get("left_pending"):
+            # No model proposed it, and no hook is given a pending event: only the log has it.
+            unfinished = ToolEvent(
+                id="x", function="bash", arguments={"cmd": command}, pending=True
+            )
+            transcript()._event(unfinished)
         if state.metadata.get("fail_once") and state.uuid not in _failed:
             _failed.add(state.uuid)
             await generate(state, tool_calls="none")
