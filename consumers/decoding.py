@@ -19,6 +19,7 @@ from runwatch.consumers.formats.base import (
     explained,
 )
 from runwatch.consumers.formats.detection import MAPPED, NATIVE, Detector, Stream
+from runwatch.consumers.formats.zeek_shortcut import plain_row
 from runwatch.consumers.framing import Record
 from runwatch.events import fields, limits, times
 from runwatch.events.model import BadRecordError, Event, Harness, NetworkEvent
@@ -61,12 +62,15 @@ class Decoder:
     ) -> None:
         """`key` names the record's place in its stream, so that reading it again stores nothing."""
         batch.bytes += len(raw)
-        if self._detector.takes_native and self.stream.format == "native":
-            event = len(raw) <= limits.RECORD_BYTES and plain_event(
-                raw, self._origin, batch.received
-            )
-            if event:
+        if self._detector.takes_all and len(raw) <= limits.RECORD_BYTES:
+            latest, origin = self.stream.format, self._origin
+            if latest == "native" and (event := plain_event(raw, origin, batch.received)):
                 self._keep(batch, event, key)
+                return
+            if latest == "zeek" and (
+                event := plain_row(raw, origin, batch.received, self._sensor(latest), self._folder)
+            ):
+                batch.formats[latest] += self._keep(batch, event, key)
                 return
         context = self.context(batch)
         try:
@@ -89,7 +93,7 @@ class Decoder:
         however much it has grown since; two equal lines within it are still two events.
         """
         chain = chain or self.settings.run or ""
-        self._folder = str(PurePath(name).parent)
+        self._folder = _name(str(PurePath(name).parent))
         for record in records:
             content = record.raw[: limits.RECORD_BYTES]
             chain = hashlib.blake2s(chain.encode() + content, digest_size=16).hexdigest()
@@ -130,9 +134,7 @@ class Decoder:
     def _event(self, record: Fields, form: Format, received: int) -> Event:
         if form.name in _OWN_TERMS:
             return read_event(record, self._origin, received)
-        # "import" and "http" take anything from anyone, and would be no name for a sensor.
-        if self.settings.name in BUILT_IN_SOURCES:
-            record["sensor"] = form.name
+        record["sensor"] = self._sensor(form.name)
         if record["type"] == "network":
             try:
                 quick = plain_event(_encode(record), self._origin, received)
@@ -140,6 +142,10 @@ class Decoder:
                 quick = None
             return quick or read_event(_stated(record), self._origin, received)
         return read_event(_stated(record), self._origin, received)
+
+    def _sensor(self, form: str) -> str:
+        """The built-in sources take anything from anyone, and would be no name for a sensor."""
+        return form if self.settings.name in BUILT_IN_SOURCES else self.settings.name
 
     def _keep(self, batch: Batch, event: Event, key: str | None) -> bool:
         if (

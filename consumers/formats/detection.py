@@ -104,8 +104,8 @@ class Detector:
         self._named = FORMATS.get(settings.format)
         self._candidates = [self._named] if self._named else list(FORMATS.values())
         self._maps = bool(settings.fields or settings.constants or settings.values)
-        # Whether a plain runwatch event may be taken as it is.
-        self.takes_native = self._named in (None, NATIVE) and not (self._maps or settings.only)
+        # Whether a record like the one before it may be read without a look at the settings.
+        self.takes_all = not (self._maps or settings.only)
 
     def context(self, stream: Stream, at: int, vantage: str | None) -> Context:
         return Context(self._settings, stream.memory(""), at, self._zone, vantage)

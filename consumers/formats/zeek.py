@@ -21,7 +21,7 @@ from runwatch.events.times import SECOND, parse_time
 _ENDS = ("orig_h", "orig_p", "resp_h", "resp_p")
 _UNANSWERED = frozenset(("S0", "REJ", "RSTOS0", "RSTRH", "SH"))
 # A payload size comes from sequence numbers. This far past the packets seen, they were wrong.
-_IMPLAUSIBLE_BYTES = 10 * MEGABYTE
+IMPLAUSIBLE_BYTES = 10 * MEGABYTE
 
 _HEADER = re.compile(
     r"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)(.?)(.*)"
@@ -168,19 +168,22 @@ def _conn(row: Fields, record: Fields) -> Outcome:
         record["end_ts"] = record["ts"] + round(float(duration) * SECOND)
     record["bytes_out"] = sent = _payload(row, "orig_bytes", "orig_ip_bytes")
     record["bytes_in"] = _payload(row, "resp_bytes", "resp_ip_bytes")
-    state = row.get("conn_state")
-    if state in _UNANSWERED or (state in ("OTH", None) and row.get("resp_pkts") in (0, "0")):
-        # TCP data follows a handshake, so the sensor may be seeing one direction only.
-        one_sided = sent and state in ("OTH", "SH") and record["proto"] == "tcp"
-        record["verdict"] = "unknown" if one_sided else "failed"
-    return record
+    answers = number(row.get("resp_pkts"))
+    return record | {"verdict": verdict(row.get("conn_state"), answers, sent, record["proto"])}
+
+
+def verdict(state: str | None, answers: int | None, sent: int | None, proto: str | None) -> str:
+    if state not in _UNANSWERED and not (state in ("OTH", None) and answers == 0):
+        return "allowed"
+    # TCP data follows a handshake, so the sensor may be seeing one direction only.
+    return "unknown" if sent and state in ("OTH", "SH") and proto == "tcp" else "failed"
 
 
 def _payload(row: Fields, inferred: str, measured: str) -> int | None:
     size = number(row.get(inferred))
-    if size and size > _IMPLAUSIBLE_BYTES and (seen := number(row.get(measured))):
+    if size and size > IMPLAUSIBLE_BYTES and (seen := number(row.get(measured))):
         most = seen + int(row.get("missed_bytes") or 0)
-        return seen if size > most + _IMPLAUSIBLE_BYTES else size
+        return seen if size > most + IMPLAUSIBLE_BYTES else size
     return size
 
 

@@ -3,7 +3,8 @@ WITH taken AS MATERIALIZED (
     SELECT about, subject, min(since) AS since, max(until) AS until
     FROM doubts
     WHERE seq > $after AND seq <= $upto
-    GROUP BY about, subject
+    -- One address is looked up all through a run, and the times between are not in doubt.
+    GROUP BY about, subject, if(about = 'dest_ip', seq, 0)
 ),
 stretch AS NOT MATERIALIZED (FROM network_events WHERE seq BETWEEN $first AND $last),
 concerned AS (

@@ -1,6 +1,6 @@
 """Count each connection and each byte once, however often and by whomever it is reported."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -123,16 +123,7 @@ def account(session: Session, reports: Sequence[NetworkEvent], sensors: int) -> 
     stored = _load(session, {*(t.connection for each in tracks.values() for t in each), *nearby})
     named_before = {known.id: (known.host, known.claimed) for known in stored.values()}
     contested = _contested(traffic, [stored[each] for each in nearby]) if sensors > 1 else set()
-    # Most flows are reported once, and are spared the work of relating them.
-    mentions = Counter([report.flow for report in traffic])
-    shared = {flow for flow, count in mentions.items() if count > 1 and flow}
-    shared.update(flow for _, flow in tracks if flow)
-    related = []
-    for report in reports:
-        if report.kind != "dns" and (report.flow in shared or report.src_ip in contested):
-            related.append(report)
-        else:
-            _stand_alone(report)
+    related = _settle_simple(reports, {flow for _, flow in tracks}, contested)
     neighbourhood = Neighbourhood()
     for known in sorted(stored.values(), key=lambda known: known.opened) if contested else ():
         neighbourhood.add(known)
@@ -147,10 +138,45 @@ def account(session: Session, reports: Sequence[NetworkEvent], sensors: int) -> 
     return renamed
 
 
-def _stand_alone(report: NetworkEvent) -> None:
-    report.connection, report.opened, report.new_connections = report.seq, report.ts, 1
-    sends = report.kind != "dns" and report.verdict in _THROUGH
-    report.new_bytes = report.bytes_out if sends else None
+def _settle_simple(
+    reports: Sequence[NetworkEvent], stored: set[str | None], contested: set[str | None]
+) -> list[NetworkEvent]:
+    """Most connections are one report, or a name and then a size. Returns all the others."""
+    flows: defaultdict[str | None, list[NetworkEvent]] = defaultdict(list)
+    related = []
+    for report in reports:
+        report.connection, report.opened, report.new_connections = report.seq, report.ts, 1
+        if report.kind != "dns":
+            report.new_bytes = report.bytes_out if report.verdict in _THROUGH else None
+            if report.flow:
+                flows[report.flow].append(report)
+            elif report.src_ip in contested:
+                related.append(report)
+    for flow, group in flows.items():
+        is_new = flow not in stored and not (
+            contested and any(r.src_ip in contested for r in group)
+        )
+        if not (is_new and (len(group) == 1 or (len(group) == 2 and _join_pair(*group)))):
+            related += group
+    return related
+
+
+def _join_pair(first: NetworkEvent, second: NetworkEvent) -> bool:
+    """As `_connect` would, where the two agree and neither repeats the other."""
+    if first.partial or first.sensor != second.sensor or first.verdict != second.verdict:
+        return False
+    if (first.reported_host and second.reported_host) or None not in (
+        first.bytes_out,
+        second.bytes_out,
+    ):
+        return False
+    named = first if first.reported_host else second
+    second.connection = first.seq
+    first.opened = second.opened = min(first.ts, second.ts)
+    (second if first.ts <= second.ts else first).new_connections = 0
+    first.connection_host = second.connection_host = named.reported_host
+    first.connection_claimed = second.connection_claimed = named.host_source == "claimed"
+    return True
 
 
 def _connect(
@@ -160,7 +186,7 @@ def _connect(
     neighbourhood: Neighbourhood,
     contested: set[str | None],
 ) -> None:
-    reports.sort(key=lambda report: (report.ts, report.end_ts or 0))
+    reports.sort(key=lambda report: (report.ts, report.end_ts or 0, report.seq))
     # A connection goes by its lowest sequence number, so that its reports lie at or after that.
     opened_here: dict[Connection, int] = {}
     connections = []

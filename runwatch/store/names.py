@@ -35,26 +35,30 @@ def learn(session: Session, reports: Sequence[NetworkEvent]) -> list[tuple[str, 
 
 def recall(session: Session, reports: Sequence[NetworkEvent]) -> dict[int, tuple[str, ...]]:
     """By sequence number, the names for each report whose address has no trusted name."""
-    asked = [
-        (report.seq, report.dest_ip, report.src_ip, report.opened, name)
-        for report in reports
-        if report.dest_ip and report.kind != "dns"
-        for name, claimed in [stated_name(report)]
-        if claimed or name is None
-    ]
-    if not asked:
+    # The reports of one connection ask the same question, which goes by the first one's number.
+    questions: dict[tuple[str, str | None, int, str | None], int] = {}
+    askers = []
+    for report in reports:
+        if report.dest_ip and report.kind != "dns":
+            name, claimed = stated_name(report)
+            if claimed or name is None:
+                question = (report.dest_ip, report.src_ip, report.opened, name)
+                askers.append((report.seq, questions.setdefault(question, report.seq)))
+    if not questions:
         return {}
+    asked = table_of(questions, address=TEXT, client=TEXT, opened=NUMBER, claim=TEXT)
+    moments = [question[2] for question in questions]
     found: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
     for seq, name in session.rows(
         "ingest/names",
-        asked=table_of(asked, seq=NUMBER, address=TEXT, client=TEXT, opened=NUMBER, claim=TEXT),
-        since=to_datetime(min(row[3] for row in asked) - MEMORY),
-        until=to_datetime(max(row[3] for row in asked) + SLACK),
+        asked=asked.append_column("seq", [list(questions.values())]),
+        since=to_datetime(min(moments) - MEMORY),
+        until=to_datetime(max(moments) + SLACK),
         memory=MEMORY,
         slack=SLACK,
     ):
         found[seq] += (name,)
-    return dict(found)
+    return {seq: found[first] for seq, first in askers if first in found}
 
 
 def stated_name(report: NetworkEvent) -> tuple[str | None, bool]:

@@ -17,6 +17,9 @@ REAL = pa.float64()
 TRUTH = pa.bool_()
 TIME = pa.timestamp("us", "UTC")
 
+# Turning rows into columns passes over them many times, which is quick while they fit the cache.
+_CACHE_ROWS = 1_024
+
 _FROM_DUCKDB = {
     "VARCHAR": TEXT,
     "VARCHAR[]": pa.list_(TEXT),
@@ -47,7 +50,9 @@ class EventTable:
         self._columns = {name: _FROM_DUCKDB[kinds[name]] for name in event.__struct_fields__}
 
     def arrow(self, events: Sequence[Event]) -> pa.Table:
-        return table_of(list(map(astuple, events)), **self._columns)
+        parts = (events[at : at + _CACHE_ROWS] for at in range(0, len(events) or 1, _CACHE_ROWS))
+        tables = [table_of(list(map(astuple, part)), **self._columns) for part in parts]
+        return pa.concat_tables(tables).combine_chunks()
 
 
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:

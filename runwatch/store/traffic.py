@@ -62,8 +62,12 @@ class Traffic:
     def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
         for address, ts in names.learn(self._session, reports):
             self._knows_names = True
-            self._doubts.append(Doubt("dest_ip", address, ts - names.SLACK, ts + names.MEMORY))
-        self._sensors |= {report.witness() for report in reports if report.kind != "dns"}
+            # What is stored from here on is judged with this answer in hand.
+            since, until = ts - names.SLACK, min(ts + names.MEMORY, self._latest_stored)
+            if since <= until:
+                self._doubts.append(Doubt("dest_ip", address, since, until))
+        alike = {(r.sensor, r.format, r.vantage): r for r in reports if r.kind != "dns"}
+        self._sensors |= {report.witness() for report in alike.values()}
         for renamed in connections.account(self._session, reports, len(self._sensors)):
             self._doubts.append(
                 Doubt("connection", str(renamed.id), renamed.opened, renamed.opened)
