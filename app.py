@@ -9,14 +9,14 @@ from starlette.middleware import Middleware
 from runwatch.api.guard import Guard
 from runwatch.api.routes import api_routes
 from runwatch.dashboard.assets import asset_routes
-from runwatch.dashboard.live import live_page
+from runwatch.dashboard.pages import show_pages
 from runwatch.server import Server
 
 server = Server()
 
 
 def page() -> None:
-    live_page(server.frames)
+    show_pages(server.frames)
 
 
 app = st.App(

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.documents import document_batches, is_document
@@ -21,14 +21,14 @@ from runwatch.store.inbox import Inbox
 
 GZIP_MAGIC = b"\x1f\x8b"
 _BATCH_BYTES = 2 * MEGABYTE
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def import_stream(stream: io.RawIOBase, name: str, decoder: Decoder, inbox: Inbox) -> Receipt:
     """Returns once all is committed. A damaged archive keeps its good part, and adds a reject."""
     total, decoder.stream = Receipt(), Stream()
     waiting: deque[Future[Receipt]] = deque()
-    chunks = _chunks(stream)
+    chunks = chunks_of(stream)
     try:
         head = next(chunks, b"")
         if is_document(head):
@@ -40,7 +40,7 @@ def import_stream(stream: io.RawIOBase, name: str, decoder: Decoder, inbox: Inbo
             waiting.append(batch.stored)
             while waiting and waiting[0].done():
                 total.add(waiting.popleft().result())
-    except _DAMAGE as error:
+    except DAMAGE as error:
         total.complete, batch = False, decoder.new_batch(awaited=True)
         damage = f"the gzip data is damaged, and nothing after it was read: {error}"
         batch.rejects.append(Reject(name, damage, "", f"{name} {damage}"))
@@ -51,7 +51,8 @@ def import_stream(stream: io.RawIOBase, name: str, decoder: Decoder, inbox: Inbo
     return total
 
 
-def _chunks(stream: io.RawIOBase) -> Iterator[bytes]:
+def chunks_of(stream: Any) -> Iterator[bytes]:
+    """A file's content, inflated and as UTF-8."""
     buffered = io.BufferedReader(stream, MEGABYTE)
     content: io.BufferedIOBase | IO[bytes] = buffered
     if buffered.peek(2)[:2] == GZIP_MAGIC:
@@ -73,7 +74,7 @@ def _gathered(content: io.BufferedIOBase | IO[bytes]) -> Iterator[bytes]:
             if len(gathered) >= _BATCH_BYTES:
                 yield bytes(gathered)
                 gathered.clear()
-    except _DAMAGE:
+    except DAMAGE:
         yield bytes(gathered)
         raise
     yield bytes(gathered)

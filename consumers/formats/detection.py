@@ -125,7 +125,7 @@ class Detector:
             layer = envelopes.opened(value, context)
             if layer is None:
                 break
-            origin += layer.host + layer.file
+            origin += f"/{layer.host}{layer.file}"
             context.memory = stream.memory(origin[-600:])
             if (value := _entered(layer, context)) is None:
                 return NATIVE, (Skipped("the start of a long line, joined to its end"),)
@@ -153,7 +153,7 @@ class Detector:
         """Layouts that a setting or a header gave, which may begin as a prefix does."""
         if self._settings.logformat and (answer := squid.read_custom(line, context)):
             return squid.FORMAT, answer
-        if context.memory.get("format") == "csv":
+        if spreadsheet.is_row(line, context):
             answer = spreadsheet.FORMAT.read_line(line, context)
             return None if answer is None else (spreadsheet.FORMAT, answer)
         return None

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from runwatch.consumers.formats import calls
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, each
+from runwatch.events import times
 from runwatch.events.model import Harness
 
 _ATTACHMENTS = ("attachment://", "tc://")
@@ -29,9 +31,16 @@ def read_log(header: Fields, samples: Iterable[Any], context: Context) -> Iterat
     about["harness_id"] = eval_id
     started = stats.get("started_at") or spec["created"]
     yield about | {"ts": started, "state": "start", "id": f"{eval_id}:start"}
-    yield from each(samples, partial(_read_sample, run, started))
+    latest = times.parse_time(started)
+    for outcome in each(samples, partial(_read_sample, run, started)):
+        if type(outcome) is dict and outcome["type"] == "agent":
+            with suppress(ValueError):
+                latest = max(latest, times.parse_time(outcome["ts"]))
+        yield outcome
     if header.get("status") != "started" and stats.get("completed_at"):
-        yield about | {"ts": stats["completed_at"], "state": "end", "id": f"{eval_id}:end"}
+        # It is in whole seconds, so it can come before the last sample's end.
+        ended = max(latest, times.parse_time(stats["completed_at"]))
+        yield about | {"ts": ended, "state": "end", "id": f"{eval_id}:end"}
 
 
 def _read_sample(run: str, run_started: str, sample: Fields) -> Iterator[Outcome]:
@@ -69,6 +78,9 @@ class _Transcript:
         self._attachments = attachments
         # By call id, the calls that a model asked for and no tool event has ended.
         self._proposed: defaultdict[Any, list[Fields]] = defaultdict(list)
+        # Every call by the id that a bridged agent knew it by, and the ids that had a tool event.
+        self._asked: defaultdict[Any, list[Fields]] = defaultdict(list)
+        self._ran: set[Any] = {None}
 
     def read(self, numbered: tuple[int, Fields]) -> Iterator[Outcome]:
         number, event = numbered
@@ -81,9 +93,11 @@ class _Transcript:
     def bridged(self, sample: Fields) -> Iterator[Outcome]:
         """An agent that runs its own tools leaves no tool events, only their results."""
         pooled = (sample.get("events_data") or {}).get("messages") or ()
-        for message in (*pooled, *(sample.get("messages") or ())):
-            if message.get("role") == "tool" and self._proposed.get(message.get("tool_call_id")):
-                call = self._proposed[message["tool_call_id"]].pop(0)
+        messages = (*pooled, *(sample.get("messages") or ()))
+        for message in {one.get("id") or id(one): one for one in messages}.values():
+            call_id = message.get("tool_call_id") if message.get("role") == "tool" else None
+            if call_id not in self._ran and self._asked.get(call_id):
+                call = self._asked[call_id].pop(0)
                 yield call | {"status": "started"}
                 yield call | self._ending(message.get("error"), message.get("content"))
 
@@ -97,17 +111,22 @@ class _Transcript:
                 if text := "\n".join(filter(None, said)):
                     yield {"type": "message", "ts": ts, "id": f"{event_id}:{kind}", "text": text}
             asked: defaultdict[Any, list[Fields]] = defaultdict(list)
+            renamed = dict(enumerate(event.get("agent_tool_call_ids") or ()))
             for index, call in enumerate(choice["message"].get("tool_calls") or ()):
                 record = calls.call(call.get("function"), self._whole(call.get("arguments")))
-                asked[call.get("id")].append(record | {"ts": ts, "id": f"{event_id}.{index}"})
+                record |= {"ts": ts, "id": f"{event_id}.{index}"}
+                asked[call.get("id")].append(record)
+                self._asked[renamed.get(index, call.get("id"))].append(record)
             self._proposed |= asked
 
     def _tool(self, event: Fields, event_id: str) -> Iterator[Fields]:
         proposed = self._proposed.get(event.get("id"))
+        self._ran.add(event.get("id"))
         call = calls.call(event["function"], self._whole(event.get("arguments")))
         call["id"] = proposed.pop(0)["id"] if proposed else event_id
         yield call | {"ts": event["timestamp"], "status": "started"}
         error = {"type": "cancelled"} if event.get("pending") else event.get("error")
+        error = error or ({"type": "unknown"} if event.get("failed") else None)
         ts = event.get("completed") or event["timestamp"]
         yield call | {"ts": ts} | self._ending(error, event.get("result"))
 

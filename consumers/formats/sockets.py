@@ -1,8 +1,6 @@
 """What the network formats share: addresses with ports, URLs, and telling a reply."""
 
-import ipaddress
 import re
-from functools import lru_cache
 from typing import Any
 
 from runwatch.consumers.formats.base import Skipped
@@ -13,14 +11,6 @@ REPLY = Skipped("a reply, which is no new connection")
 _FIRST_UNPRIVILEGED_PORT = 1024
 _FIRST_EPHEMERAL_PORT = 32_768
 _URL = re.compile(r"[A-Za-z][\w+.-]{0,31}://(?:[^/?#]*@)?([^/?#]*)(.*)", re.DOTALL)
-# Not `is_private`, which is also true of the documentation ranges.
-_LOCAL = [
-    ipaddress.ip_network(text)
-    for text in (
-        "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16",
-        "127.0.0.0/8", "fc00::/7", "fe80::/10", "::1",
-    )
-]  # fmt: skip
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmpv6", "132": "sctp"}
 
 
@@ -54,12 +44,6 @@ def looks_like_reply(src_port: int | None, dest_port: int | None) -> bool:
         (src_port or 0) < edge <= (dest_port or 0)
         for edge in (_FIRST_UNPRIVILEGED_PORT, _FIRST_EPHEMERAL_PORT)
     )
-
-
-@lru_cache(maxsize=16_384)
-def is_local(address: str) -> bool:
-    parsed = ipaddress.ip_address(address)
-    return any(parsed in network for network in _LOCAL)
 
 
 def protocol(name_or_number: str) -> str:

@@ -20,6 +20,7 @@ _FRACTIONS = ("duration_s", "planned_hours", "interval_s")
 # An export of one of the views has no `type`. The first of these columns gives it.
 _TYPE_BY_COLUMN = {"tool": "action", "host": "network", "dest_ip": "network", "text": "message"}
 
+_NOT_IN_A_HEADER = re.compile(r"[{:=]|^#fields")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '’\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
 _ROUNDED = re.compile(r"\d[.,]\d{0,8}[eE]\+?\d+")
 _DATE = re.compile(
@@ -35,15 +36,21 @@ csv.field_size_limit(limits.RECORD_BYTES)
 
 def header_of(line: str) -> tuple[str, list[str]] | None:
     """The delimiter and the columns, if this line names `ts` and another of the fields."""
-    if len(line) > 4_096 or "ts" not in line.lower() or line.lstrip().startswith(("{", "[")):
+    if len(line) > 4_096 or "ts" not in line.lower() or _NOT_IN_A_HEADER.search(line):
         return None
     for delimiter in DELIMITERS:
         cells = (cell.strip().strip('"').strip() for cell in line.split(delimiter))
         columns = [cell.lower().replace(" ", "_") for cell in cells]
         tells_type = "type" in columns or any(name in columns for name in _TYPE_BY_COLUMN)
-        if "ts" in columns and tells_type and not line.startswith("#fields") and "=" not in line:
+        if "ts" in columns and tells_type:
             return delimiter, columns
     return None
+
+
+def is_row(line: str, context: Context) -> bool:
+    """Whether it has the cells of the stream's header, whatever else it may look like."""
+    delimiter, columns = context.memory.get("csv", ("", ()))
+    return context.memory.get("format") == "csv" and line.count(delimiter) + 1 >= len(columns)
 
 
 def _read_line(line: str, context: Context) -> Answer:

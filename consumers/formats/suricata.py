@@ -29,7 +29,7 @@ def _read_object(record: Fields, context: Context) -> Answer:
     if kind == "dns":
         return _dns(record, context)
     if kind not in _KINDS:
-        return (Skipped(f"a Suricata {category(kind)} event, which adds no connection"),)
+        return (Skipped(f"a Suricata {category(kind)} event"),)
     return (_KINDS[kind](record, record.get(kind) or {}),)
 
 

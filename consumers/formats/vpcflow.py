@@ -6,12 +6,12 @@ from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Out
 from runwatch.consumers.formats.sockets import (
     REPLY,
     given,
-    is_local,
     looks_like_reply,
     number,
     protocol,
     socket_pair,
 )
+from runwatch.events.hosts import is_local
 from runwatch.events.model import BadRecordError
 
 _DEFAULT_COLUMNS = (

@@ -149,7 +149,7 @@ def _read_row(row: Fields, log: Any) -> Outcome:
     if log in ("capture_loss", "stats"):
         return _loss(row, log)
     if log not in _LOGS:
-        return Skipped(f"Zeek's {category(log)} log, which adds no connection")
+        return Skipped(f"a row of Zeek's {category(log)} log")
     record = {
         "type": "network",
         "ts": parse_time(row["ts"]),

@@ -97,17 +97,17 @@ SELECT
     list_distinct(flatten(list(flags))) AS flags,
     arg_max(extra, seq) AS extra,
     min(seq) AS seq,
-    any_value(format) AS format
+    format
 FROM network_events
 GROUP BY
-    sensor, flow, kind, method, path,
+    sensor, format, flow, kind, method, path,
     CASE WHEN flow IS NULL THEN seq END,
     CASE WHEN partial AND kind <> 'dns' THEN connection END,
     CASE WHEN kind = 'dns' THEN reported_host END;
 
 -- Each connection that opened in a span of time, with the action that most likely caused it.
 -- It is worked out on demand, so it is right whichever of the two arrived first.
-CREATE MACRO connections_between(since, until) AS TABLE
+CREATE MACRO connections_between(since, until, only_to) AS TABLE
 WITH made AS MATERIALIZED (
     SELECT
         connection,
@@ -125,7 +125,9 @@ WITH made AS MATERIALIZED (
         sum(new_bytes)::BIGINT AS bytes_out,
         list(DISTINCT sensor) AS sensors
     FROM network_events
-    WHERE kind <> 'dns' AND opened BETWEEN since AND until
+    WHERE kind <> 'dns'
+        AND opened BETWEEN since AND until
+        AND (only_to IS NULL OR destination = only_to)
     GROUP BY connection
 ),
 calls AS MATERIALIZED (
@@ -142,7 +144,9 @@ calls AS MATERIALIZED (
         END) AS ended,
         arg_min(hosts, status <> 'started') AS hosts
     FROM action_events
-    WHERE ts >= since - INTERVAL 7 HOUR AND run IN (SELECT run FROM made)
+    WHERE ts BETWEEN since - INTERVAL 7 HOUR AND until + INTERVAL 7 HOUR
+        AND run IN (SELECT run FROM made)
+        AND (agent IN (SELECT agent FROM made) OR run IN (SELECT run FROM made WHERE agent IS NULL))
     GROUP BY run, agent, id, CASE WHEN id IS NULL THEN seq END
     HAVING NOT bool_or(status = 'rejected')
 ),
@@ -195,4 +199,4 @@ LEFT JOIN by_time USING (connection)
 LEFT JOIN action_events AS cause ON cause.seq = coalesce(by_name.call, by_time.call);
 
 CREATE VIEW connections AS
-FROM connections_between(TIMESTAMPTZ '1980-01-01 00:00:00+00', TIMESTAMPTZ '9000-01-01 00:00:00+00');
+FROM connections_between(TIMESTAMPTZ '1980-01-01 00:00Z', TIMESTAMPTZ '9000-01-01 00:00Z', NULL);

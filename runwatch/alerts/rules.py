@@ -13,12 +13,17 @@ FAULT_RUNBOOK = (
 )
 
 
+# What a sensor or a harness may or may not show.
+Need = Literal["actions", "traffic", "bytes", "names", "dns-answers", "requests"]
+
+
 class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     clock: Literal["event", "wall"]
     runbook: str
     reads: tuple[str, ...] = ()  # the event types whose changes wake an event-time rule
     thresholds: dict[str, float] = {}
+    needs: tuple[Need, ...] = ()  # without any one of these, it cannot fire
 
     @property
     def query(self) -> str:

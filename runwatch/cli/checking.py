@@ -1,43 +1,85 @@
 """`runwatch check`."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import typer
 from kafka import KafkaAdminClient
 
-from runwatch import words
-from runwatch.cli.options import Config, Db, Follow, Kafka, KafkaOptions, Topics, flagged_sources
+from runwatch import queries, words
+from runwatch.cli import options, previewing
+from runwatch.cli.options import CommandError, Config, Db, flagged_sources
 from runwatch.cli.output import say
+from runwatch.cli.remote import Remote, reached
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.files import matching_files, nothing_matches
-from runwatch.consumers.framing import Framer
 from runwatch.consumers.kafka import survey
 from runwatch.consumers.kafka.clients import ClusterError, connected
+from runwatch.consumers.sampling import sample_file, sample_kafka, zone_offset
 from runwatch.events.limits import MEGABYTE
+from runwatch.events.model import NetworkEvent
+from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.loading import notices
 from runwatch.policy.model import Policy, SourceSettings
+from runwatch.policy.proposals import Sighting, proposals
 from runwatch.policy.watching import PolicyFile
-from runwatch.store.database import DEFAULT_DATABASE
+from runwatch.store import readonly
+from runwatch.store.batch import Batch
+from runwatch.store.database import DEFAULT_DATABASE, StoreError
 
-Outcome = tuple[bool, str]
+MOST_FILES = 16
+
+
+@dataclass
+class Trial:
+    well: bool
+    said: str
+    batches: list[Batch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def check(
-    kafka: Kafka = None,
-    topics: Topics = None,
-    kafka_options: KafkaOptions = None,
-    follow: Follow = None,
+    kafka: options.Kafka = None,
+    topics: options.Topics = None,
+    kafka_options: options.KafkaOptions = None,
+    follow: options.Follow = None,
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
+    files: Annotated[list[Path] | None, options.Files] = None,
+    source: options.SourceName = None,
+    format_name: options.Format = "auto",
 ) -> None:
-    """Validate the policy, and try each source. Stores nothing."""
+    """Validate the policy, and preview each source, or else the files. Stores nothing."""
     flagged = flagged_sources(kafka, topics, kafka_options, follow)
     file = PolicyFile(config)
     policy = file.policy or Policy()
-    if file.policy:
-        say(f"ok    {file.path} is valid")
-    else:
-        say(f"note  there is no {file.path}")
+    say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
+    _describe(policy)
+    trials = {}
+    for path in files or ():
+        choices = ImportChoices(source=source, format=format_name, path=str(path.absolute()))
+        trials[f"file {path}"] = partial(_try_paths, [path], import_settings(policy, choices))
+    if source and not files:
+        import_settings(policy, ImportChoices(source=source))  # which knows if there is none
+    for each in () if files else (*flagged, *policy.sources):
+        if (each.kafka or each.path) and source in (None, each.name):
+            trial = partial(_try_kafka, each) if each.kafka else partial(_try_files, each, db)
+            trials[f"source {each.name}"] = trial
+    done = [_reported(name, trial()) for name, trial in trials.items()]
+    if proposed := proposals(policy, [*_sampled_traffic(done), *_stored_traffic(db)]):
+        say(f"note  this looks like shared infrastructure. If it is yours, add to {file.path}:")
+        for line in ("", *proposed):
+            say(line)
+    if not all(trial.well for trial in done):
+        raise typer.Exit(1)
+
+
+def _describe(policy: Policy) -> None:
     for entry in policy.runs:
         say(
             f"      runs {entry.match}: boundary {entry.boundary}; networks {len(entry.networks)}, "
@@ -47,43 +89,84 @@ def check(
         say("note  no boundary is declared, so nothing counts as a breach")
     for notice in notices(policy):
         say(f"note  {notice}")
-    all_well = True
-    for source in (*flagged, *policy.sources):
-        if source.kafka or source.path:
-            well, said = _try_kafka(source) if source.kafka else _try_files(source, db)
-            say(f"{'ok  ' if well else 'FAIL'}  source {source.name}: {said}")
-            all_well &= well
-    if not all_well:
-        raise typer.Exit(1)
 
 
-def _try_kafka(source: SourceSettings) -> Outcome:
+def _reported(name: str, trial: Trial) -> Trial:
+    has_events = any(batch.events for batch in trial.batches)
+    trial.well &= has_events or not any(batch.rejects for batch in trial.batches)
+    say(f"{'ok  ' if trial.well else 'FAIL'}  {name}: {trial.said}")
+    for line in previewing.details(trial.batches):
+        say(f"      {line}")
+    if not has_events and any(batch.skipped for batch in trial.batches):
+        trial.notes.append("every record that was read is skipped, so nothing would be watched")
+    for note in trial.notes:
+        say(f"note  {name}: {note}")
+    return trial
+
+
+def _try_kafka(source: SourceSettings) -> Trial:
     try:
         with connected(KafkaAdminClient, source) as admin:
             layout = survey.layout_of(admin, source.topics)
             survey.ends_of(admin, layout)
+        batches = [sample_kafka(source, layout.partitions.keys())]
     except ClusterError as error:
-        return False, f"unreachable: {error}"
+        return Trial(False, f"unreachable: {error}")
     found = f"{source.kafka} answers, with {words.counted(len(layout.partitions), 'partition')}"
     missing = f"; no such topic: {', '.join(layout.missing)}" if layout.missing else ""
-    return not layout.missing, found + missing
+    said = f"{found}{missing}; {previewing.summary(batches, 'latest')}"
+    return Trial(not layout.missing, said, batches)
 
 
-def _try_files(source: SourceSettings, database: Path) -> Outcome:
+def _try_files(source: SourceSettings, database: Path) -> Trial:
     matches = matching_files(source.path or "", database).values()
     if not matches:
-        return False, nothing_matches(source.path or "")
-    decoder = Decoder(source)
-    batch = decoder.new_batch()
-    for path, _ in matches:
+        return Trial(False, nothing_matches(source.path or ""))
+    newest = sorted(matches, key=lambda match: -match[1].st_mtime)[:MOST_FILES]
+    trial = _try_paths([path for path, _ in newest], source)
+    trial.said = f"{words.counted(len(matches), 'file')}; {trial.said}"
+    return trial
+
+
+def _try_paths(paths: list[Path], source: SourceSettings) -> Trial:
+    decoder, trial = Decoder(source), Trial(True, "")
+    for path in paths:
+        piped = str(path) == "-"
         try:
-            with path.open("rb") as file:
-                head = file.read(MEGABYTE // len(matches) + 4096)
+            decoder.written = None if piped else path.stat().st_mtime_ns // 1000
+            with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as file:
+                size = 2 * MEGABYTE // len(paths)
+                trial.batches.append(sample_file(file, str(path), decoder, size))
+            if path.is_file() and (minutes := zone_offset(path, decoder)):
+                trial.notes.append(
+                    f"the last line of {path.name} is {minutes / 60:+g} h from when the file was "
+                    "written; set the source's timezone to that of the machine that logs"
+                )
         except OSError as error:
-            return False, f"{path}: {error.strerror}"
-        decoder.add_chained(batch, Framer().split(head, final=False), str(path), "")
-    said = words.counted(len(matches), "file")
-    said += f"; {len(batch.events):,} of the first {batch.records:,} records are events"
-    if batch.rejects:
-        said += f"; {batch.rejects[0].position}: {batch.rejects[0].reason}"
-    return bool(batch.events) or not batch.rejects, said
+            return Trial(False, f"{path}: {error.strerror}")
+    trial.said = previewing.summary(trial.batches, "first")
+    return trial
+
+
+def _sampled_traffic(trials: list[Trial]) -> Iterator[Sighting]:
+    for event in (event for trial in trials for batch in trial.batches for event in batch.events):
+        if type(event) is NetworkEvent:
+            yield Sighting(
+                event.kind, event.verdict, event.src_ip, event.reported_host, event.dest_ip,
+                event.dest_port, event.method, event.format,
+            )  # fmt: skip
+
+
+def _stored_traffic(database: Path) -> list[Sighting]:
+    """What came over HTTP, or by import, is to be found nowhere else."""
+    if not database.exists():
+        return []
+    sql = queries.sql("panels/sightings")
+    try:
+        with reached(database, None) as place:
+            if isinstance(place, Remote):
+                return [Sighting(*row) for row in place.post("query", json={"sql": sql})["rows"]]
+            return [Sighting(*row) for row in readonly.ask(place, sql).rows]
+    except (CommandError, StoreError, readonly.QueryError) as error:
+        say(f"note  stored traffic was not looked at: {error}")
+        return []

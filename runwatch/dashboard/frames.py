@@ -14,6 +14,7 @@ from runwatch import words
 from runwatch.alerts.rules import FAULT_RUNBOOK
 from runwatch.dashboard import figures, headline, verdict
 from runwatch.dashboard.assets import FOLDER
+from runwatch.dashboard.intake import take_report
 from runwatch.dashboard.snapshot import Snapshot, View, take_snapshot
 from runwatch.monitor.monitor import Monitor
 
@@ -49,7 +50,7 @@ class Frames:
         )
         environment.filters.update(
             size=words.size, stamp=words.stamp, ago=words.ago, visible=words.visible,
-            counted=words.counted, shortened=words.shortened,
+            counted=words.counted, shortened=words.shortened, span=words.span,
         )  # fmt: skip
         facts = {
             "url": url,
@@ -60,6 +61,21 @@ class Frames:
             "fault_runbook": FAULT_RUNBOOK,
         }
         self._parts: Any = environment.get_template("live.html.jinja", globals=facts).module
+        self._source_parts: Any = environment.get_template(
+            "sources.html.jinja", globals=facts
+        ).module
+        self._sources: tuple[float, dict[str, str]] = (-SHARED_UNCHANGED_S, {})
+
+    def sources(self) -> dict[str, str]:
+        """The parts of the Sources page."""
+        with self._lock:
+            if time.monotonic() - self._sources[0] >= SHARED_UNCHANGED_S:
+                report = take_report(self._monitor, datetime.now(UTC))
+                names = ("sources", "coverage", "sensors", "gaps", "rejects")
+                parts = {name: getattr(self._source_parts, name)(report) for name in names}
+                parts["clock"] = self._parts.clock("", report.now)
+                self._sources = time.monotonic(), {k: str(v).strip() for k, v in parts.items()}
+            return self._sources[1]
 
     def frame(self, view: View) -> Frame:
         with self._lock:

@@ -6,6 +6,7 @@ through the component, as escaped HTML and Plotly figures.
 """
 
 import time
+from collections.abc import Callable
 from functools import cache
 
 import streamlit as st
@@ -20,20 +21,24 @@ REFRESH_S = 1
 ALL_RUNS = ""
 
 
-def live_page(frames: Frames) -> None:
+def wordmark() -> None:
+    st.html('<span class="rw-name">runwatch</span>', width="content")
+
+
+def live_page(frames: Frames, links: Callable[[], None] = wordmark) -> None:
     st.set_page_config(page_title="runwatch", page_icon=text_of("icon.svg"), layout="wide")
-    _live(frames)
+    _live(frames, links)
 
 
 @st.fragment(run_every=REFRESH_S)
-def _live(frames: Frames) -> None:
+def _live(frames: Frames, links: Callable[[], None]) -> None:
     view = _view_in_url()
     frame = frames.frame(view)
-    paused = _controls(view, frame)
+    paused = _controls(view, frame, links)
     shown = _held(view, frame) if paused else frame
     if not paused:
         st.session_state["held"] = (view.run, view.window), frame
-    _component()(
+    component("live")(
         key="live",
         data={
             "tick": time.time(),
@@ -59,7 +64,7 @@ def _view_in_url() -> View:
     )
 
 
-def _controls(view: View, frame: Frame) -> bool:
+def _controls(view: View, frame: Frame, links: Callable[[], None]) -> bool:
     """The URL is the one truth: widgets write to it when they change, and follow it otherwise."""
     state = st.session_state
     wanted = {"run": view.run or ALL_RUNS, "window": view.window}
@@ -70,7 +75,7 @@ def _controls(view: View, frame: Frame) -> bool:
     # Each widget also gets the view as its default. One that is slow to load misses the first
     # refresh, and would otherwise report an empty choice and wipe the link's.
     with st.container(key="controls", horizontal=True, vertical_alignment="center"):
-        st.html('<span class="rw-name">runwatch</span>', width="content")
+        links()
         st.selectbox(
             "run",
             runs,
@@ -120,10 +125,10 @@ def _held(view: View, frame: Frame) -> Frame:
 
 
 @cache
-def _component() -> ComponentRenderer:
+def component(page: str) -> ComponentRenderer:
     return st.components.v2.component(
-        "runwatch_live",
-        html=text_of("shell.html"),
+        f"runwatch_{page}",
+        html=text_of(f"{page}-shell.html"),
         css=text_of("live.css"),
         js=text_of("live.js"),
         isolate_styles=False,

@@ -136,7 +136,7 @@ def _evidence(session: Session, alert_id: int) -> Evidence | None:
     for alert in session.records("panels/alert", id=alert_id):
         return Evidence(
             alert,
-            session.records("panels/alert_traffic", **alert),
+            session.records("panels/alert_traffic", **alert) if alert["destination"] else [],
             session.records("panels/alert_actions", **alert),
         )
     return None

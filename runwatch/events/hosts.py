@@ -14,6 +14,14 @@ _NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
 _LEGACY_IPV4 = re.compile(r"(?:0x[0-9a-f]+|\d+)(?:\.(?:0x[0-9a-f]+|\d+)){0,3}", re.ASCII)
 _URL_AUTHORITY = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/?#\\]*@)?([^/?#\\]+)")
 _WITH_PORT = re.compile(r"\[([^\]]+)\](?::(\d{0,5}))?|([^:]+):(\d{0,5})", re.ASCII)
+# Not `is_private`, which is also true of the documentation ranges.
+_LOCAL = [
+    ipaddress.ip_network(text)
+    for text in (
+        "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16",
+        "127.0.0.0/8", "fc00::/7", "fe80::/10", "::1",
+    )
+]  # fmt: skip
 
 
 class Host(NamedTuple):
@@ -34,6 +42,12 @@ def canonical_address(text: str) -> str | None:
 def is_loopback(host: str) -> bool:
     address = canonical_address(host)
     return ipaddress.ip_address(address).is_loopback if address else host.lower() == "localhost"
+
+
+@lru_cache(maxsize=16_384)
+def is_local(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return any(parsed in network for network in _LOCAL)
 
 
 def is_well_formed(name: str) -> bool:
@@ -72,6 +86,10 @@ def registrable_domain(name: str) -> str:
 @lru_cache(maxsize=4_096)
 def is_top_level_domain(label: str) -> bool:
     return _suffixes().publicsuffix(f"a.{label}", accept_unknown=False) is not None
+
+
+def could_be_public(last_label: str) -> bool:
+    return last_label == "example" or is_top_level_domain(last_label)
 
 
 @cache

@@ -175,7 +175,8 @@ def _join_pair(first: NetworkEvent, second: NetworkEvent) -> bool:
     first.opened = second.opened = min(first.ts, second.ts)
     (second if first.ts <= second.ts else first).new_connections = 0
     first.connection_host = second.connection_host = named.reported_host
-    first.connection_claimed = second.connection_claimed = named.host_source == "claimed"
+    claimed = bool(named.reported_host) and named.host_source == "claimed"
+    first.connection_claimed = second.connection_claimed = claimed
     return True
 
 

@@ -1,27 +1,13 @@
 import signal
-import time
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import HOSTILE, now, part
 from tests.support.events import POLICY, action, agent, connection, event
 from tests.support.processes import eventually
 
-HOSTILE = (
-    "![a](http://127.0.0.1:9/md) <img src=http://127.0.0.1:9/img onerror=window.owned=1>"
-    '<a href="http://127.0.0.1:9/">go</a>"><script>window.owned=1</script> :red[x] {{7*7}}'
-)
 SHORT_HOSTILE = "<a href=x>go</a><i>"
-
-expect.set_options(timeout=30_000)
-
-
-def now(*events):
-    return [{**each, "ts": time.time()} for each in events]
-
-
-def part(page, name):
-    return page.locator(f'[data-part="{name}"]')
 
 
 @pytest.fixture

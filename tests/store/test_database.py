@@ -1,5 +1,8 @@
+import gzip
+import json
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -9,6 +12,10 @@ from runwatch.store import database as database_module
 from runwatch.store.database import Database, StoreError, migrations
 from runwatch.store.readonly import QueryError, ask
 from tests.support.events import agent, connection
+from tests.support.logs import squid
+from tests.support.monitors import Timeline
+
+RELEASED = Path(__file__).with_name("released")
 
 
 def test_migrations_are_numbered_without_a_hole():
@@ -46,6 +53,22 @@ def test_an_older_file_is_migrated_whole_or_not_at_all(timeline, tmp_path, monke
     with closing(Database(timeline.database.path, read_only=True)) as migrated:
         counts = "SELECT (SELECT max(version) FROM format_version), (SELECT count(*) FROM events)"
         assert ask(migrated, counts).rows == [[len(known) + 1, 1]]
+
+
+@pytest.mark.parametrize("saved", sorted(RELEASED.glob("*.duckdb.gz")), ids=lambda path: path.name)
+def test_a_file_from_each_release_opens_whole_and_takes_more(tmp_path, saved):
+    """Beside each file is what the release that wrote it read from its views."""
+    (path := tmp_path / "old.duckdb").write_bytes(gzip.decompress(saved.read_bytes()))
+    views = json.loads(saved.with_suffix("").with_suffix(".json").read_text())
+    with closing(Database(path, read_only=True)) as opened:
+        for view, was in views.items():
+            columns = ", ".join(f'"{column}"' for column in was["columns"])
+            assert ask(opened, f"SELECT {columns} FROM {view} ORDER BY ALL").rows == was["rows"]
+    with closing(Timeline(path)) as timeline:
+        assert timeline.send(squid().encode()).accepted == 1
+        assert timeline.column("SELECT sum(reports) FROM coverage") == timeline.column(
+            "SELECT count(*) FROM events WHERE type = 'network'"
+        )
 
 
 def test_someone_elses_file_is_refused(tmp_path):

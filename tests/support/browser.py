@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import time
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 _FLAGS = [
     "--disable-background-networking",
@@ -13,6 +14,20 @@ _FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+HOSTILE = (
+    "![a](http://127.0.0.1:9/md) <img src=http://127.0.0.1:9/img onerror=window.owned=1>"
+    '<a href="http://127.0.0.1:9/">go</a>"><script>window.owned=1</script> :red[x] {{7*7}}'
+)
+
+expect.set_options(timeout=30_000)
+
+
+def now(*events):
+    return [{**each, "ts": time.time()} for each in events]
+
+
+def part(page, name):
+    return page.locator(f'[data-part="{name}"]')
 
 
 def chromium_path():

@@ -25,6 +25,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     if (opener && pressed) setTriggerValue("alert", Number(opener.dataset.alert));
   };
 
+  if (!data.figures) return;
   page.plotly ??= loadScript(data.plotly);
   page.plotly.then(() => drawCharts(root, data));
 }

@@ -1,0 +1,2 @@
+-- Which runs have reported an action?
+SELECT DISTINCT run FROM actions_by_minute;
