@@ -13,6 +13,7 @@ from typing import IO, Any
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.documents import document_batches, is_document
 from runwatch.consumers.formats.detection import Stream
+from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC
 from runwatch.consumers.framing import is_utf16
 from runwatch.consumers.lines import LineReader, line_batches
 from runwatch.events.limits import MEGABYTE
@@ -58,11 +59,20 @@ def chunks_of(stream: Any) -> Iterator[bytes]:
     if buffered.peek(2)[:2] == GZIP_MAGIC:
         content = gzip.GzipFile(fileobj=buffered)
     wide: codecs.IncrementalDecoder | None = None
+    old_mac = False
     for index, chunk in enumerate(_gathered(content)):
         if index == 0 and is_utf16(chunk):
             wide = codecs.getincrementaldecoder("utf-16")("replace")
         if text := wide.decode(chunk).encode() if wide else chunk:
-            yield text
+            old_mac = _ends_lines_with_return(text) if index == 0 else old_mac
+            yield text.replace(b"\r", b"\n") if old_mac else text
+
+
+def _ends_lines_with_return(head: bytes) -> bool:
+    """As Excel's "CSV (Macintosh)" does. In one line of JSON, a return is an agent's text."""
+    if b"\n" in head or b"\r" not in head or head.startswith(ZIP_MAGIC):
+        return False
+    return not head.startswith(b"{") or head.startswith(b"{\r") or b"}\r{" in head
 
 
 def _gathered(content: io.BufferedIOBase | IO[bytes]) -> Iterator[bytes]:

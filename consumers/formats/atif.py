@@ -1,5 +1,6 @@
 """Trajectories in the Agent Trajectory Interchange Format."""
 
+import json
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +32,7 @@ def _read_trajectory(trajectory: Fields, parent: Any, context: Context) -> Itera
         latest = times.parse_time(own) if own else (latest or 0) + _STEP
         if step.get("is_copied_context"):
             yield Skipped("a step copied from an earlier trajectory")
-        elif step.get("source") != "agent":
+        elif step.get("source") in ("user", "system") and not step.get("tool_calls"):
             yield Skipped("a prompt")
         else:
             found: list[Outcome] = [common | {"ts": latest} | record for record in _read_step(step)]
@@ -63,7 +64,8 @@ def _read_step(step: Fields) -> Iterator[Fields]:
 
 def _id(step: Fields, part: str, content: Any) -> str:
     """A continuation keeps its session's id and numbers its steps anew, so content counts too."""
-    digest = zlib.crc32(f"{step.get('timestamp')} {content}".encode(errors="replace"))
+    own_time = step.get("timestamp") and times.parse_time(step["timestamp"])
+    digest = zlib.crc32(json.dumps([own_time, content], sort_keys=True).encode())
     return f"{step.get('step_id')}:{part}:{digest:08x}"
 
 

@@ -30,7 +30,7 @@ def _read_line(line: str, context: Context) -> Answer:
         return ()
     cells = line.split()
     columns = context.memory.get("columns") or context.settings.columns
-    if len(cells) != len(columns):
+    if len(cells) != len(columns) or not cells:
         if len(cells) == len(_DEFAULT_COLUMNS.split()) and _DEFAULT_ROW.match(line):
             columns = _DEFAULT_COLUMNS.split()
         elif not _ANY_ROW.search(line) or not (" eni-" in line or columns):

@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ def read_policy_file(path: Path) -> bytes:
 def parse_policy(content: bytes, path: Path) -> Policy:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        tables = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        text = re.sub("\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
+        tables = tomllib.loads(text)
         _join_dotted_keys(tables)
         policy = _resolved(model.from_mapping(_expanded(tables, "")), path.parent)
         if problems := list(_problems(policy)):
@@ -54,7 +56,7 @@ def parse_policy(content: bytes, path: Path) -> Policy:
     except UnicodeDecodeError as error:
         raise PolicyError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise PolicyError(f"{path}: not valid TOML: {error}") from None
+        raise PolicyError(f"{path}: not valid TOML: {error}{_unseen(text, str(error))}") from None
     except msgspec.ValidationError as error:
         raise PolicyError(f"{path}: {_explained(str(error))}") from None
     except PolicyError as error:
@@ -81,6 +83,15 @@ def notices(policy: Policy) -> Iterator[str]:
         for name in source.fields.keys() - known:
             if close := difflib.get_close_matches(name, known, n=1, cutoff=0.75):
                 yield f"source[{index}].fields.{name}: kept as an extra; did you mean {close[0]}?"
+
+
+def _unseen(text: str, error: str) -> str:
+    """Pasting from a web page or a chat brings characters that look like the right ones."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    found = place and text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if not found or found.isascii():
+        return ""
+    return f"; retype the {unicodedata.name(found, 'character').lower()} there"
 
 
 def _join_dotted_keys(tables: dict[str, Any]) -> None:

@@ -100,3 +100,24 @@ def test_an_edit_is_reloaded_and_a_broken_one_keeps_the_last_good_policy(live):
     live.config.unlink()
     eventually(lambda: live.alerts("monitor-fault"))
     assert len(live.alerts("boundary-breach")) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        ('run =\u00a0"a"', "retype the no-break space"),
+        ("run = \u201ca\u201d", "retype the left double quotation mark"),
+        ('timezone = "Berlin"', r"source\[0\].timezone: 'Berlin' is not a zone"),
+        ('logformat = "%ts %>a"', "logformat: it has no code for the destination"),
+        ('format = "bro"', "is not one of auto, native, csv, inspect, claude-code"),
+        ('constants = { type = "call" }', "constants.type: use one of run, agent"),
+    ],
+)
+def test_a_mistake_in_a_sources_format_is_named(tmp_path, source, says):
+    with pytest.raises(PolicyError, match=says):
+        parse_policy(f'[[source]]\rname = "http"\r{source}'.encode(), tmp_path / "a")
+
+
+def test_a_dotted_path_needs_no_quotes(tmp_path):
+    text = b'[[source]]\nname = "http"\nonly = { event.kind = "call" }'
+    assert parse_policy(text, tmp_path / "a").sources[0].only == {"event.kind": "call"}

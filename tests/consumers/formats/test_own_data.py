@@ -84,6 +84,14 @@ def test_csv_as_people_save_it(decoded, saved):
     assert (call.ts, sent.ts, got.rejects) == (START * 10**6, START * 10**6, [])
 
 
+@pytest.mark.parametrize(
+    "rows", [["ts,run,tool", f"{START},r,a", "  ", f"{START},r,b"], [json.dumps(action())] * 2]
+)
+def test_lines_may_end_with_a_return_alone(decoded, rows):
+    got = decoded("\r".join(rows).encode())
+    assert (len(got.events), got.rejects) == (2, [])
+
+
 def test_csv_rows_are_the_same_however_the_file_arrives():
     data, framer, records = table() + b"\n", Framer(), []
     for end in range(1, len(data) + 1):
