@@ -21,8 +21,8 @@ from runwatch.consumers.pipe import Parcel
 from runwatch.policy.model import as_json, from_mapping
 from runwatch.store.batch import Batch
 
-# Starting a process costs about as much as decoding this many chunks.
-CHUNKS_IN_THREAD = 3
+# The process starts while these are being stored. A file no longer than this needs none.
+CHUNKS_IN_THREAD = 1
 
 
 class LineReader:

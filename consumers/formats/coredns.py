@@ -11,7 +11,10 @@ _CLIENT = re.compile(r"(?:\[INFO\] )?((?:[\d.]{7,15}|\[[^\]]{2,64}\]):\d+) - (?=
 _QUERY = re.compile(
     r'(?:\[[^\]]{20,32}\] )?\d+ "\S+ \S+ ((?:[^\s\\]++|\\.)++) (\w+) \d+ \w+ \d+" (\S+)'
 )
-_OTHER = re.compile(r"\[(?:INFO|WARNING|ERROR)\] (?:plugin/|CoreDNS-)|CoreDNS-\d|\.:\d+$")
+_OTHER = re.compile(
+    r"\[(?:INFO|WARNING|ERROR)\] (?:plugin/|CoreDNS-)|CoreDNS-\d|maxprocs: "
+    r"|\S{0,253}\.:\d+(?: on \S+)?$"
+)
 
 
 def _read_line(line: str, context: Context) -> Answer:

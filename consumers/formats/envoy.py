@@ -8,6 +8,7 @@ from runwatch.events import times
 from runwatch.events.model import BadRecordError
 
 _START = re.compile(r'\[\d{4}-\d\d-\d\dT[^\]]{8,32}\] "')
+_OTHER = re.compile(r"\[[\d :.-]{19,26}\]\[\d+\]\[\w+\]|[\dT:.-]{19,32}Z\t(?:info|warn\w*|error)\t")
 # Istio puts up to three more fields after the flags, and several after the upstream host.
 _HEAD = re.compile(
     r'\[(?P<start_time>[^\]]+)\] "(?P<method>\S+) (?P<path>\S+) \S+" (?P<response_code>\d+) '
@@ -30,7 +31,7 @@ _FAILED_FLAGS = {"NR", "NC", "UH", "UF", "UO", "DF", "UT", "NFCF"}
 
 def _read_line(line: str, context: Context) -> Answer:
     if not _START.match(line):
-        return None
+        return (Skipped("another message in Envoy's log"),) if _OTHER.match(line) else None
     head = _HEAD.match(line)
     # From the end, because the client's headers come first and may hold quotes.
     quoted, _, tail = line.rpartition('"')

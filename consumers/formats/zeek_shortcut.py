@@ -1,21 +1,23 @@
-"""A quick way for Zeek's JSON conn and ssl rows, which are most of a busy sensor's log.
+"""A quick way for Zeek's JSON rows, when nothing in them needs mending.
 
 It either gives exactly what `zeek` and `read_event` would, in a third of the time, or gives up.
 A property test holds the two together.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from runwatch.consumers.formats import zeek
-from runwatch.events import hosts, times
+from runwatch.consumers.formats.sockets import lookup_verdict
+from runwatch.events import fields, hosts, limits, times
 from runwatch.events.model import NetworkEvent
 from runwatch.events.reading import EARLIEST, FURTHEST_AHEAD, Origin
-from runwatch.events.shortcut import Address, Name, Port
+from runwatch.events.shortcut import Address, Name, Port, may_hold_canary
 
 Payload = Annotated[int, Meta(ge=0, le=zeek.IMPLAUSIBLE_BYTES)]
+Host = Annotated[str, Meta(min_length=1, max_length=hosts.NAME_LENGTH)]
 
 
 class _Row(Struct, kw_only=True, gc=False):
@@ -31,12 +33,19 @@ class _Row(Struct, kw_only=True, gc=False):
     orig_bytes: Payload | None = None
     resp_bytes: Payload | None = None
     resp_pkts: int | None = None
-    server_name: Annotated[str, Meta(min_length=1, max_length=hosts.NAME_LENGTH)] | None = None
-    log: Literal["conn", "ssl"] | None = field(default=None, name="_path")
+    server_name: Host | None = None
+    host: Host | None = None
+    method: Name | None = None
+    uri: Annotated[str, Meta(max_length=limits.PATH_CHARS)] | None = None
+    trans_id: int | None = None
+    query: Host | None = None
+    rcode_name: Name | None = None
+    answers: Annotated[list[Address], Meta(max_length=limits.LIST_ITEMS)] | None = None
+    log: Literal["conn", "ssl", "http", "dns"] | None = field(default=None, name="_path")
     # A row with any of these may be of another log or format, or from another sensor.
     type: None = None
-    uri: None = None
-    query: None = None
+    call_id: None = None
+    request_from: None = None
     system: None = field(default=None, name="_system_name")
 
 
@@ -46,7 +55,7 @@ _decode = msgspec.json.Decoder(_Row).decode
 def plain_row(
     raw: bytes, origin: Origin, received: int, sensor: str, vantage: str | None
 ) -> NetworkEvent | None:
-    if b"\\" in raw or b"%" in raw:
+    if b"\\" in raw or (origin.canaries and may_hold_canary(raw, origin)):
         return None
     try:
         row = _decode(raw)
@@ -57,20 +66,37 @@ def plain_row(
     end_ts = ts + round(row.duration * times.SECOND)
     if not (src_ip and dest_ip and ts >= EARLIEST and end_ts <= received + FURTHEST_AHEAD):
         return None
-    if origin.canaries and any(token.encode() in raw for token in origin.canaries.values()):
-        return None
     event = NetworkEvent(
         ts=ts, sensor=sensor, source=origin.source, received=received, kind="conn",
         verdict="allowed", src_ip=src_ip, src_port=row.src_port, dest_ip=dest_ip,
         dest_port=row.dest_port, proto=row.proto, flow=row.uid, format="zeek", vantage=vantage,
         partial=False, source_run=origin.run,
     )  # fmt: skip
-    if row.conn_state and row.log != "ssl" and row.uid.strip():
+    return event if not row.uid.isspace() and _complete(event, row, end_ts) else None
+
+
+def _complete(event: NetworkEvent, row: _Row, end_ts: int) -> bool:
+    if row.conn_state and row.log in (None, "conn"):
         event.end_ts = end_ts if row.duration else None
         event.bytes_out, event.bytes_in = row.orig_bytes, row.resp_bytes
         event.verdict = zeek.verdict(row.conn_state, row.resp_pkts, row.orig_bytes, row.proto)
-        return event
-    is_ssl = row.log != "conn" and row.orig_bytes is None and row.uid.strip()
-    if is_ssl and row.server_name and row.server_name != "(empty)":
-        event.reported_host, event.host_source = hosts.parse_host(row.server_name).name, "claimed"
-    return event if event.reported_host else None
+        return True
+    if row.conn_state or row.orig_bytes is not None:
+        return False
+    if row.query and row.trans_id is not None and row.rcode_name and row.log in (None, "dns"):
+        answers: Any = fields.answers(row.answers) if row.answers else None
+        event.kind, event.flow, event.answers = "dns", None, answers
+        name, event.host_source, event.verdict = (
+            row.query,
+            "resolved",
+            lookup_verdict(row.rcode_name),
+        )
+    elif row.query is None and row.uri and row.host and row.log in (None, "http"):
+        event.kind, event.method, event.path = "http", row.method and row.method.upper(), row.uri
+        name, event.host_source = row.host, "claimed"
+    elif row.query is None and row.uri is None and row.server_name and row.log in (None, "ssl"):
+        name, event.host_source = row.server_name, "claimed"
+    else:
+        return False
+    event.reported_host = hosts.parse_host(name).name
+    return event.reported_host is not None and name != "(empty)"

@@ -6,7 +6,12 @@ SELECT
     epoch_us(min(ts)) AS first,
     epoch_us(max(greatest(ts, end_ts))) AS last,
     coalesce(max(bytes_out), 0) AS sent
-FROM network_events
+-- In two parts, so that each can pass over the row groups that are too old.
+FROM (
+    FROM network_events WHERE ts BETWEEN $since AND $until
+    UNION ALL
+    FROM network_events WHERE ts < $since AND end_ts >= $since
+)
 SEMI JOIN flows USING (flow, sensor)
-WHERE ts BETWEEN $since AND $until AND kind <> 'dns'
+WHERE kind <> 'dns'
 GROUP BY sensor, flow, connection;

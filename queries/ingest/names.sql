@@ -4,11 +4,6 @@ WITH recent AS MATERIALIZED (
     FROM dns_answers
     WHERE ts BETWEEN $since AND $until AND address IN (SELECT address FROM asked)
 ),
--- Most addresses have one name, and need only the second of the three searches below.
-contested AS MATERIALIZED (
-    FROM asked
-    WHERE address IN (SELECT address FROM recent GROUP BY address HAVING min(name) <> max(name))
-),
 -- One address can have thousands of names; only its latest few are tried for every connection.
 latest AS (
     SELECT address, name
@@ -17,17 +12,15 @@ latest AS (
     QUALIFY row_number() OVER (PARTITION BY address ORDER BY max(usable_from) DESC, name) <= 16
 ),
 tried AS (
-    SELECT seq, address, opened, latest.name FROM contested JOIN latest USING (address)
+    SELECT seq, address, opened, latest.name FROM asked JOIN latest USING (address)
     UNION
-    SELECT seq, address, opened, claim FROM contested WHERE claim IS NOT NULL
+    SELECT seq, address, opened, claim FROM asked WHERE claim IS NOT NULL
 ),
 found AS (
     SELECT seq, opened, recent.name, usable_from, true AS own
-    FROM contested
+    FROM asked
     ASOF JOIN recent
-        ON contested.address = recent.address
-        AND contested.client = recent.client
-        AND opened >= usable_from
+        ON asked.address = recent.address AND asked.client = recent.client AND opened >= usable_from
     UNION ALL
     SELECT seq, opened, recent.name, usable_from, false
     FROM asked

@@ -172,6 +172,8 @@ def one_of(*choices: str) -> Reader:
 
 
 def _answer(item: Any) -> str:
+    if type(item) is str and len(item) < 64 and (address := hosts.canonical_address(item)):
+        return address
     parsed: hosts.Host = _unwrapped(host(item))[0]
     # Only the usual spelling is an address here: a TXT answer of "1" is not 0.0.0.1.
     spelled: str = _unwrapped(name(item))[0]

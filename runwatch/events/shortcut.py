@@ -52,6 +52,7 @@ class _Network(_Plain, kw_only=True, tag="network"):
     bytes_in: Size | None = None
     verdict: Literal["allowed", "denied", "failed", "unknown"] = "allowed"
     end_ts: int | float | str | None = None
+    answers: Annotated[list[Address], Meta(max_length=limits.LIST_ITEMS)] | None = None
 
 
 _decode = msgspec.json.Decoder(_Action | _Network).decode
@@ -59,7 +60,7 @@ _NO_HOST = hosts.Host(None, None, None)
 
 
 def plain_event(raw: bytes, origin: Origin, received: int) -> Event | None:
-    if b"\\u0000" in raw or (origin.canaries and _may_hold_canary(raw, origin)):
+    if b"\\u0000" in raw or (origin.canaries and may_hold_canary(raw, origin)):
         return None
     try:
         plain = _decode(raw)
@@ -77,7 +78,7 @@ def plain_event(raw: bytes, origin: Origin, received: int) -> Event | None:
     return event
 
 
-def _may_hold_canary(raw: bytes, origin: Origin) -> bool:
+def may_hold_canary(raw: bytes, origin: Origin) -> bool:
     text = raw.decode(errors="replace")
     return "\\" in text or bool(indicators.canaries_in(text, origin.canaries))
 
@@ -108,6 +109,7 @@ def _network(plain: _Network, ts: int, origin: Origin, received: int) -> Network
         return None
     if end_ts is not None and not EARLIEST <= end_ts <= received + FURTHEST_AHEAD:
         return None
+    answers: Any = plain.answers and fields.answers(plain.answers)
     return NetworkEvent(
         ts=ts, run=plain.run, agent=plain.agent, sensor=plain.sensor or origin.source, id=id_,
         source=origin.source, received=received, kind=plain.kind, verdict=plain.verdict,
@@ -117,5 +119,5 @@ def _network(plain: _Network, ts: int, origin: Origin, received: int) -> Network
         proto=plain.proto and plain.proto.lower(), flow=flow, end_ts=end_ts,
         method=plain.method and plain.method.upper(), path=plain.path, bytes_out=plain.bytes_out,
         bytes_in=plain.bytes_in, reported_run=plain.run, reported_agent=plain.agent,
-        reported_host=name, source_run=origin.run,
+        reported_host=name, source_run=origin.run, answers=answers,
     )  # fmt: skip

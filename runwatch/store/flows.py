@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runwatch.events.model import NetworkEvent
-from runwatch.events.times import DAY, MINUTE, to_datetime
+from runwatch.events.times import DAY, HOUR, MINUTE, to_datetime
 from runwatch.store.session import Session
 from runwatch.store.tables import TEXT, fields_of
 
 # How far apart two reports of one flow may be.
 FLOW_MEMORY = 2 * DAY
+# The sensors whose logs are read give up on an idle flow long before this.
+LOGGED_FLOW_MEMORY = HOUR
 # After this long, the same pair of sockets is a new connection: ports and addresses are reused.
 # VPC flow logs report a live connection at least every ten minutes.
 SOCKET_PAUSE = 15 * MINUTE
@@ -43,13 +45,15 @@ def stored_tracks(session: Session, reports: Sequence[NetworkEvent]) -> dict[Flo
     flowing = [report for report in reports if report.flow]
     if not flowing:
         return {}
-    moments = [report.ts for report in flowing]
+    reach = LOGGED_FLOW_MEMORY if all(report.format for report in flowing) else FLOW_MEMORY
+    first = min([report.ts for report in flowing])
+    last = max([report.end_ts or report.ts for report in flowing])
     tracks = defaultdict(list)
     for sensor, flow, *track in session.rows(
         "ingest/flow_connections",
         flows=fields_of(flowing, sensor=TEXT, flow=TEXT),
-        since=to_datetime(min(moments) - FLOW_MEMORY),
-        until=to_datetime(max(moments) + FLOW_MEMORY),
+        since=to_datetime(first - reach),
+        until=to_datetime(last + reach),
     ):
         tracks[sensor, flow].append(Track(*track))
     return dict(tracks)

@@ -35,30 +35,46 @@ def learn(session: Session, reports: Sequence[NetworkEvent]) -> list[tuple[str, 
 
 def recall(session: Session, reports: Sequence[NetworkEvent]) -> dict[int, tuple[str, ...]]:
     """By sequence number, the names for each report whose address has no trusted name."""
-    # The reports of one connection ask the same question, which goes by the first one's number.
-    questions: dict[tuple[str, str | None, int, str | None], int] = {}
-    askers = []
-    for report in reports:
-        if report.dest_ip and report.kind != "dns":
-            name, claimed = stated_name(report)
-            if claimed or name is None:
-                question = (report.dest_ip, report.src_ip, report.opened, name)
-                askers.append((report.seq, questions.setdefault(question, report.seq)))
-    if not questions:
+    asking = [
+        report
+        for report in reports
+        if report.dest_ip and report.kind != "dns" and _lacks_trusted_name(report)
+    ]
+    if not asking:
         return {}
-    asked = table_of(questions, address=TEXT, client=TEXT, opened=NUMBER, claim=TEXT)
-    moments = [question[2] for question in questions]
-    found: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
-    for seq, name in session.rows(
-        "ingest/names",
-        asked=asked.append_column("seq", [list(questions.values())]),
-        since=to_datetime(min(moments) - MEMORY),
-        until=to_datetime(max(moments) + SLACK),
-        memory=MEMORY,
-        slack=SLACK,
-    ):
-        found[seq] += (name,)
-    return {seq: found[first] for seq, first in askers if first in found}
+    moments = [report.opened for report in asking]
+    window = {
+        "since": to_datetime(min(moments) - MEMORY),
+        "until": to_datetime(max(moments) + SLACK),
+        "memory": MEMORY,
+        "slack": SLACK,
+    }
+    # Most addresses have had one name, and need no search for each report.
+    addresses = table_of([(each,) for each in {r.dest_ip for r in asking}], address=TEXT)
+    spans = defaultdict(list)
+    for address, name, since, until in session.rows("ingest/sole_names", asked=addresses, **window):
+        spans[address].append((name and (name,), since, until))
+    found: dict[int, tuple[str, ...]] = {}
+    contested = []
+    for report in asking:
+        for sole, since, until in spans.get(report.dest_ip, ()):
+            if since <= report.opened <= until:
+                if sole:
+                    found[report.seq] = sole
+                else:
+                    contested.append(report)
+                break
+    if contested:
+        rows = [(r.seq, r.dest_ip, r.src_ip, r.opened, stated_name(r)[0]) for r in contested]
+        asked = table_of(rows, seq=NUMBER, address=TEXT, client=TEXT, opened=NUMBER, claim=TEXT)
+        for seq, name in session.rows("ingest/names", asked=asked, **window):
+            found[seq] = (*found.get(seq, ()), name)
+    return found
+
+
+def _lacks_trusted_name(report: NetworkEvent) -> bool:
+    name, claimed = stated_name(report)
+    return claimed or name is None
 
 
 def stated_name(report: NetworkEvent) -> tuple[str | None, bool]:

@@ -125,9 +125,13 @@ def test_a_long_hostile_line_is_read_in_one_pass(decoded, filler):
 
 
 ZEEK_ROWS = [zeek_conn(), zeek_conn(state="OTH", resp_pkts=0), zeek(server_name="A.example.")]
+ZEEK_ROWS += [
+    zeek(host="a.example:8", method="get", uri="/%41"),
+    zeek_dns(0, "a.example", "B.example", "::1"),
+]
 
 
-@settings(max_examples=600)
+@settings(max_examples=1_500)
 @given(st.sampled_from(ZEEK_ROWS).flatmap(lambda row: st.just(row) | mutated(row)))
 def test_the_zeek_shortcut_agrees_with_the_long_way(row):
     decoder, raw = Decoder(SourceSettings(name="feed")), as_bytes(row)
