@@ -33,6 +33,9 @@ from runwatch.policy.watching import PolicyFile
 from runwatch.store.batch import Receipt
 from runwatch.store.database import DEFAULT_DATABASE, Database
 
+# DuckDB keeps all that it writes in memory, up to its limit, and an import reads little of it back.
+DATABASE_MEMORY = "384MB"
+
 Store = Callable[[io.RawIOBase, str, ImportChoices], Receipt]
 
 
@@ -63,7 +66,7 @@ def import_files(
     # Bad options are told before a database is made. A server knows its own sources.
     import_settings(Policy(), replace(choices, source=None))
     choices.written()
-    with reached(db, url, read_only=False) as place:
+    with reached(db, url, read_only=False, memory=DATABASE_MEMORY) as place:
         if isinstance(place, Remote):
             if config:
                 warn("a server holds the database, and judges by its own policy file")

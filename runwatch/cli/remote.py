@@ -54,8 +54,10 @@ class Remote:
 
 
 @contextmanager
-def reached(path: Path, url: str | None, *, read_only: bool = True) -> Iterator[Database | Remote]:
-    found = Remote(url, path) if url else _database_or_its_server(path, read_only)
+def reached(
+    path: Path, url: str | None, *, read_only: bool = True, memory: str | None = None
+) -> Iterator[Database | Remote]:
+    found = Remote(url, path) if url else _database_or_its_server(path, read_only, memory)
     if isinstance(found, Remote):
         yield found
     else:
@@ -63,11 +65,11 @@ def reached(path: Path, url: str | None, *, read_only: bool = True) -> Iterator[
             yield found
 
 
-def _database_or_its_server(path: Path, read_only: bool) -> Database | Remote:
+def _database_or_its_server(path: Path, read_only: bool, memory: str | None) -> Database | Remote:
     deadline = time.monotonic() + STARTING_PATIENCE_S
     while True:
         try:
-            return Database(path, read_only=read_only)
+            return Database(path, read_only=read_only, memory=memory)
         except DatabaseInUseError as in_use:
             server = access.announced(path)
             if server and in_use.holder in (None, server[1]):

@@ -42,7 +42,14 @@ def migrations() -> list[str]:
 
 
 class Database:
-    def __init__(self, path: Path, *, read_only: bool = False, patience_s: float = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        read_only: bool = False,
+        patience_s: float = 0,
+        memory: str | None = None,
+    ) -> None:
         self.path = path
         if not read_only and (not path.exists() or path.stat().st_size == 0):
             _create(path)
@@ -53,6 +60,8 @@ class Database:
                 self._connection.close()
                 self._connection = _connect(path, False, patience_s)
             _migrate(Session(self._connection), version)
+            if memory:
+                Session(self._connection).run("store/memory_limit", memory=memory)
             Session(self._connection).run_script("store/lock_down")
         except BaseException:
             self._connection.close()
