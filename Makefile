@@ -13,7 +13,7 @@ run: .venv/.run
 	$(BIN)/runwatch demo $(ARGS)
 
 test: .venv/.dev $(EVAL)/.made
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/.dev $(EVAL)/.made
 	$(BIN)/ruff check .
