@@ -47,6 +47,7 @@ class Decoder:
         # When the next records were written, where that is known better than by their arrival.
         self.written: int | None = None
         self._folder: str | None = None
+        self._file = ""
         self._detector = Detector(settings)
         self._origin = Origin(settings.name, settings.run)
         networks, labels = watched(settings)
@@ -93,7 +94,7 @@ class Decoder:
         however much it has grown since; two equal lines within it are still two events.
         """
         chain = chain or self.settings.run or ""
-        self._folder = _name(str(PurePath(name).parent))
+        self._folder, self._file = _name(str(PurePath(name).parent)), PurePath(name).name
         for record in records:
             content = record.raw[: limits.RECORD_BYTES]
             chain = hashlib.blake2s(chain.encode() + content, digest_size=16).hexdigest()
@@ -102,7 +103,7 @@ class Decoder:
 
     def context(self, batch: Batch) -> Context:
         at = min(self.written or batch.received, batch.received)
-        return self._detector.context(self.stream, at, self._folder)
+        return self._detector.context(self.stream, at, self._folder, self._file)
 
     def read_document(self, document: Fields, context: Context) -> tuple[Format, Iterable[Outcome]]:
         return self._detector.read(document, self.stream, context)

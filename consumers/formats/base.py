@@ -43,6 +43,7 @@ class Context:
     at: int
     zone: tzinfo = UTC
     vantage: str | None = None
+    file: str = ""  # without its folder
     # The time and the program that an envelope or a syslog prefix gave.
     stamp: int | None = None
     program: str = ""

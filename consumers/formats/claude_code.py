@@ -1,5 +1,6 @@
 """Claude Code's session files. A session is an agent, and its sub-agents share its sandbox."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -17,17 +18,14 @@ from runwatch.consumers.formats.base import (
 
 # Lines that have no session id.
 _OWN_KEYS = ("leafUuid", "isSnapshotUpdate", "parentUuid")
+_BOOKKEEPING = re.compile(r"mode|tag|[a-z]+(?:-[a-z]+)+")  # such as queue-operation
 _REFUSALS = ("The user doesn't want to", "Permission to use", "Claude requested permissions")
 
 
 def _read_object(record: Fields, context: Context) -> Answer:
     kind, session = record.get("type"), record.get("sessionId") or record.get("session_id")
     has_message = kind in ("assistant", "user") and type(record.get("message")) is dict
-    familiar = "sessionId" in record or any(key in record for key in _OWN_KEYS)
-    is_own = (
-        familiar or context.memory.get("format") == "claude-code" or (session and "uuid" in record)
-    )
-    if type(kind) is not str or not (is_own or (has_message and "role" in record["message"])):
+    if type(kind) is not str or not _is_own(record, kind, context):
         return None
     if not has_message:
         return (Skipped(f"a Claude Code {category(kind)} line"),)
@@ -45,6 +43,17 @@ def _read_object(record: Fields, context: Context) -> Answer:
     read = partial(_read_block, record, common, context)
     nothing = Skipped("a prompt" if kind == "user" else "a reply with no text or call")
     return list(each(enumerate(blocks), read)) or (nothing,)
+
+
+def _is_own(record: Fields, kind: str, context: Context) -> bool:
+    if context.memory.get("format") == "claude-code" and "ts" not in record:
+        return True
+    if kind in ("assistant", "user"):
+        return type(record.get("message")) is dict and "content" in record["message"]
+    in_session = "sessionId" in record or "session_id" in record
+    if in_session and ("uuid" in record or _BOOKKEEPING.fullmatch(kind)):
+        return True
+    return any(key in record for key in _OWN_KEYS)
 
 
 def _read_block(

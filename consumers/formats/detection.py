@@ -43,6 +43,7 @@ from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 from runwatch.events.reading import SHAPES
 from runwatch.policy.model import SourceSettings
+from runwatch.policy.sources import HTTP_SOURCE
 
 NATIVE = Format("native", "runwatch")
 MAPPED = Format("mapped", "mapped JSON")
@@ -107,8 +108,8 @@ class Detector:
         # Whether a record like the one before it may be read without a look at the settings.
         self.takes_all = not (self._maps or settings.only)
 
-    def context(self, stream: Stream, at: int, vantage: str | None) -> Context:
-        return Context(self._settings, stream.memory(""), at, self._zone, vantage)
+    def context(self, stream: Stream, at: int, vantage: str | None, file: str) -> Context:
+        return Context(self._settings, stream.memory(""), at, self._zone, vantage, file)
 
     def read(self, content: bytes | Fields, stream: Stream, context: Context) -> Reading:
         """Raises BadRecordError for a record of no known format."""
@@ -140,9 +141,13 @@ class Detector:
     def _as_layer(self, value: str | Fields, context: Context) -> Reading | None:
         if isinstance(value, str):
             return self._as_own_line(value, context)
-        if self._maps and mapping.fits(value, self._settings):
+        if not self._maps:
+            return self._as_object(value, context)
+        if mapping.fits(value, self._settings):
             return MAPPED, (mapping.mapped(value, context),)
-        return self._as_object(value, context)
+        # The same topic may carry runwatch's own events, or a sensor's.
+        is_native = value.get("type") in list(SHAPES) and "ts" in value and self._settings.fields
+        return (NATIVE, (value,)) if is_native else self._try(value, context)
 
     def _as_innermost(self, value: str | Fields, context: Context) -> Reading | None:
         if isinstance(value, str):
@@ -181,19 +186,24 @@ class Detector:
         return None
 
     def _unknown(self, value: str | Fields, context: Context) -> Skipped:
-        usual = self._named or FORMATS.get(context.memory.get("format", ""))
+        usual = FORMATS.get(context.memory.get("format", ""))
         if isinstance(value, str):
             if not value.strip():
                 return Skipped("an empty line")
-            if usual and usual.noisy:
+            # Over HTTP, the line before may have been another sender's.
+            if usual and usual.noisy and (context.file or self._settings.name != HTTP_SOURCE):
                 return Skipped(f"another message in {usual.title}'s log")
             if context.program and not any(p in context.program.lower() for p in _SENSOR_PROGRAMS):
-                return Skipped("another program's syslog line")
+                return Skipped("another program's syslog line, in no known format")
         raise BadRecordError(self._why_unknown(value, usual))
 
     def _why_unknown(self, value: str | Fields, usual: Format | None) -> str:
         if isinstance(value, str):
-            if usual is NATIVE or "\0" in value[:4] or value.startswith(("\x1f", "{")):
+            if (
+                NATIVE in (usual, self._named)
+                or "\0" in value[:4]
+                or value.startswith(("\x1f", "{"))
+            ):
                 kind = type(native.parse(value.encode(errors="replace"))).__name__
                 return f"an event is a JSON object, and this is a JSON {kind}"
             seen = f"not JSON, and a line that starts {reprlib.Repr().repr(value[:26])}"
@@ -225,6 +235,7 @@ def _entered(layer: envelopes.Layer, context: Context) -> Any:
     context.stamp = layer.stamp or context.stamp
     context.program = layer.program or context.program
     context.vantage = layer.host or context.vantage
+    context.file = layer.file.rpartition("/")[2] or context.file
     content = layer.content
     if not isinstance(content, str):
         return content

@@ -64,7 +64,7 @@ def _read_flow(flow: Fields, ts: Any, context: Context) -> Outcome:
         "labels": _labels(flow.get(client, {})),
         "verdict": _VERDICTS.get(str(verdict), "unknown"),
     }
-    if record["src_ip"] and record["src_port"]:
+    if record["src_ip"] and (record["src_port"] or proto.startswith("ICMP")):
         record["flow"] = socket_pair(record)
     if "dns" in layer_7:
         return _lookup(layer_7["dns"], record, is_reply)

@@ -78,8 +78,9 @@ def _add_namesakes(record: Fields, event: Fields, settings: SourceSettings) -> N
     if "type" not in event and "type" not in settings.fields and "type" in record:
         event["type"] = record["type"]
     shape = SHAPES.get(str(event.get("type")))
+    unsafe = _NEVER_BY_NAME if settings.fields else ()
     for name, reader in shape.readers.items() if shape else ():
-        free = name not in event and name not in settings.fields and name not in _NEVER_BY_NAME
+        free = name not in event and name not in settings.fields and name not in unsafe
         if free and record.get(name) is not None and name not in settings.fields.values():
             try:
                 reader(record[name])

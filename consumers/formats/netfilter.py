@@ -13,6 +13,7 @@ from runwatch.consumers.formats.sockets import (
 from runwatch.events.model import BadRecordError
 
 _PACKET = re.compile(r"IN=\S{0,32} OUT=\S{0,32} ")
+_UPTIME = re.compile(r"\[ *\d+\.\d{6}\] ")
 # The verdict is only in the operator's own prefix. Ubiquiti writes -D-, -R- and -A-.
 _DENIED = re.compile(r"(?i:drop|reject|deny|denied|block)|-[DR][-\]]")
 _ALLOWED = re.compile(r"(?i:accept|allow|permit)|-A[-\]]")
@@ -21,7 +22,7 @@ _ICMP_REQUESTS = {"icmp": ("8", "13"), "icmpv6": ("128",)}
 
 def _read_line(line: str, context: Context) -> Answer:
     if " SRC=" not in line or " DST=" not in line:
-        is_kernel = context.program == "kernel"
+        is_kernel = context.program == "kernel" or _UPTIME.match(line)
         return (Skipped("another message in the kernel's log"),) if is_kernel else None
     start = _PACKET.search(line)
     if start is None:

@@ -24,7 +24,12 @@ _UNANSWERED = frozenset(("S0", "REJ", "RSTOS0", "RSTRH", "SH"))
 IMPLAUSIBLE_BYTES = 10 * MEGABYTE
 
 _HEADER = re.compile(
-    r"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)(.?)(.*)"
+    r"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types).?(.*)"
+)
+# The standard logs whose rows may have no connection's addresses.
+_OTHER_LOGS = re.compile(
+    r"(?:analyzer|broker|capture_loss|cluster|dhcp|files|known_[a-z]+|loaded_scripts|notice|ocsp"
+    r"|packet_filter|pe|reporter|software|stats|telemetry(?:_histogram)?|weird|x509)(?=$|[.-])"
 )
 _ROW = re.compile(r"\d{9,10}\.\d{6}\t")
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\(\\)")
@@ -48,20 +53,32 @@ _STANDARD_COLUMNS = [
 
 def _read_object(record: Fields, context: Context) -> Answer:
     log = record.get("_path")
-    if "ts" not in record:
-        tagged = [key for key, inner in record.items() if type(inner) is dict and "ts" in inner]
-        if len(tagged) != 1 or (len(record) > 1 and "uid" not in record[tagged[0]]):
-            return None
-        log, record = tagged[0].partition("-")[0], record[tagged[0]]
-        if "type" in record and "uid" not in record:
-            return None
+    if "ts" not in record and (tag := _kafka_tag(record)):
+        log, record = tag.partition("-")[0], record[tag]
     if "id.resp_h" not in record:
         record = _with_dots(record)
-        sure = log or "id.resp_h" in record or "percent_lost" in record or "pkts_proc" in record
-        if not sure and context.memory.get("format") != "zeek" and "fuid" not in record:
+    if "id.resp_h" not in record and not (log and "ts" in record):
+        # Nothing in a row of these logs says that it is Zeek's, so the file's name must.
+        named = _OTHER_LOGS.match(context.file)
+        if not (named or _is_surely_zeek(record, context)):
             return None
+        log = named and named[0]
     context.vantage = record.get("_system_name") or context.vantage
     return (_read_row(record, log),)
+
+
+def _kafka_tag(record: Fields) -> str | None:
+    for key, inner in record.items():
+        if type(inner) is dict and "ts" in inner and ("uid" in inner or _OTHER_LOGS.match(key)):
+            return key
+    return None
+
+
+def _is_surely_zeek(record: Fields, context: Context) -> bool:
+    if "ts" not in record or not record.keys().isdisjoint(("type", "run", "tool")):
+        return False
+    expected = "zeek" in (context.memory.get("format"), context.settings.format)
+    return expected or not record.keys().isdisjoint(("percent_lost", "pkts_proc", "fuid"))
 
 
 def _with_dots(row: Fields) -> Fields:
@@ -80,7 +97,10 @@ def _read_line(line: str, context: Context) -> Answer:
     header = context.memory.get("zeek", {})
     cells, columns = line.split(header.get("separator", "\t")), header.get("fields", ())
     log = header.get("path")
-    if len(cells) != len(columns) or len(cells) < 2:
+    # Any line at all would fit a header of one column.
+    if len(cells) != len(columns) or (len(cells) == 1 and log != "loaded_scripts"):
+        if context.settings.format == "zeek" and context.file in ("stderr.log", "stdout.log"):
+            return (Skipped("Zeek's own messages"),)
         if not _ROW.match(line):
             return None
         columns, log = _standard_columns(cells, len(columns)), None
@@ -99,12 +119,14 @@ def _read_header(line: str, context: Context) -> Answer:
     found = _HEADER.fullmatch(line)
     if not found:
         return None
-    key, separator, value = found.groups()
+    key, value = found.groups()
     header = context.memory.setdefault("zeek", {})
     if key == "separator":
         context.memory["zeek"] = {"separator": _unescaped(value) or "\t"}
     elif key == "fields":
-        header["fields"] = value[:65_536].split(separator or "\t")
+        header["fields"] = value[:65_536].split(header.get("separator", "\t"))
+    elif key == "close" and header.get("path") == "loaded_scripts":
+        header.clear()
     elif key not in ("open", "close", "types"):
         header[key] = value[:64]
     return ()

@@ -33,7 +33,6 @@ DECODING_AT_ONCE = 2
 RETRY_AFTER = {"Retry-After": "1"}
 
 _MEMORY = "memory"
-_ALWAYS_ANSWERED = ("accepted", "duplicate", "rejected", "skipped", "reasons")
 
 Decode = Callable[[bytes, str, Decoder], Batch]
 
@@ -50,8 +49,7 @@ class IntakeRoutes:
         receipt = await self._store(request, self._decode_events)
         if isinstance(receipt, Response):
             return receipt
-        answer = asdict(receipt) | {"complete": None}
-        return JSONResponse({k: v for k, v in answer.items() if k in _ALWAYS_ANSWERED or v})
+        return JSONResponse({k: v for k, v in _answer(receipt).items() if k != "complete"})
 
     async def traces(self, request: Request) -> Response:
         """OTLP/HTTP, which is answered in the encoding that it came in."""
@@ -120,7 +118,7 @@ class IntakeRoutes:
             monitor.writer.call(lambda: not monitor.writer.ledger.has_doubts)
         ):
             await asyncio.sleep(0.2)
-        return JSONResponse(asdict(receipt))
+        return JSONResponse(_answer(receipt))
 
     async def _receive(self, request: Request, body: bytearray) -> None:
         declared = request.headers.get("content-length", "")
@@ -153,6 +151,10 @@ class _Upload(io.RawIOBase):
 
     async def _next(self) -> bytes:
         return await anext(self._chunks, b"")
+
+
+def _answer(receipt: Receipt) -> dict[str, Any]:
+    return {key: value for key, value in asdict(receipt).items() if value != {}}
 
 
 def _require_room(has_room: bool) -> None:

@@ -23,12 +23,12 @@ class Collector(Batch):
 
 @pytest.fixture(scope="session")
 def decoded():
-    def decode(*records, **settings):
+    def decode(*records, file="log", **settings):
         whole = isinstance(records[0], bytes)
         data = records[0] if whole else "\n".join(map(as_line, records)).encode()
         decoder, collected = Decoder(SourceSettings(name="feed", **settings)), Collector("feed", 0)
         decoder.written = (START + 60) * 10**6
-        import_stream(io.BytesIO(data), "log", decoder, collected)
+        import_stream(io.BytesIO(data), file, decoder, collected)
         return collected
 
     return decode

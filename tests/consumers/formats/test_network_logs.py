@@ -292,3 +292,30 @@ def test_an_unknown_format_says_what_was_seen_and_what_is_known(decoded):
     assert "a JSON object with the keys who" in record
     assert all("zeek, suricata, hubble" in reason for reason in (line, record))
     assert "this is not zeek" in decoded(squid(), format="zeek").rejects[0].reason
+
+
+@pytest.mark.parametrize(
+    ("file", "records"),
+    [
+        ("known_hosts.log", [{"ts": START, "host": SANDBOX}]),
+        ("loaded_scripts.log", [{"name": "base/init-bare.zeek"}]),
+        ("loaded_scripts.log", ["#path\tloaded_scripts", "#fields\tname", "  base/init-bare.zeek"]),
+        ("x509.00:00:00-01:00:00.log", [{"ts": START, "fingerprint": "ab"}]),
+        ("stderr.log", ["listening on br-sandbox"]),
+    ],
+)
+def test_the_rest_of_zeeks_folder_raises_no_alarm(decoded, file, records):
+    got = decoded(*records, file=file, format="zeek" if file == "stderr.log" else "auto")
+    assert (got.rejects, got.skipped.total()) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("record", "settings"),
+    [
+        ({"event": {"ts": START, "kind": "call"}}, {}),
+        ({"type": "tool_call", "sessionId": "s", "time": START}, {}),
+        (squid(), {"format": "envoy"}),
+    ],
+)
+def test_what_only_resembles_a_format_is_not_quietly_skipped(decoded, record, settings):
+    assert len(decoded(record, **settings).rejects) == 1

@@ -40,6 +40,12 @@ def test_a_mapping(decoded, record):
     assert (got.skipped.total(), got.rejects) == (2, [])
 
 
+def test_constants_alone_complete_a_record(decoded):
+    record = {"ts": START, "tool": "bash", "id": "c1"}
+    [event] = decoded(record, constants={"type": "action", "run": "r"}).events
+    assert (event.run, event.tool, event.id) == ("r", "bash", "c1")
+
+
 def test_a_path_that_leads_nowhere_is_named(decoded):
     [reject] = decoded({**THEIRS, "calls": []}, **MAPPING).rejects
     assert '"tool" is mapped from calls.0.name, which this record lacks' in reject.reason
