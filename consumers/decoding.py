@@ -127,7 +127,9 @@ class Decoder:
         elif isinstance(outcome, Skipped):
             batch.skipped[outcome.reason] += 1
         elif isinstance(outcome, Harness):
-            batch.harnesses.append(outcome)
+            run, ids, otherwise, suffix = outcome
+            ids = tuple(map(_storable, ids))
+            batch.harnesses.append(Harness(_storable(run), ids, otherwise, _storable(suffix)))
         else:
             return _titled(form, outcome.reason)
         return None

@@ -2,11 +2,12 @@
 
 from typing import get_args
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwatch.consumers import lines
+from runwatch.consumers import lines, pipe
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.formats.detection import FORMATS, Stream
 from runwatch.consumers.formats.zeek_shortcut import plain_row
@@ -95,7 +96,8 @@ def test_broken_records_are_accounted_for_stored_and_spare_their_neighbours(stor
             decoder.add(batch, raw, None, "")
         decoder.stream = Stream.restored(decoder.stream.saved())
     assert sum("neighbour" in repr(event) for event in batch.events) == 2 * len(broken)
-    [receipt] = store.ledger.commit([batch])
+    piped = pipe.unpacked(msgspec.msgpack.encode(pipe.Parcel.of(batch)), pipe.Parcel)
+    [receipt] = store.ledger.commit([piped.batch("feed")])
     assert receipt.accepted + receipt.duplicate == len(batch.events)
 
 
