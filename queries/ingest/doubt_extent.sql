@@ -7,6 +7,9 @@ FROM waiting
 LEFT JOIN (
     SELECT seq
     FROM network_events
-    WHERE opened >= (SELECT since FROM waiting) AND opened <= (SELECT until FROM waiting)
+    WHERE opened >= (SELECT since FROM waiting)
+        AND opened <= (SELECT until FROM waiting)
+        -- What was stored after a doubt arose was judged with its fact in hand.
+        AND seq <= (SELECT upto FROM waiting)
 ) ON true
 GROUP BY upto;

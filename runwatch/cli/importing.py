@@ -123,7 +123,7 @@ def _store_all(
         *columns, TimeRemainingColumn(), console=console, transient=True,
         disable=not console.is_terminal,
     ) as progress:  # fmt: skip
-        for path in files:
+        for path in sorted(files, key=_names_first):
             piped = str(path) == "-"
             name = "standard input" if piped else words.visible(str(path))
             with ExitStack() as stack:
@@ -137,6 +137,11 @@ def _store_all(
                     (name, store(counted, name, choices if piped else _of(path, choices)))
                 )
     return receipts
+
+
+def _names_first(path: Path) -> int:
+    """Any order gives the same result. In this one, Zeek's connections are judged only once."""
+    return {"dns": 1, "http": 2, "ssl": 2, "conn": 3}.get(path.name.partition(".")[0], 0)
 
 
 def _of(path: Path, choices: ImportChoices) -> ImportChoices:

@@ -42,6 +42,9 @@ def proposals(policy: Policy, seen: Sequence[Sighting]) -> list[str]:
             known = relays.has_address(address) or relays.has_address(each.src_ip)
             if not known and not targets.has_address(address):
                 clients[role][address].add(each.src_ip)
+    for address, users in _behind_proxy_logs(seen).items():
+        if not relays.has_address(address) and not targets.has_address(address):
+            clients["proxy"][address] |= users
     found = {address for by_address in clients.values() for address in by_address}
     lines: list[str] = []
     for role, by_address in clients.items():
@@ -71,6 +74,24 @@ def _role(seen: Sighting) -> str | None:
         return "resolver"
     by_sensor = seen.method == "CONNECT" and seen.format is not None
     return "proxy" if by_sensor or seen.dest_port in _PROXY_PORTS else None
+
+
+def _behind_proxy_logs(seen: Sequence[Sighting]) -> dict[str, set[str | None]]:
+    """A sensor beyond a proxy sees it go, by its own address, where its log says others went."""
+    logged: defaultdict[str, set[str | None]] = defaultdict(set)
+    went: defaultdict[str, set[str]] = defaultdict(set)
+    for each in seen:
+        if each.dest_ip and each.src_ip and each.kind != "dns" and each.dest_port != 53:
+            if each.format in _PROXY_LOGS:
+                logged[each.dest_ip].add(each.src_ip)
+            else:
+                went[each.src_ip].add(each.dest_ip)
+    users = {user for each in logged.values() for user in each}
+    return {
+        sender: {user for place in places for user in logged.get(place, ())}
+        for sender, places in went.items()
+        if sender not in users and 2 * len(places & logged.keys()) > len(places)
+    }
 
 
 def _relay_entry(role: str, clients: dict[str, set[str | None]], policy: Policy) -> list[str]:

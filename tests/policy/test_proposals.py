@@ -35,6 +35,13 @@ def test_a_proxy_is_known_by_its_port_or_its_requests_and_a_target_is_left_alone
     assert services(traffic, policy) == {"proxy": ["10.9.0.3", "10.9.0.4"]}
 
 
+def test_a_proxy_is_known_by_going_where_its_log_says():
+    logged = [seen(f"203.0.113.{n}", 443)._replace(format="squid") for n in (1, 2)]
+    beyond = [seen(f"203.0.113.{n}", 443, src="10.9.0.3") for n in (1, 2, 3)]
+    others = [seen("203.0.113.1", 443), seen("203.0.113.7", 443, src="10.9.0.4")]
+    assert services([*logged, *beyond, *others]) == {"proxy": ["10.9.0.3"]}
+
+
 @pytest.mark.parametrize(
     ("names", "domains"),
     [
