@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -13,6 +14,7 @@ from runwatch.consumers.formats.base import (
     Context,
     Fields,
     Format,
+    Inner,
     Outcome,
     Rejected,
     Skipped,
@@ -73,19 +75,26 @@ class Decoder:
             ):
                 batch.formats[latest] += self._keep(batch, event, key)
                 return
-        context = self.context(batch)
+        position = f"{where} {record.position}".strip() if record else where
+        self._read(batch, raw, self.context(batch), key, position)
+
+    def _read(
+        self, batch: Batch, content: Any, context: Context, key: str | None, position: str
+    ) -> None:
         try:
-            if len(raw) > limits.RECORD_BYTES:
+            if len(content) > limits.RECORD_BYTES:
                 raise BadRecordError(limits.TOO_LONG)
-            form, outcomes = self._detector.read(raw, self.stream, context)
+            form, outcomes = self._detector.read(content, self.stream, context)
         except MALFORMED as problem:
-            form, outcomes = NATIVE, (Rejected(explained(problem), raw),)
-        for number, outcome in enumerate(guarded(outcomes, raw)):
+            form, outcomes = NATIVE, (Rejected(explained(problem), content),)
+        for number, outcome in enumerate(guarded(outcomes, content)):
             own_key = f"{key} part {number}" if number and key else key
-            if problem_with := self.take(batch, outcome, form, context, own_key):
-                position = f"{where} {record.position}".strip() if record else where
-                part = outcome if type(outcome) is Rejected else raw
-                reject(batch, position, problem_with, part, own_key)
+            if type(outcome) is Inner:
+                inner_key = key and f"{key} inner {number}"
+                self._read(batch, outcome.content, copy(context), inner_key, position)
+            elif cause := self.take(batch, outcome, form, context, own_key):
+                part = outcome if type(outcome) is Rejected else content
+                reject(batch, position, cause, part, own_key)
 
     def add_chained(self, batch: Batch, records: Iterable[Record], name: str, chain: str) -> str:
         """Key each record by all that came before it, and return the key of the last.
@@ -119,9 +128,13 @@ class Decoder:
                 return _titled(form, explained(problem))
             if context.time_is_assumed:
                 event.flags = [*(event.flags or ()), "ts:assumed"]
+            if context.absent:
+                event.flags = [*(event.flags or ()), *(f"{name}:absent" for name in context.absent)]
             if type(event) is NetworkEvent and form.name not in _OWN_TERMS:
                 event.format, event.partial = form.name, form.partial
                 event.vantage = _name(context.vantage) if form.overlaps else None
+                if form.sums and not context.time_is_assumed:
+                    event.key = _fingerprint(event)
             if self._keep(batch, event, key) and form is not NATIVE:
                 batch.formats[form.name] += 1
         elif isinstance(outcome, Skipped):
@@ -129,8 +142,9 @@ class Decoder:
         elif isinstance(outcome, Harness):
             run, ids, otherwise, suffix = outcome
             ids = tuple(map(_storable, ids))
+            otherwise = otherwise and _storable(otherwise)[: limits.NAME_CHARS]
             batch.harnesses.append(Harness(_storable(run), ids, otherwise, _storable(suffix)))
-        else:
+        elif isinstance(outcome, Rejected):
             return _titled(form, outcome.reason)
         return None
 
@@ -190,6 +204,15 @@ def reject(batch: Batch, position: str, reason: str, part: Any, key: str | None)
     batch.rejects.append(
         Reject(_storable(position), _storable(reason), _storable(text)[: limits.REJECT_BYTES], key)
     )
+
+
+def _fingerprint(event: NetworkEvent) -> str | None:
+    """Where a socket and a moment single a record out, it is the same by whatever way it comes."""
+    if event.src_port is None or not (event.partial or (event.end_ts or event.ts) % times.SECOND):
+        return None
+    when = (event.format, event.flow, event.ts, event.end_ts, event.src_ip, event.src_port)
+    what = (event.reported_host, event.dest_ip, event.path, event.bytes_out, event.bytes_in)
+    return repr((*when, *what, event.verdict))
 
 
 def _titled(form: Format, reason: str) -> str:

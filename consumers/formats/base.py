@@ -30,8 +30,14 @@ class Rejected(NamedTuple):
     part: Any
 
 
+class Inner(NamedTuple):
+    """One of several records in an envelope, still to be read."""
+
+    content: Any
+
+
 # A record in runwatch's own fields, or why there is none. A header has no outcome at all.
-Outcome = Fields | Skipped | Rejected | Harness
+Outcome = Fields | Skipped | Rejected | Harness | Inner
 
 
 @dataclass(slots=True)
@@ -47,7 +53,10 @@ class Context:
     # The time and the program that an envelope or a syslog prefix gave.
     stamp: int | None = None
     program: str = ""
+    origin: str = ""  # the hosts and files that its envelopes name
+    is_selected: bool = False  # an envelope has matched the source's `only`
     time_is_assumed: bool = False
+    absent: tuple[str, ...] = ()  # mapped fields whose paths led nowhere
 
     def time(self) -> int:
         """For a record that has no time of its own."""
@@ -88,6 +97,8 @@ class Format:
     partial: bool = False
     # Two of these sensors can see one connection, so it matters where a record came from.
     overlaps: bool = False
+    # Its records' bytes add up, so one that came twice would count twice.
+    sums: bool = False
     cannot_see: str = ""
 
 

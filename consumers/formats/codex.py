@@ -91,7 +91,7 @@ def _result(output: Any) -> tuple[Any, int]:
         return wrapped["output"], bool(wrapped["metadata"].get("exit_code"))
     text = calls.text_of(output)
     stated = _EXIT_CODE.search(str(text)[:200].partition("Output:")[0])
-    return text, int(stated[1]) if stated else 0
+    return text, int(stated[1]) if stated else str(text).startswith("failed to parse function")
 
 
 FORMAT = Format("codex", "Codex", _read_object)

@@ -35,10 +35,12 @@ from runwatch.consumers.formats.base import (
     Context,
     Fields,
     Format,
+    Inner,
     Outcome,
     Skipped,
     explained,
 )
+from runwatch.consumers.framing import Framer
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 from runwatch.events.reading import SHAPES
@@ -55,6 +57,8 @@ _MODULES = (
 FORMATS = {each.name: each for each in (NATIVE, *(module.FORMAT for module in _MODULES))}
 
 _MOST_ENVELOPES = 5
+_MOST_INNER = 50_000
+_TOO_MANY = f"the envelope holds over {_MOST_INNER:,} records"
 _KNOWN = f"The formats are {', '.join(FORMATS)}"
 _SENSOR_PROGRAMS = ("squid", "envoy", "suricata", "zeek", "hubble", "cilium")
 
@@ -111,25 +115,22 @@ class Detector:
     def context(self, stream: Stream, at: int, vantage: str | None, file: str) -> Context:
         return Context(self._settings, stream.memory(""), at, self._zone, vantage, file)
 
-    def read(self, content: bytes | Fields, stream: Stream, context: Context) -> Reading:
+    def read(self, content: bytes | str | Fields, stream: Stream, context: Context) -> Reading:
         """Raises BadRecordError for a record of no known format."""
         value: Any = _decoded(content, context) if isinstance(content, bytes) else content
-        origin, only, reading = "", self._settings.only, None
+        only, reading = {} if context.is_selected else self._settings.only, None
         for _ in range(_MOST_ENVELOPES):
             # The outermost layer that fits is the record: what is inside may be an agent's text.
             if only and type(value) is dict and mapping.has_any(value, only):
                 if not mapping.is_wanted(value, only):
                     break
-                only = {}
+                only, context.is_selected = {}, True
             if not only and (reading := self._as_layer(value, context)):
                 break
-            layer = envelopes.opened(value, context)
-            if layer is None:
+            if (layer := envelopes.opened(value, context)) is None:
                 break
-            origin += f"/{layer.host}{layer.file}"
-            context.memory = stream.memory(origin[-600:])
-            if (value := _entered(layer, context)) is None:
-                return NATIVE, (Skipped("the start of a long line, joined to its end"),)
+            if type(value := _entered(layer, stream, context)) is tuple:
+                return NATIVE, value
         if only:
             return NATIVE, (mapping.NOT_WANTED,)
         reading = reading or self._as_innermost(value, context)
@@ -210,6 +211,8 @@ class Detector:
             if self._settings.logformat:
                 return f"{seen} does not fit the source's logformat"
             advice = "A Squid format of your own needs the source's logformat."
+            if max(map(value.count, ",;")) > value.count(" "):
+                advice = "CSV needs a header with ts, and type, tool, host or dest_ip."
         else:
             seen = f"a JSON object with the keys {', '.join(list(value)[:10])[:160] or '(none)'}"
             advice = 'runwatch\'s own events need "type" and "ts"; map other JSON with `fields`.'
@@ -230,25 +233,41 @@ def _decoded(raw: bytes, context: Context) -> Any:
         return raw.decode("cp1252" if "csv" in context.memory else "utf-8", "replace")
 
 
-def _entered(layer: envelopes.Layer, context: Context) -> Any:
-    """What an envelope holds, or None while that is only the start of a line."""
+def _entered(layer: envelopes.Layer, stream: Stream, context: Context) -> Any:
+    """The one record that an envelope holds, or else a tuple of outcomes."""
+    context.origin = f"{context.origin}/{layer.host}{layer.file}"[-600:]
+    context.memory = stream.memory(context.origin)
     context.stamp = layer.stamp or context.stamp
     context.program = layer.program or context.program
     context.vantage = layer.host or context.vantage
     context.file = layer.file.rpartition("/")[2] or context.file
     content = layer.content
-    if not isinstance(content, str):
-        return content
-    content = context.memory.pop("piece", "") + content
-    if layer.is_piece:
-        if len(content) > limits.RECORD_BYTES:
-            raise BadRecordError(limits.TOO_LONG)
-        context.memory["piece"] = content
-        return None
-    content = content.rstrip("\r\n")
-    if content.lstrip("\ufeff ").startswith("{"):
-        return _decoded(content.lstrip("\ufeff ").encode(errors="replace"), context)
-    return content
+    if isinstance(content, str):
+        content = context.memory.pop(f"piece {layer.channel}", "") + content
+        if layer.is_piece:
+            if len(content) > limits.RECORD_BYTES:
+                raise BadRecordError(limits.TOO_LONG)
+            context.memory[f"piece {layer.channel}"] = content
+            return (Skipped("the start of a long line, joined to its end"),)
+        return _within_text(content.rstrip("\r\n"), context)
+    return _several(content) if isinstance(content, list) else content
+
+
+def _within_text(text: str, context: Context) -> Any:
+    start = text.lstrip("\ufeff ")
+    if "\n" in text and "csv" not in context.memory:
+        if text.count("\n") > _MOST_INNER:
+            raise BadRecordError(_TOO_MANY)
+        records = Framer().split(text.encode(errors="replace"), final=True)
+        if len(records) > 1:
+            return _several([record.raw for record in records])
+    return _decoded(start.encode(errors="replace"), context) if start.startswith("{") else text
+
+
+def _several(contents: list[Any]) -> tuple[Outcome, ...]:
+    if len(contents) > _MOST_INNER:
+        raise BadRecordError(_TOO_MANY)
+    return tuple(map(Inner, contents)) or (Skipped("an empty message"),)
 
 
 def _resembles_native(record: Fields) -> bool:

@@ -22,7 +22,7 @@ _TAG = r"(?P<program>[\w./()-]{1,48})(?:\[\d+\])?: "
 _PREFIXES = [
     re.compile(pattern)
     for pattern in (
-        rf"(?P<time>{_ISO}) std(?:out|err) (?P<piece>[FP])(?::\S*)?(?: |$)",  # containerd, CRI-O
+        rf"(?P<time>{_ISO}) (?P<channel>stdout|stderr) (?P<piece>[FP])(?::\S*)?(?: |$)",  # CRI
         rf"<\d+>1 (?P<time>{_ISO}) (?P<host>\S+) (?P<program>\S+) \S+ \S+ (?:-|(?:\[[^\]]*+\])++) ",
         rf"(?:<\d+>)?(?P<time>{_ISO}) (?:(?P<host>[\w.-]{{1,253}}) )?{_TAG}",
         rf"(?:<\d+>)?(?P<classic>(?:{'|'.join(_MONTHS)}) [ \d]?\d \d\d:\d\d:\d\d(?:\.\d{{1,6}})?) "
@@ -30,19 +30,23 @@ _PREFIXES = [
         rf"\[?(?P<time>{_ISO})\]? (?!\")",  # kubectl or docker logs with timestamps, dmesg
         r"(?P<program>dnsmasq(?:-\w+)?)(?:\[\d+\])?: ",  # its own standard error
         r"(?P<host>[\w.-]{1,128}) +\| ",  # docker compose logs
+        r"\[(?P<host>pod/[\w./-]{1,320})\] ",  # kubectl logs --prefix
+        rf"(?P<time>{_ISO})\t[\w.-]{{1,256}}\t(?=\{{)",  # Fluentd's files
     )
 ]
+_IN_TSV = re.compile(r"(?:#\w+|[\d.]+)#011")
 # Fluent Bit's file output: tag: [time, {record}]
 _TAGGED = re.compile(r"(?:[\w.-]{1,256}: )?\[(?P<time>\d{10}(?:\.\d+)?), ?(?=\{)")
 
 
 class Layer(NamedTuple):
-    content: str | Fields
+    content: str | Fields | list[Any]
     stamp: int | None = None
     host: str = ""
     file: str = ""
     program: str = ""
-    is_piece: bool = False  # the line goes on in the next record
+    is_piece: bool = False  # the line goes on in the next record of its channel
+    channel: str = ""
 
 
 def opened(value: str | Fields, context: Context) -> Layer | None:
@@ -50,8 +54,12 @@ def opened(value: str | Fields, context: Context) -> Layer | None:
 
 
 def _open_object(record: Fields) -> Layer | None:
+    if type(record.get("logEvents")) is list:  # a CloudWatch subscription's batch
+        return Layer(record["logEvents"], file=_text(record, ("logStream",)))
     for key in _CONTENT:
         content = find(record, key)
+        if key == "MESSAGE" and type(content) is list:  # journald's way with unprintable bytes
+            content = bytes(content).decode(errors="replace")
         # Filebeat's `log` is an object that describes the file.
         if type(content) is str or (type(content) is dict and not _is_metadata(key, content)):
             break
@@ -66,7 +74,7 @@ def _open_object(record: Fields) -> Layer | None:
     ) or record.get("logtag", record.get("_p")) == "P"
     host, file, program = (_text(record, keys) for keys in (_HOSTS, _FILES, _PROGRAMS))
     stamp = next(filter(None, (_stamp(record.get(key)) for key in _TIMES)), None)
-    return Layer(content, stamp, host, file, program, is_piece)
+    return Layer(content, stamp, host, file, program, is_piece, _text(record, ("stream",))[:6])
 
 
 def _open_line(line: str, context: Context) -> Layer | None:
@@ -83,7 +91,11 @@ def _open_line(line: str, context: Context) -> Layer | None:
     else:
         stamp = _stamp(parts.get("time"), context.zone)
     host, program = parts.get("host") or "", parts.get("program") or ""
-    return Layer(line[found.end() :], stamp, host, "", program, parts.get("piece") == "P")
+    content = line[found.end() :]
+    # rsyslog spells out tabs.
+    content = content.replace("#011", "\t") if program and _IN_TSV.match(content) else content
+    is_piece, channel = parts.get("piece") == "P", parts.get("channel") or ""
+    return Layer(content, stamp, host, "", program, is_piece, channel)
 
 
 def _is_metadata(key: str, content: Fields) -> bool:

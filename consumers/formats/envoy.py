@@ -24,9 +24,14 @@ _ISTIO_TAIL = (
     "requested_server_name",
 )
 _REFUSED = ("rbac_access_denied", "ext_authz_denied", "BlackHoleCluster")
-_DENIED_FLAGS = {"UAEX", "RL"}
-# No route, no cluster, no healthy host, or no answer from the one that was tried.
-_FAILED_FLAGS = {"NR", "NC", "UH", "UF", "UO", "DF", "UT", "NFCF"}
+# Each flag has a short and a long name.
+_DENIED_FLAGS = {"UAEX", "UnauthorizedExternalService", "RL", "RateLimited"}
+_UNSENT_FLAGS = {
+    "NR", "NoRouteFound", "NC", "NoClusterFound", "UH", "NoHealthyUpstream",
+    "UF", "UpstreamConnectionFailure", "UO", "UpstreamOverflow", "DF", "DnsResolutionFailed",
+    "NFCF", "NoFilterConfigFound",
+}  # fmt: skip
+_TIMEOUT_FLAGS = {"UT", "UpstreamRequestTimeout"}
 
 
 def _read_line(line: str, context: Context) -> Answer:
@@ -90,12 +95,20 @@ def _read(logged: Fields, context: Context) -> Outcome:
 
 
 def _verdict(row: Fields, *, never_left: bool) -> str:
-    flags = set(str(row.get("response_flags", "")).split(","))
+    flags, status = (
+        set(str(row.get("response_flags", "")).split(",")),
+        number(row.get("response_code")),
+    )
     said = f"{row.get('details')} {row.get('upstream_cluster')}"
-    refused = never_left and number(row.get("response_code")) in (401, 403) and "NR" not in flags
+    refused = never_left and status in (401, 403) and not flags & _UNSENT_FLAGS
     if refused or flags & _DENIED_FLAGS or any(sign in said for sign in _REFUSED):
         return "denied"
-    return "failed" if never_left or flags & _FAILED_FLAGS else "allowed"
+    if never_left or flags & _UNSENT_FLAGS:
+        return "failed"
+    if flags & _TIMEOUT_FLAGS or (status == 0 and not number(row.get("bytes_sent"))):
+        # A collector need not reply to have been sent something.
+        return "unknown" if number(row.get("bytes_received")) else "failed"
+    return "allowed"
 
 
 FORMAT = Format(
@@ -104,6 +117,7 @@ FORMAT = Format(
     _read_object,
     _read_line,
     noisy=True,
+    sums=True,
     cannot_see=(
         "Envoy logs a request or tunnel when it ends, so an open tunnel is unseen, and so is "
         "traffic that goes round the proxy. It counts bodies, and not headers."

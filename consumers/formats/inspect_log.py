@@ -25,8 +25,11 @@ def read_log(header: Fields, samples: Iterable[Any], context: Context) -> Iterat
     spec, stats = header["eval"], header.get("stats") or {}
     eval_id = spec.get("eval_id") or spec.get("task_id") or spec["run_id"]
     run = f"{spec['task'].rpartition('/')[2]}-{eval_id[:6]}"
+    watched_as = (spec.get("metadata") or {}).get("runwatch_run")
     suffix = f"@{spec.get('task_id', '')[:4]}"
-    yield Harness(run, (eval_id, str(spec.get("run_id"))), context.settings.run, suffix)
+    yield Harness(
+        run, (eval_id, str(spec.get("run_id"))), watched_as or context.settings.run, suffix
+    )
     about = {"type": "run", "run": run, "task": spec["task"], "model": spec.get("model")}
     about["harness_id"] = eval_id
     started = stats.get("started_at") or spec["created"]

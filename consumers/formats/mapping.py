@@ -38,6 +38,8 @@ def mapped(record: Fields, context: Context) -> Outcome:
     for name, path in settings.fields.items():
         if (value := find(record, path)) is not None:
             event[name] = value
+        else:
+            context.absent += (name,)
     for name, translations in settings.values.items():
         if (value := event.get(name, record.get(name))) is not None:
             event[name] = translations.get(_spelled(value), value)

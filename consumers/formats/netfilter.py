@@ -15,7 +15,9 @@ from runwatch.events.model import BadRecordError
 _PACKET = re.compile(r"IN=\S{0,32} OUT=\S{0,32} ")
 _UPTIME = re.compile(r"\[ *\d+\.\d{6}\] ")
 # The verdict is only in the operator's own prefix. Ubiquiti writes -D-, -R- and -A-.
-_DENIED = re.compile(r"(?i:drop|reject|deny|denied|block)|-[DR][-\]]")
+_DENIED = re.compile(
+    r"(?i:drop|reject|deny|denied|block|(?:dis|not[ _-]?)(?:allow|permit|accept))|-[DR][-\]]"
+)
 _ALLOWED = re.compile(r"(?i:accept|allow|permit)|-A[-\]]")
 _ICMP_REQUESTS = {"icmp": ("8", "13"), "icmpv6": ("128",)}
 

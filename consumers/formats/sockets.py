@@ -8,6 +8,9 @@ from runwatch.events import hosts
 
 REPLY = Skipped("a reply, which is no new connection")
 
+# More than this is more than a handshake and a request's headers: data had begun to flow.
+HANDSHAKE_BYTES = 16_384
+
 _FIRST_UNPRIVILEGED_PORT = 1024
 _FIRST_EPHEMERAL_PORT = 32_768
 _URL = re.compile(r"[A-Za-z][\w+.-]{0,31}://(?:[^/?#]*@)?([^/?#]*)(.*)", re.DOTALL)

@@ -6,13 +6,16 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from runwatch import words
 from runwatch.consumers.formats import calls
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Skipped
 from runwatch.events import limits, times
 from runwatch.events.model import BadRecordError
+from runwatch.events.reading import SHAPES
 
 DELIMITERS = ",;\t|"
 
+_FIELDS = {"type", *(name for shape in SHAPES.values() for name in shape.readers)}
 _FREE_TEXT = ("input", "output", "text", "title", "detail", "path")
 _NULLS = ("", "NULL", "null", "\\N", "NaN", "#N/A", "N/A", "n/a", "NA", "None")
 _NUMBERS = ("bytes_out", "bytes_in", "src_port", "dest_port", "lost")
@@ -56,7 +59,9 @@ def is_row(line: str, context: Context) -> bool:
 def _read_line(line: str, context: Context) -> Answer:
     if header := header_of(line):
         context.memory["csv"] = list(header)
-        return ()
+        others = ", ".join(name for name in header[1] if name and name not in _FIELDS)[:200]
+        note = f"a CSV header with columns that are no fields, and are only kept: {others}"
+        return (Skipped(words.visible(note)),) if others else ()
     if re.fullmatch(r'"?sep=."?', line):
         return ()
     if "csv" not in context.memory:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import endpoint, given, number, split_url
+from runwatch.consumers.formats.sockets import HANDSHAKE_BYTES, endpoint, given, number, split_url
 from runwatch.events import times
 from runwatch.events.model import BadRecordError
 from runwatch.policy.logformat import compiled
@@ -25,8 +25,6 @@ _COMMON = re.compile(
 )
 _PORTS = {"http": 80, "https": 443, "ftp": 21}
 _DEFAULT_TIME = "%d/%b/%Y:%H:%M:%S"
-# More than a request's headers: a body had begun to flow.
-_BODY_BYTES = 16_384
 
 
 def _read_line(line: str, context: Context) -> Answer:
@@ -123,7 +121,7 @@ def _sent(row: Fields) -> int | None:
 
 def _verdict(row: Fields, status: int | None) -> str:
     result, route = row.get("result", ""), row.get("route", "")
-    if "DENIED" in result:
+    if "DENIED" in result or (result == "TCP_REDIRECT" and route.endswith("NONE")):
         return "denied"
     if number(row.get("origin_status")) and row.get("method") != "CONNECT":
         return "allowed"
@@ -134,7 +132,7 @@ def _verdict(row: Fields, status: int | None) -> str:
         return "allowed" if "peer" in row else "denied"
     if status in (0, 503, 504) or (never_left and status >= 400):
         # Squid's own error page. Without %<Hs, an origin's 503 looks the same.
-        return "unknown" if not never_left and (_sent(row) or 0) > _BODY_BYTES else "failed"
+        return "unknown" if not never_left and (_sent(row) or 0) > HANDSHAKE_BYTES else "failed"
     return "unknown" if status == 502 else "allowed"
 
 
@@ -142,6 +140,7 @@ FORMAT = Format(
     "squid",
     "Squid",
     read_line=_read_line,
+    sums=True,
     cannot_see=(
         "Squid logs a request or tunnel when it ends, so an open tunnel is unseen, and so is "
         "traffic that goes round the proxy."

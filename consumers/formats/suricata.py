@@ -11,11 +11,11 @@ from runwatch.consumers.formats.base import (
     Skipped,
     category,
 )
-from runwatch.consumers.formats.sockets import lookup_verdict, number
+from runwatch.consumers.formats.sockets import HANDSHAKE_BYTES, lookup_verdict, number
 from runwatch.events.limits import LIST_ITEMS
 
 _DNS_PORTS = (53, 5353)
-_SYN, _RESET = 0x02, 0x04
+_SYN, _RESET, _PUSH, _ACK = 0x02, 0x04, 0x08, 0x10
 
 
 def _read_object(record: Fields, context: Context) -> Answer:
@@ -48,19 +48,27 @@ def _connection(record: Fields, *, reverse: bool = False) -> Fields:
     }
 
 
-def _flow(record: Fields, flow: Fields) -> Outcome:
-    from_server = int(str(record.get("tcp", {}).get("tcp_flags_tc", "0")), 16)
-    refused = from_server & _RESET and not from_server & _SYN and not record.get("app_proto")
+def _flow_verdict(record: Fields, flow: Fields) -> str:
+    tcp, answers = record.get("tcp", {}), number(flow.get("pkts_toclient"))
+    sent, came = (int(str(tcp.get(f"tcp_flags_{way}", "0")), 16) for way in ("ts", "tc"))
     if flow.get("action") == "drop":
-        verdict = "denied"
-    else:
-        verdict = "failed" if refused or number(flow.get("pkts_toclient")) == 0 else "allowed"
+        midway = answers and (number(flow.get("bytes_toserver")) or 0) > HANDSHAKE_BYTES
+        return "allowed" if midway else "denied"
+    if answers == 0:
+        # TCP data follows a handshake, so the sensor may be seeing one direction only.
+        return "unknown" if sent & _ACK and sent & _PUSH else "failed"
+    # What came back was a reset, or an ICMP error.
+    refused = not came & _SYN and (came & _RESET or sent == _SYN) and not record.get("app_proto")
+    return "failed" if refused else "allowed"
+
+
+def _flow(record: Fields, flow: Fields) -> Outcome:
     return _connection(record) | {
         "ts": flow.get("start", record["timestamp"]),
         "end_ts": flow.get("end"),
         "bytes_out": flow.get("bytes_toserver"),
         "bytes_in": flow.get("bytes_toclient"),
-        "verdict": verdict,
+        "verdict": _flow_verdict(record, flow),
     }
 
 

@@ -19,6 +19,11 @@ _DEFAULT_COLUMNS = (
     "end action log-status"
 )
 _DEFAULT_ROW = re.compile(r"2 \w+ eni-\w+ ")
+_RECIPE_COLUMNS = (
+    "version interface-id srcaddr dstaddr srcport dstport protocol bytes start end action "
+    "log-status tcp-flags pkt-srcaddr pkt-dstaddr flow-direction"
+)
+_RECIPE_ROW = re.compile(r"5 eni-\w+ (?:\S++ ){6}\d{10} \d{10} (?:ACCEPT|REJECT|-) [A-Z]++ ")
 _ANY_ROW = re.compile(r"(?:^| )(?:ACCEPT|REJECT|NODATA|SKIPDATA)(?: |$)")
 _HEADER = re.compile(r"[a-z${}_ -]{8,4096}")
 _SYN, _SYN_ACK = 2, 18
@@ -33,6 +38,8 @@ def _read_line(line: str, context: Context) -> Answer:
     if len(cells) != len(columns) or not cells:
         if len(cells) == len(_DEFAULT_COLUMNS.split()) and _DEFAULT_ROW.match(line):
             columns = _DEFAULT_COLUMNS.split()
+        elif len(cells) == len(_RECIPE_COLUMNS.split()) and _RECIPE_ROW.match(line):
+            columns = _RECIPE_COLUMNS.split()
         elif not _ANY_ROW.search(line) or not (" eni-" in line or columns):
             return None
         else:
@@ -91,6 +98,7 @@ FORMAT = Format(
     read_line=_read_line,
     partial=True,
     overlaps=True,
+    sums=True,
     cannot_see=(
         "VPC flow logs come minutes late, hold no names, and leave out Amazon's DNS and the "
         "instance metadata service."

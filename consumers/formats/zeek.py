@@ -190,15 +190,18 @@ def _conn(row: Fields, record: Fields) -> Outcome:
         record["end_ts"] = record["ts"] + round(float(duration) * SECOND)
     record["bytes_out"] = sent = _payload(row, "orig_bytes", "orig_ip_bytes")
     record["bytes_in"] = _payload(row, "resp_bytes", "resp_ip_bytes")
-    answers = number(row.get("resp_pkts"))
-    return record | {"verdict": verdict(row.get("conn_state"), answers, sent, record["proto"])}
+    state, answers = row.get("conn_state"), number(row.get("resp_pkts"))
+    return record | {"verdict": verdict(state, answers, sent, record["proto"], row.get("history"))}
 
 
-def verdict(state: str | None, answers: int | None, sent: int | None, proto: str | None) -> str:
+def verdict(
+    state: str | None, answers: int | None, sent: int | None, proto: str | None, history: str | None
+) -> str:
     if state not in _UNANSWERED and not (state in ("OTH", None) and answers == 0):
         return "allowed"
     # TCP data follows a handshake, so the sensor may be seeing one direction only.
-    return "unknown" if sent and state in ("OTH", "SH") and proto == "tcp" else "failed"
+    had_data = state in ("OTH", "SH") or (state == "RSTOS0" and "D" in (history or ""))
+    return "unknown" if sent and had_data and proto == "tcp" else "failed"
 
 
 def _payload(row: Fields, inferred: str, measured: str) -> int | None:

@@ -33,6 +33,7 @@ class _Row(Struct, kw_only=True, gc=False):
     orig_bytes: Payload | None = None
     resp_bytes: Payload | None = None
     resp_pkts: int | None = None
+    history: str | None = None
     server_name: Host | None = None
     host: Host | None = None
     method: Name | None = None
@@ -79,7 +80,9 @@ def _complete(event: NetworkEvent, row: _Row, end_ts: int) -> bool:
     if row.conn_state and row.log in (None, "conn"):
         event.end_ts = end_ts if row.duration else None
         event.bytes_out, event.bytes_in = row.orig_bytes, row.resp_bytes
-        event.verdict = zeek.verdict(row.conn_state, row.resp_pkts, row.orig_bytes, row.proto)
+        event.verdict = zeek.verdict(
+            row.conn_state, row.resp_pkts, row.orig_bytes, row.proto, row.history
+        )
         return True
     if row.conn_state or row.orig_bytes is not None:
         return False

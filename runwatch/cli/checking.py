@@ -99,6 +99,8 @@ def _reported(name: str, trial: Trial) -> Trial:
         say(f"      {line}")
     if not has_events and any(batch.skipped for batch in trial.batches):
         trial.notes.append("every record that was read is skipped, so nothing would be watched")
+    for field_name in previewing.never_found(trial.batches):
+        trial.notes.append(f"no record has the path in fields.{field_name}; is it spelled right?")
     for note in trial.notes:
         say(f"note  {name}: {note}")
     return trial

@@ -80,7 +80,7 @@ def import_files(
     for name, receipt in receipts:
         total.add(receipt)
         if not as_json:
-            _report(name, receipt)
+            _report(name, receipt, run)
     if as_json:
         print_json({**asdict(total), "alerts": alerts})
     else:
@@ -149,12 +149,19 @@ def _of(path: Path, choices: ImportChoices) -> ImportChoices:
     return replace(choices, at=at, path=printable_path(path.absolute()))
 
 
-def _report(name: str, receipt: Receipt) -> None:
+def _report(name: str, receipt: Receipt, wanted: str | None) -> None:
     read_as = f" (read as {', '.join(receipt.formats)})" if receipt.formats else ""
     say(
         f"{name}: {receipt.accepted:,} stored, {receipt.duplicate:,} already there, "
         f"{receipt.skipped:,} skipped, {receipt.rejected:,} rejected{read_as}"
     )
+    for run in receipt.runs.values():
+        kept = (
+            f", the name that it already has, rather than {wanted}"
+            if wanted not in (None, run)
+            else ""
+        )
+        say(f"  in the run {run}{kept}")
     for reason, count in Counter(receipt.skip_reasons).most_common():
         say(f"  skipped {count:,}: {reason}")
     for reject in receipt.reasons:

@@ -43,6 +43,13 @@ def details(batches: Sequence[Batch]) -> Iterator[str]:
         yield f"rejected in all: {len(rejects):,}"
 
 
+def never_found(batches: Sequence[Batch]) -> list[str]:
+    """The mapped fields that no record had."""
+    total = sum(batch.formats["mapped"] for batch in batches)
+    flags = Counter(f for batch in batches for event in batch.events for f in event.flags or ())
+    return [f.removesuffix(":absent") for f, n in flags.items() if n == total and ":absent" in f]
+
+
 def _described(event: Event) -> str:
     values = asdict(event)
     values["host"] = values.get("reported_host")

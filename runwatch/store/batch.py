@@ -34,6 +34,8 @@ class Receipt:
     complete: bool = True  # false if the input broke off, so that some of it was never read
     skip_reasons: dict[str, int] = field(default_factory=dict)
     formats: dict[str, int] = field(default_factory=dict)
+    # For logs that name their own runs: each one's name for it, and the name that it is under.
+    runs: dict[str, str] = field(default_factory=dict)
 
     FIRST_REASONS = 10
 
@@ -43,6 +45,7 @@ class Receipt:
         self.rejected += other.rejected
         self.skipped += other.skipped
         self.complete &= other.complete
+        self.runs |= other.runs
         self.skip_reasons = dict(Counter(self.skip_reasons) + Counter(other.skip_reasons))
         self.formats = dict(Counter(self.formats) + Counter(other.formats))
         self.reasons = [*self.reasons, *other.reasons][: self.FIRST_REASONS]

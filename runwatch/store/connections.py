@@ -213,12 +213,25 @@ def _connect(
             track.add(report)
         connection.add(report)
         connections.append(connection)
+    _settle_undecided(reports, connections)
     for report, connection in zip(reports, connections, strict=True):
         report.connection = opened_here.get(connection, connection.id)
         report.connection_host, report.connection_claimed = connection.host, connection.claimed
         # A first packet that was answered after all was no failed attempt.
         if report.partial and report.verdict == "failed" and connection.got_through:
             report.new_connections = 0
+
+
+def _settle_undecided(reports: list[NetworkEvent], connections: list[Connection]) -> None:
+    """A packet logged on its way to the verdict shares it, if that was a refusal."""
+    packets: defaultdict[Connection, list[NetworkEvent]] = defaultdict(list)
+    for report, connection in zip(reports, connections, strict=True):
+        if report.partial:
+            packets[connection].append(report)
+    for group in packets.values():
+        if {report.verdict for report in group} == {"unknown", "denied"}:
+            for report in group:
+                report.verdict = "denied"
 
 
 def _contested(reports: Sequence[NetworkEvent], nearby: Sequence[Connection]) -> set[str | None]:

@@ -84,8 +84,8 @@ class Ledger:
             after = self._seq
             by_type: defaultdict[type[Event], list[Any]] = defaultdict(list)
             last_seqs = []
+            runs = [adopt_runs(self._session, batch) for batch in batches]
             for batch in batches:
-                adopt_runs(self._session, batch)
                 for seq, event in enumerate(batch.events, self._seq + 1):
                     event.seq = seq
                     by_type[type(event)].append(event)
@@ -93,7 +93,9 @@ class Ledger:
                 last_seqs.append(self._seq)
             repeats = self._drop_repeats(by_type)
             repeated = Counter(bisect_left(last_seqs, seq) for seq in repeats)
-            receipts = [_receipt(batch, repeated[index]) for index, batch in enumerate(batches)]
+            receipts = [
+                _receipt(batch, repeated[index], runs[index]) for index, batch in enumerate(batches)
+            ]
             fresh = [event for events in by_type.values() for event in events]
             if fresh:
                 self._store(by_type, fresh, after)
@@ -203,7 +205,7 @@ def stored_policy(session: Session) -> Policy:
     return from_mapping(msgspec.json.decode(stored)) if stored else Policy()
 
 
-def _receipt(batch: Batch, repeats: int) -> Receipt:
+def _receipt(batch: Batch, repeats: int, runs: dict[str, str]) -> Receipt:
     return Receipt(
         accepted=len(batch.events) - repeats,
         duplicate=repeats,
@@ -211,6 +213,7 @@ def _receipt(batch: Batch, repeats: int) -> Receipt:
         skipped=batch.skipped.total(),
         skip_reasons=dict(+batch.skipped),
         formats=dict(batch.formats),
+        runs=runs,
         reasons=[
             {"position": reject.position, "reason": reject.reason}
             for reject in batch.rejects[: Receipt.FIRST_REASONS]

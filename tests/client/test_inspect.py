@@ -227,3 +227,9 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
         ),
         ("run", name, None, None, "ended"),
     ]
+
+    # The same, where the monitor heard nothing and has the log before the spool.
+    (later := tmp_path / "later").mkdir()
+    imported(later, log, *done.spool.rglob("*.jsonl"))
+    with duckdb.connect(later / "runwatch.duckdb") as database:
+        assert database.sql(STORED).fetchall() == stored

@@ -31,6 +31,9 @@ class Tasks:
         run = variable("RUNWATCH_RUN") or default
         # Under a chosen name tasks may share a run, and their sample ids may collide.
         task = _Task(spec, run, "" if run == default else f"@{spec.task_id[:4]}")
+        if run != default:
+            # The log then finds its run even in a monitor that was down throughout.
+            spec.metadata = {**(spec.metadata or {}), "runwatch_run": run}
         self._live[spec.eval_id] = task
         self._report(task, "start", "start", **_details(spec))
 

@@ -15,6 +15,10 @@ def vector(line, file="/var/log/a.log"):
     return {"message": line, "file": file, "host": "gw", "source_type": "file", "timestamp": iso()}
 
 
+def rsyslog(line):
+    return f"{iso()} gw zeek[1]: " + line.replace("\t", "#011")
+
+
 ENVELOPES = {
     "vector": vector,
     "fluent bit": lambda line: {"date": START + 0.0, "log": line},
@@ -28,6 +32,10 @@ ENVELOPES = {
     "vector round cri": lambda line: vector(cri(line)),
     "journald": lambda line: {"MESSAGE": line, "__REALTIME_TIMESTAMP": f"{START}000000"},
     "rfc 5424": lambda line: f"<14>1 {iso()} gw sensor 12 - - {line}",
+    "cloudwatch": lambda line: {"logEvents": [{"timestamp": START * 1000, "message": line}]},
+    "kubectl": lambda line: f"[pod/a/b] {iso()} {line}",
+    "fluentd": lambda line: f"{iso()}\tlogs.a\t{json.dumps({'message': line})}",
+    "rsyslog": rsyslog,
     "compose": lambda line: f"gateway-1  | {iso()} {line}",
 }  # fmt: skip
 
@@ -56,8 +64,16 @@ def test_a_shipper_may_have_parsed_the_json(decoded):
 def test_a_split_line_is_joined(decoded):
     line = squid(request=f"GET http://paste.example/{'a' * 20_000}")
     docker = [{"log": part, "stream": "stdout"} for part in (line[:16_384], line[16_384:] + "\n")]
-    got = decoded(cri(line[:50], "P"), cri(line[50:]), *docker)
+    got = decoded(cri(line[:50], "P"), cri("noise").replace("out", "err"), cri(line[50:]), *docker)
     assert [event.dest_ip for event in got.events] == ["203.0.113.9"] * 2
+
+
+def test_an_envelope_may_hold_several_records(decoded):
+    lines = "\n".join([squid(), "broken", json.dumps(zeek_conn(), indent=1), squid()])
+    got = decoded(vector(lines), {"MESSAGE": list(squid().encode())})
+    assert [event.format for event in got.events] == ["squid", "zeek", "squid", "squid"]
+    assert len({event.key for event in got.events}) == 4
+    assert [reject.raw for reject in got.rejects] == ["broken"]
 
 
 def test_each_shipped_file_keeps_its_own_header(decoded):

@@ -63,6 +63,20 @@ def egress(timeline):
         (envoy('403 - rbac_access_denied_matched_policy[none] - "-"', upstream="-"), "denied"),
         (envoy("404 NR", upstream="-"), "failed"),
         (envoy('503 UF,URX reset - "TLS error: no cipher"'), "failed"),
+        (envoy("504 UT"), "unknown"),
+        (envoy("0 DC", "0 0"), "failed"),
+        (envoy("503 UpstreamConnectionFailure"), "failed"),
+        (zeek_conn(state="RSTOS0", history="SADR"), "unknown"),
+        (zeek_conn(state="RSTOS0", history="SR"), "failed"),
+        (eve("flow", flow={"pkts_toclient": 0}, tcp={"tcp_flags_ts": "1b"}), "unknown"),
+        (eve("flow", flow={"pkts_toclient": 1}, tcp={"tcp_flags_ts": "02"}), "failed"),
+        (
+            eve("flow", flow={"pkts_toclient": 9, "bytes_toserver": 10**5, "action": "drop"}),
+            "allowed",
+        ),
+        (squid(0, "TCP_REDIRECT/302", "GET http://a.example/", route="HIER_NONE/-"), "denied"),
+        (netfilter("not allowed: "), "denied"),
+        (f"5 eni-1 {SANDBOX} {OUTSIDE} 1 2 6 9 {START} {START} REJECT OK 2 - - egress", "denied"),
         (coredns(code="NXDOMAIN"), "failed"),
         (vpc(action="REJECT"), "denied"),
         (netfilter("[UFW BLOCK] "), "denied"),
@@ -155,6 +169,30 @@ def test_with_needs_answer_a_lone_syn_is_only_an_attempt(timeline):
         (OUTSIDE, 0, 1),
     ]
     assert timeline.alerts("boundary-breach") == [("critical", "s-1", "203.0.113.10")]
+
+
+def test_a_packet_that_was_logged_and_then_refused_is_no_breach(timeline):
+    request = {"type": "REQUEST", "http": {"method": "GET", "url": "http://paste.example/"}}
+    refusals = hubble(verdict="REDIRECTED"), hubble(verdict="DROPPED", l7=request)
+    other = {"rest": "SPT=40001 DPT=443 SYN"}
+    log(
+        timeline,
+        agent(),
+        *refusals,
+        netfilter("AUDIT ", **other),
+        netfilter("BLOCK ", **other),
+        year=2026,
+    )
+    assert timeline.alerts("boundary-breach") == []
+    assert timeline.column("SELECT sum(attempts) FROM destinations") == [2]
+
+
+def test_a_line_that_comes_again_by_another_way_counts_once(timeline):
+    lines = squid(tail=RECIPE + "-").replace(".000", ".125"), vpc().replace("40000", "40001")
+    assert log(timeline, *lines, source="http").accepted == 2
+    assert log(timeline, *lines, source="import", run="cyber-07").duplicate == 2
+    # With no port, two equal lines may well be two requests.
+    assert log(timeline, squid(), squid()).accepted == 2
 
 
 def suricata_dns(kind, reverse, **dns):

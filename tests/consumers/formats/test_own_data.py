@@ -5,6 +5,7 @@ import json
 import duckdb
 import pytest
 
+from runwatch.cli.previewing import never_found
 from runwatch.consumers.framing import Framer
 from tests.support.events import START, action
 from tests.support.logs import iso
@@ -49,6 +50,15 @@ def test_constants_alone_complete_a_record(decoded):
 def test_a_path_that_leads_nowhere_is_named(decoded):
     [reject] = decoded({**THEIRS, "calls": []}, **MAPPING).rejects
     assert '"tool" is mapped from calls.0.name, which this record lacks' in reject.reason
+
+
+def test_a_path_or_a_column_that_does_nothing_is_named(decoded):
+    mistyped = {**MAPPING, "fields": {**MAPPING["fields"], "output": "stdot"}}
+    assert never_found([decoded(THEIRS, THEIRS, **mistyped)]) == ["output"]
+    assert never_found([decoded(THEIRS, {**THEIRS, "stdot": 1}, **mistyped)]) == []
+    [reason] = decoded("ts,host,bytes_sent,action", f"{START},a.example,1,DENY").skipped
+    assert reason.endswith("only kept: bytes_sent, action")
+    assert "CSV needs a header" in decoded("Time,Source IP,Host").rejects[0].reason
 
 
 def test_an_agents_text_in_a_mapped_record_is_not_taken_for_a_record(decoded):
