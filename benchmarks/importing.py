@@ -78,6 +78,14 @@ def resident_bytes(pid):
     return pages * 4096 + sum(map(resident_bytes, children))
 
 
+def machine_pace():
+    """Seconds for a fixed loop. A shared machine's speed drifts, and the rates with it."""
+    began, seen = time.monotonic(), {}
+    for number in range(4_000_000):
+        seen[number & 1023] = str(number)
+    return time.monotonic() - began
+
+
 def write(path, lines, count):
     with path.open("wb") as file:
         file.writelines(line + b"\n" for line in itertools.islice(lines, count))
@@ -111,7 +119,8 @@ def main():
             seconds, peak, size = measure(lines(), count)
             print(
                 f"{lines.__name__}: {count:,} records ({size / 1e6:,.0f} MB) in {seconds:.1f} s, "
-                f"{count / seconds:,.0f}/s, peak memory {peak / 1e6:,.0f} MB",
+                f"{count / seconds:,.0f}/s, peak memory {peak / 1e6:,.0f} MB; "
+                f"reference loop {machine_pace():.2f} s",
                 flush=True,
             )
 
