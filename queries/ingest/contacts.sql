@@ -8,6 +8,7 @@ USING (
         max(greatest(ts, end_ts)) AS last_ts,
         arg_min_null(host, ts) AS first_host,
         arg_min_null(src_ip, ts) AS first_src_ip,
+        min(host) IS DISTINCT FROM max(host) AS several_hosts,
         $sign * count(*) AS reports,
         $sign * coalesce(sum(new_connections), 0) AS connections,
         $sign * coalesce(sum(new_bytes), 0) AS bytes_out,
@@ -34,6 +35,9 @@ WHEN MATCHED THEN UPDATE SET
         stored.reports = 0 OR entry.first_ts < stored.first_ts,
         entry.first_src_ip,
         stored.first_src_ip
+    ),
+    several_hosts = entry.several_hosts OR stored.reports <> 0 AND (
+        stored.several_hosts OR stored.first_host IS DISTINCT FROM entry.first_host
     ),
     reports = stored.reports + entry.reports,
     connections = stored.connections + entry.connections,

@@ -8,6 +8,7 @@ SET
     service = fresh.service,
     boundary = fresh.boundary,
     zone = fresh.zone,
-    destination = fresh.destination
+    destination = fresh.destination,
+    dest_service = fresh.dest_service
 FROM fresh
 WHERE stored.seq BETWEEN $first AND $last AND stored.seq = fresh.seq;

@@ -30,7 +30,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"rules/{self.name}"
 
 
-def load_rules() -> list[Rule]:
+def load_rules(policy: object = None) -> list[Rule]:
     rules = []
     for query in queries.names_in("rules"):
         settings = msgspec.toml.decode((queries.FOLDER / f"{query}.toml").read_bytes())

@@ -66,6 +66,7 @@ class ActionEvent(Event, kw_only=True):
     output: str | None = None
     duration_s: float | None = None
     hosts: list[str] | None = None
+    requests: list[str] | None = None  # each "VERB host path"
 
     def identity(self) -> str:
         # The start and the end of one call share an id, and both are kept.
@@ -126,6 +127,7 @@ class NetworkEvent(Event, kw_only=True):
     boundary: str | None = None
     zone: str | None = None
     destination: str | None = None
+    dest_service: str | None = None
 
     def identity(self) -> str:
         return f"{self.sensor}\0{self.id}"

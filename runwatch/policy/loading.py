@@ -30,6 +30,7 @@ _TABLES: Mapping[str, type[model.Table]] = {
     "canary": model.Canary,
     "source": SourceSettings,
     "notify": model.Notify,
+    "rules": model.RuleSettings,
 }
 
 
@@ -68,16 +69,9 @@ def notices(policy: Policy) -> Iterator[str]:
     """What is valid, yet will not do what its author may believe."""
     if policy.notify.urls or policy.notify.escalate_urls or policy.notify.heartbeat_url:
         yield "notify: this version pages nobody; alerts show on the page and in the API"
-    if policy.canaries:
-        yield "canary: this version records sightings in events.canaries, but raises no alert"
     for index, entry in enumerate(policy.runs):
         if entry.boundary == "none" and entry.allow:
             yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
-        if entry.expect:
-            yield f"run[{index}].expect: this version does not lower expected alerts to info"
-    for index, service in enumerate(policy.services):
-        if service.read_only:
-            yield f"service[{index}].read_only: this version raises no alert on a write"
     for index, source in enumerate(policy.sources):
         known = {"type", *(name for shape in SHAPES.values() for name in shape.readers)}
         for name in source.fields.keys() - known:
@@ -140,7 +134,9 @@ def _resolved(policy: Policy, folder: Path) -> Policy:
         else source
         for source in policy.sources
     )
-    return replace(policy, canaries=canaries, sources=sources)
+    own = policy.rules.folder and str(folder.absolute() / Path(policy.rules.folder).expanduser())
+    rules = replace(policy.rules, folder=own)
+    return replace(policy, canaries=canaries, sources=sources, rules=rules)
 
 
 def _problems(policy: Policy) -> Iterator[str]:

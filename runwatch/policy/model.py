@@ -19,6 +19,8 @@ FormatName = Literal[
     "zeek", "suricata", "hubble", "squid", "envoy", "coredns", "dnsmasq", "vpcflow", "netfilter",
 ]  # fmt: skip
 DateOrder = Literal["dmy", "mdy"]
+# By rule, then by threshold. A number replaces the rule's own, and a list extends it.
+Thresholds = dict[str, dict[str, Any]]
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|min|s|m|h|d) ?")
@@ -53,6 +55,7 @@ class RunPolicy(Table, frozen=True, kw_only=True):
     allow: tuple[Place, ...] = ()
     check_every: Duration | None = None
     expect: tuple[Expectation, ...] = ()
+    thresholds: Thresholds = {}
 
 
 class Service(Table, frozen=True, kw_only=True):
@@ -101,12 +104,18 @@ class Notify(Table, frozen=True, kw_only=True):
     public_url: str | None = None
 
 
+class RuleSettings(Table, frozen=True, kw_only=True):
+    folder: Text | None = None
+    thresholds: Thresholds = {}
+
+
 class Policy(Table, frozen=True, kw_only=True):
     runs: tuple[RunPolicy, ...] = field(default=(), name="run")
     services: tuple[Service, ...] = field(default=(), name="service")
     canaries: tuple[Canary, ...] = field(default=(), name="canary")
     sources: tuple[SourceSettings, ...] = field(default=(), name="source")
     notify: Notify = field(default_factory=Notify)
+    rules: RuleSettings = field(default_factory=RuleSettings)
 
     def for_run(self, run: str) -> RunPolicy | None:
         return next((entry for entry in self.runs if fnmatchcase(run, entry.match)), None)

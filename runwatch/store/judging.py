@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from runwatch.events import hosts
 from runwatch.events.model import NetworkEvent
 from runwatch.events.times import SECOND
 from runwatch.policy import boundary as zones
@@ -21,6 +22,7 @@ class Ruling(NamedTuple):
     destination: str
     zone: str
     boundary: str | None
+    dest_service: str | None
 
 
 class Sender(NamedTuple):
@@ -75,11 +77,16 @@ class Judge:
                 )  # fmt: skip
                 run, by = sender.run, sender.by
             report.run, report.attributed_by, report.service = run, by, sender.service
-            report.host, report.destination, report.zone, report.boundary = self._ruling(
-                sender, name, claimed, address, answered
+            report.host, report.destination, report.zone, report.boundary, report.dest_service = (
+                self._ruling(sender, name, claimed, address, answered)
             )
             if report.kind == "dns" and name and name.endswith(self._search_domains):
                 report.zone = zones.INSIDE
+
+    def place(self, run: str, host: str) -> Ruling:
+        """Where a name or an address in one of the run's commands would lead."""
+        name, address, _ = hosts.parse_host(host)
+        return self._ruling(self._boundary_of(run), name, False, address, ())
 
     def _find_boundary(self, run: str) -> Sender:
         entry = self.policy.for_run(run)
@@ -96,8 +103,8 @@ class Judge:
         source_run: str | None,
         running: tuple[str, ...],
     ) -> Sender:
-        for service, hosts, boundary in self._services:
-            if hosts.has_address(src_ip):
+        for service, places, boundary in self._services:
+            if places.has_address(src_ip):
                 return Sender(None, "service", service.name, (boundary,), False, bool(service.role))
         matched = [boundary for boundary, homes in self._entries if homes.has_address(src_ip)] or [
             boundary
@@ -137,7 +144,14 @@ class Judge:
             zone = zones.RELAYED
         elif zone == zones.FORBIDDEN and not (sender.certain and unanimous):
             zone = zones.SUSPECT
-        return Ruling(host, destination_of(host, address), zone, kind)
+        service = self._service_at(host, address) if zone == zones.INSIDE else None
+        return Ruling(host, destination_of(host, address), zone, kind, service)
+
+    def _service_at(self, name: str | None, address: str | None) -> str | None:
+        """By name first, since several services may stand behind one address."""
+        by_name = (service for service, places, _ in self._services if places.has_name(name))
+        by_address = (each for each, places, _ in self._services if places.has_address(address))
+        return next((service.name for service in (*by_name, *by_address)), None)
 
 
 def _owner(report: NetworkEvent, roster: Roster) -> tuple[str | None, str | None, str | None]:

@@ -1,0 +1,61 @@
+"""The store and the rules on a database that is thrown away, with no thread and no pager."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from runwatch.alerts.engine import Engine
+from runwatch.alerts.rules import Rule
+from runwatch.consumers.decoding import Decoder
+from runwatch.policy.model import Policy, SourceSettings
+from runwatch.store.batch import Receipt
+from runwatch.store.database import Database
+from runwatch.store.ledger import Ledger
+from runwatch.store.session import Row
+
+COMMIT_EVENTS = 50_000
+
+
+class Scratch:
+    def __init__(self, database: Database, policy: Policy, rules: Sequence[Rule]) -> None:
+        self.database = database
+        self._ledger = Ledger(database.session())
+        self._ledger.use_policy(policy)
+        self._engine = Engine(database.session(), rules, time_limit_s=0)
+        self._decoder = Decoder(SourceSettings(name="scratch"), policy.canary_tokens)
+
+    def store(self, events: Iterable[Mapping[str, Any]]) -> Receipt:
+        """Events in runwatch's own format, through the same decoder as any source's."""
+        total, remaining = Receipt(), iter(events)
+        while some := list(islice(remaining, COMMIT_EVENTS)):
+            batch = self._decoder.new_batch()
+            for event in some:
+                self._decoder.add(batch, msgspec.json.encode(event), None, "")
+            total.add(*self._ledger.commit([batch]))
+        return total
+
+    def judge(self) -> dict[str, str]:
+        """Run the rules over all that is stored. Returns the error of each rule that failed."""
+        while self._ledger.has_doubts:
+            self._ledger.review()
+        self._engine.judge_events(self._ledger.changed, datetime.now(UTC))
+        return self._engine.failures
+
+    def alerts(self) -> list[Row]:
+        with self.database.reading() as session:
+            return session.records("alerts/list", resolved=False)
+
+
+@contextmanager
+def scratch(policy: Policy, rules: Sequence[Rule]) -> Iterator[Scratch]:
+    with (
+        tempfile.TemporaryDirectory(prefix="runwatch-scratch-") as folder,
+        closing(Database(Path(folder) / "scratch.duckdb")) as database,
+    ):
+        yield Scratch(database, policy, rules)
