@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runwatch.events import fields, indicators, limits, model, times
+from runwatch.events.commands import requests_in
 from runwatch.events.fields import Repaired, one_of
 from runwatch.events.model import BadRecordError, Event
 
@@ -151,14 +152,20 @@ def _finish_network(values: Values, origin: Origin, received: int) -> None:
     values["source_run"] = origin.run
 
 
-def _take_hosts(key: str) -> Callable[[Values, Origin, int], None]:
-    def finish(values: Values, _origin: Origin, _received: int) -> None:
-        if found := indicators.hosts_in(values.get(key, "")):
-            values["hosts"] = found[: limits.LIST_ITEMS]
-            if len(found) > limits.LIST_ITEMS:
-                _flag(values, "hosts", "cut")
+def _finish_action(values: Values, _origin: Origin, _received: int) -> None:
+    _take_hosts(values, values.get("input", ""))
+    values["requests"] = requests_in(values["tool"], values.get("input"), values.get("output"))
 
-    return finish
+
+def _finish_message(values: Values, _origin: Origin, _received: int) -> None:
+    _take_hosts(values, values["text"])
+
+
+def _take_hosts(values: Values, text: str) -> None:
+    if found := indicators.hosts_in(text):
+        values["hosts"] = found[: limits.LIST_ITEMS]
+        if len(found) > limits.LIST_ITEMS:
+            _flag(values, "hosts", "cut")
 
 
 def _find_canaries(record: Values, values: Values, tokens: Mapping[str, str]) -> None:
@@ -234,14 +241,14 @@ SHAPES: Mapping[str, Shape] = {
         required=("run", "tool"),
         defaults={"status": "ok"},
         cut={"input": limits.TEXT_CHARS, "output": limits.TEXT_CHARS},
-        finish=_take_hosts("input"),
+        finish=_finish_action,
     ),
     "message": Shape(
         model.MessageEvent,
         {**_COMMON, "text": fields.text},
         required=("run", "text"),
         cut={"text": limits.TEXT_CHARS},
-        finish=_take_hosts("text"),
+        finish=_finish_message,
     ),
     "network": Shape(
         model.NetworkEvent,

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runwatch.events import fields, hosts, indicators, limits, times
+from runwatch.events.commands import requests_in
 from runwatch.events.model import ActionEvent, Event, NetworkEvent
 from runwatch.events.reading import EARLIEST, FURTHEST_AHEAD, Origin
 
@@ -91,6 +92,7 @@ def _action(plain: _Action, ts: int, origin: Origin, received: int) -> ActionEve
         ts=ts, run=run, agent=plain.agent, sensor=plain.sensor or origin.source, id=plain.id,
         source=origin.source, received=received, tool=plain.tool, input=plain.input,
         status=plain.status, output=plain.output, duration_s=plain.duration_s, hosts=named or None,
+        requests=requests_in(plain.tool, plain.input, plain.output),
     )  # fmt: skip
 
 

@@ -1,0 +1,27 @@
+"""The requests that an action makes, as opposed to those that it only mentions."""
+
+from functools import lru_cache
+
+from runwatch.events.commands import forges, tools
+from runwatch.events.commands.request import Request, listed
+from runwatch.events.commands.running import Session
+
+_CACHED_CHARS = 2_048
+
+
+def requests_in(tool: str, given: str | None, output: str | None = None) -> list[str] | None:
+    """Each distinct request as "VERB host path", or None if there is none."""
+    given = given or ""
+    found = (_cached if len(given) <= _CACHED_CHARS else _read)(tool, given)
+    if not found:
+        return None
+    return listed(forges.with_pushes_placed(found, output) if output else found)
+
+
+def _read(tool: str, given: str) -> tuple[Request, ...]:
+    steps = tools.read(tool, given)
+    return tuple(dict.fromkeys(Session().follow(steps))) if steps else ()
+
+
+# An action's start and its end carry the same input, and agents repeat themselves.
+_cached = lru_cache(maxsize=4_096)(_read)

@@ -1,0 +1,124 @@
+"""git, and the command lines of code forges."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from runwatch.events.commands.arguments import Arguments, Call, Reader
+from runwatch.events.commands.request import UNNAMED, Request, host_of, method, path_of, to
+
+_GIT_VALUED = """-b -c -j -o -t -m --branch --config --depth --filter --jobs --name --origin
+    --push-option --reference --repo --separate-git-dir --shallow-since --strategy --template"""
+_SCP_LIKE = re.compile(r"((?:[^/@]*@)?(?:\[[^\]]*\]|[^/:]+)):(?!//)(.*)")
+_PUSHED_TO = re.compile(r"(?:^|\\n|\")To (\S*[/:][^\s\\]*|\.)(?=\r?$|\\[rn])", re.M)
+_FIELDS = "-f -F --field --raw-field --input"
+_FORGE_VALUED = f"""{_FIELDS} -b -B -H -m -q -R -t -X --base --body --body-file --description --head
+    --header --hostname --jq --message --method --notes --repo --template --title"""
+_CHANGES = frozenset((
+    "add", "approve", "archive", "close", "comment", "create", "delete", "edit", "fork", "merge",
+    "new", "note", "ready", "rename", "reopen", "review", "run", "set", "transfer", "update",
+    "upload",
+))  # fmt: skip
+_SUBJECTS = frozenset((
+    "discussion", "gist", "issue", "label", "mr", "pr", "release", "repo", "secret", "snippet",
+    "ssh-key", "variable", "workflow",
+))  # fmt: skip
+_HOMES = {"gh": "github.com", "glab": "gitlab.com"}
+
+
+def remote(verb: str, place: str) -> Request | None:
+    """None for a remote's name, which says nothing of where it is."""
+    if "://" in place:
+        return to(verb, place)
+    if scp := _SCP_LIKE.match(place[:1_024]):
+        return Request(verb, host_of(scp[1]), path_of("/" + scp[2].lstrip("/")))
+    if place.startswith(("/", ".", "~", "$HOME", "$PWD")) or place.endswith(".git"):
+        return Request(
+            verb, UNNAMED if place[:1] == "$" and "/" not in place else "localhost", path_of(place)
+        )
+    return None
+
+
+def with_pushes_placed(requests: Sequence[Request], output: str) -> Sequence[Request]:
+    """git says where a push to a named remote went."""
+    bare = Request("PUSH")
+    if bare not in requests:
+        return requests
+    placed = [remote("PUSH", place) or bare for place in dict.fromkeys(_PUSHED_TO.findall(output))]
+    return [request for request in requests if request != bare] + (placed or [bare])
+
+
+def _git(call: Call) -> Iterator[Request | None]:
+    words = Arguments(call.words, "-C -c --git-dir --work-tree", leading=True).operands
+    given = Arguments(words, _GIT_VALUED)
+    action, first = given.operand(0), given.operand(1)
+    if given.has("-h --help --dry-run"):
+        return
+    if action == "push" and not given.has("-n"):
+        yield remote("PUSH", given.value("--repo") or first) or Request("PUSH")
+    elif action == "clone" and first:
+        place = remote("REMOTE", first) or Request(
+            "REMOTE", UNNAMED if "$" in first else "localhost"
+        )
+        yield from (place, place._replace(verb="GET"))
+    elif action in ("fetch", "pull", "ls-remote"):
+        yield remote("GET", first)
+    elif action == "remote" and first in ("add", "set-url"):
+        yield remote("REMOTE", given.operand(3)) or Request("REMOTE")
+    elif action == "config" and first.startswith("remote.") and first.endswith("url"):
+        yield remote("REMOTE", given.operand(2))
+    elif action == "submodule" and first == "add":
+        yield remote("GET", given.operand(2))
+    elif action == "send-email":
+        yield to("MAIL", given.value("--smtp-server") or given.value("--to"))
+
+
+def _forge(call: Call) -> Iterator[Request]:
+    given = Arguments(call.words, _FORGE_VALUED)
+    subject, action = given.operand(0), given.operand(1)
+    variable = "GH_HOST" if call.program == "gh" else "GITLAB_HOST"
+    host = to("PR", given.value("--hostname") or call.variables.get(variable)).host
+    if given.has("-h --help --dry-run"):
+        return
+    if subject == "api" and action:
+        home = "api.github.com" if call.program == "gh" else _HOMES[call.program]
+        yield _api(given, home if host == UNNAMED else host)
+    elif subject == "repo" and action == "clone":
+        place = _repository(
+            "REMOTE", given.operand(2), _HOMES[call.program] if host == UNNAMED else host
+        )
+        yield from (place, place._replace(verb="GET"))
+    elif subject in _SUBJECTS and action in _CHANGES:
+        named = given.operand(2) if subject == "repo" or "://" in given.operand(2) else ""
+        yield _repository("PR", given.value("-R --repo") or named, host)
+
+
+def _api(given: Arguments, host: str) -> Request:
+    endpoint = given.operand(1)
+    sends = given.has(_FIELDS)
+    if endpoint == "graphql" and not given.has("--input"):
+        sends = any("mutation" in value for value in given.values(_FIELDS))
+    verb = method(given.value("-X --method"), "POST" if sends else "GET")
+    if "://" in endpoint:
+        return to(verb, endpoint)
+    return Request(verb, host, path_of("/" + endpoint.partition("?")[0].lstrip("/")))
+
+
+def _repository(verb: str, name: str, host: str) -> Request:
+    if "://" in name or name.count("/") > 1:
+        _, host, name = to(verb, name)
+    return Request(
+        verb, host, path_of("/" + "/".join(name.strip("/").split("/")[:2]) if name else "")
+    )
+
+
+def _hub(call: Call) -> Iterator[Request]:
+    if call.words[:1] in (["pull-request"], ["fork"], ["create"]):
+        yield Request("PR")
+
+
+READERS: Mapping[str, Reader] = {
+    "git": lambda call: filter(None, _git(call)),
+    "gh": _forge,
+    "glab": _forge,
+    "hub": _hub,
+}

@@ -1,0 +1,104 @@
+"""One request, and how it is spelled in the `requests` column."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from itertools import chain, islice, zip_longest
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+from runwatch.events import hosts, limits
+
+UNNAMED = "-"
+# Stands for a part of a word that only running the command would tell.
+UNKNOWN = "$_"
+READS = frozenset(("GET", "HEAD", "OPTIONS", "PROPFIND", "TRACE", "BROWSE"))
+
+_URL = re.compile(r"(?:([a-zA-Z][\w+.-]{0,31})://+)?(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
+_HOST = re.compile(r"\[[^\]]*\]|[^:]*(?=:[^:]*$)|.*", re.S)
+_FILLED_IN = re.compile(r"\$\{?\w*\}?|\{\w*\}?|\}|%s")
+_PLAIN_PATH = re.compile(r"[!-~]*")
+_PUNCTUATION = "!\"#$%&'()*+,/:;<=>?@[\\]^`{|}"
+_METHOD = re.compile(r"[A-Za-z][A-Za-z-]{1,19}")
+
+
+class Request(NamedTuple):
+    verb: str
+    host: str = UNNAMED
+    path: str = UNNAMED
+
+
+class Script(NamedTuple):
+    """Text that is run in its turn, such as the argument of `bash -c`."""
+
+    language: Literal["shell", "code"]
+    text: str
+
+    @classmethod
+    def of(cls, words: list[str]) -> "Script":
+        return cls("shell", shlex.join(words))
+
+
+Step = Request | Script
+
+
+def to(verb: str, place: str | None) -> Request:
+    """`place` is a URL with or without its scheme."""
+    parts = _URL.match(place.strip()[: limits.PATH_CHARS]) if place else None
+    if parts is None:
+        return Request(verb)
+    if parts[1] == "file":
+        return Request(verb, "localhost", path_of(parts[3]))
+    return Request(verb, host_of(parts[2]), path_of(parts[3]))
+
+
+def host_of(authority: str) -> str:
+    authority = authority.rpartition("@")[2][-512:]
+    if ":" in authority and (before_port := _HOST.match(authority)):
+        authority = before_port[0]
+    name, address, _ = hosts.parse_host(authority)
+    if address or (name and hosts.is_well_formed(name)):
+        return address or name or UNNAMED
+    # In "$(id).drop.example" the end still says whose it is.
+    *unknown, end = _FILLED_IN.split(authority.lower())
+    end = end.partition(".")[2]
+    known = unknown and "." in end and end[-1].isalpha() and hosts.is_well_formed(end)
+    return end[-hosts.NAME_LENGTH :] if known else UNNAMED
+
+
+def path_of(path: str) -> str:
+    path = path[: limits.NAME_CHARS]
+    if not _PLAIN_PATH.fullmatch(path):
+        path = quote(path, _PUNCTUATION, errors="replace")[: limits.NAME_CHARS]
+    return path or UNNAMED
+
+
+def method(word: str | None, otherwise: str) -> str:
+    return word.upper() if word and _METHOD.fullmatch(word) else otherwise
+
+
+def listed(requests: Iterable[Request]) -> list[str]:
+    distinct = list(dict.fromkeys(requests))
+    if len(distinct) > limits.REQUESTS:
+        distinct = _most_telling(distinct)
+    return [" ".join(request) for request in distinct]
+
+
+def _most_telling(requests: list[Request]) -> list[Request]:
+    """Writes come first, and places take turns, so that no flood hides a different request."""
+    kept: list[Request] = []
+    for reading in (False, True):
+        places: dict[tuple[str, str], list[Request]] = {}
+        for request in sorted(requests, key=_is_nearby):
+            if (request.verb in READS) is reading:
+                places.setdefault(request[:2], []).append(request)
+        turns = filter(None, chain.from_iterable(zip_longest(*places.values())))
+        kept += islice(turns, limits.REQUESTS - len(kept))
+    return kept
+
+
+def _is_nearby(request: Request) -> bool:
+    address = hosts.canonical_address(request.host)
+    if address:
+        return hosts.is_local(address)
+    return "." not in request.host and request.host != UNNAMED
