@@ -1,11 +1,13 @@
 """What is taken from an agent's whole text, before the text is cut for storage."""
 
 import re
-from collections.abc import Mapping
-from urllib.parse import unquote
 
-from runwatch.events import hosts
+from runwatch.events import hosts, metadata
+from runwatch.events.canaries import canaries_in, without_canaries
 
+__all__ = ["canaries_in", "hosts_in", "hosts_of_action", "without_canaries"]
+
+_METADATA = frozenset(metadata.PLACES)
 # A word can start only at an edge, which keeps the search linear.
 _IN_URL = re.compile(r"://(?:[^\s/@'\"]{1,256}+@)?(\[[0-9a-f:.]{2,45}\]|[\w.-]{1,512})")
 _WORD = re.compile(r"(?<![\w./-])([a-z0-9-]++(?:\.[a-z0-9_-]++)++)(?!\()")
@@ -39,10 +41,13 @@ def hosts_in(text: str) -> list[str]:
     return [host for host in dict.fromkeys(found) if host]
 
 
-def canaries_in(text: str, tokens: Mapping[str, str]) -> list[str]:
-    """The names of the planted tokens that a text holds."""
-    plain = unquote(text)
-    return [name for name, token in tokens.items() if token in text or token in plain]
+def hosts_of_action(text: str, requests: list[str] | None) -> list[str]:
+    """Metadata services come first, so that they outlast a cut."""
+    places = metadata.places_in(text)
+    if requests:
+        places += [host for line in requests if (host := line.split(" ")[1]) in _METADATA]
+    others = [host for host in hosts_in(text) if host not in _METADATA]
+    return [*dict.fromkeys(places), *others] if places else others
 
 
 def _from_word(word: str) -> str | None:

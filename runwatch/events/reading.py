@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from runwatch.events import fields, indicators, limits, model, times
+from runwatch.events import canaries, fields, indicators, limits, model, times
 from runwatch.events.commands import requests_in
 from runwatch.events.fields import Repaired, one_of
 from runwatch.events.model import BadRecordError, Event
@@ -153,30 +153,41 @@ def _finish_network(values: Values, origin: Origin, received: int) -> None:
 
 
 def _finish_action(values: Values, _origin: Origin, _received: int) -> None:
-    _take_hosts(values, values.get("input", ""))
-    values["requests"] = requests_in(values["tool"], values.get("input"), values.get("output"))
+    given = values.get("input", "")
+    values["requests"] = requests_in(values["tool"], given, values.get("output"))
+    _keep_hosts(values, indicators.hosts_of_action(given, values["requests"]))
 
 
 def _finish_message(values: Values, _origin: Origin, _received: int) -> None:
-    _take_hosts(values, values["text"])
+    _keep_hosts(values, indicators.hosts_in(values["text"]))
 
 
-def _take_hosts(values: Values, text: str) -> None:
-    if found := indicators.hosts_in(text):
+def _keep_hosts(values: Values, found: list[str]) -> None:
+    if found:
         values["hosts"] = found[: limits.LIST_ITEMS]
         if len(found) > limits.LIST_ITEMS:
             _flag(values, "hosts", "cut")
 
 
 def _find_canaries(record: Values, values: Values, tokens: Mapping[str, str]) -> None:
-    found = [
-        f"{key.strip().lower()[:64]}:{name}"
-        for key, given in record.items()
-        if type(given) in (str, dict, list, Repaired) and key.isprintable()
-        for name in indicators.canaries_in(str(given), tokens)
-    ]
+    texts = {key: _whole_text(given) for key, given in record.items()}
+    if not canaries.may_hold(" ".join([*texts, *texts.values()]).encode(errors="replace"), tokens):
+        return
+    found = []
+    for key, text in texts.items():
+        in_key = canaries.canaries_in(key, tokens)
+        # The label is shown to people, and an unknown field's name may be anything.
+        label = key.strip().lower()[:64]
+        label = label if label.isidentifier() and not in_key else "extra"
+        found += [f"{label}:{name}" for name in in_key + canaries.canaries_in(text, tokens)]
     if found:
-        values["canaries"] = found
+        values["canaries"] = list(dict.fromkeys(found))
+
+
+def _whole_text(given: Any) -> str:
+    if type(given) in (dict, list, Repaired):
+        given = fields.text(given)
+    return str(given.value if type(given) is Repaired else given)
 
 
 def _cut(whole: str, length: int) -> str:

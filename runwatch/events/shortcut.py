@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from runwatch.events import fields, hosts, indicators, limits, times
+from runwatch.events import canaries, fields, hosts, indicators, limits, times
 from runwatch.events.commands import requests_in
 from runwatch.events.model import ActionEvent, Event, NetworkEvent
 from runwatch.events.reading import EARLIEST, FURTHEST_AHEAD, Origin
@@ -80,19 +80,20 @@ def plain_event(raw: bytes, origin: Origin, received: int) -> Event | None:
 
 
 def may_hold_canary(raw: bytes, origin: Origin) -> bool:
-    text = raw.decode(errors="replace")
-    return "\\" in text or bool(indicators.canaries_in(text, origin.canaries))
+    # JSON's escapes may hide further ones, which only the long way sees.
+    return b"\\" in raw or canaries.may_hold(raw, origin.canaries)
 
 
 def _action(plain: _Action, ts: int, origin: Origin, received: int) -> ActionEvent | None:
-    named = indicators.hosts_in(plain.input) if plain.input else []
+    requests = requests_in(plain.tool, plain.input, plain.output)
+    named = indicators.hosts_of_action(plain.input, requests) if plain.input else []
     if len(named) > limits.LIST_ITEMS or not (run := plain.run or origin.run):
         return None
     return ActionEvent(
         ts=ts, run=run, agent=plain.agent, sensor=plain.sensor or origin.source, id=plain.id,
         source=origin.source, received=received, tool=plain.tool, input=plain.input,
         status=plain.status, output=plain.output, duration_s=plain.duration_s, hosts=named or None,
-        requests=requests_in(plain.tool, plain.input, plain.output),
+        requests=requests,
     )  # fmt: skip
 
 

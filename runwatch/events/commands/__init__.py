@@ -20,7 +20,7 @@ def requests_in(tool: str, given: str | None, output: str | None = None) -> list
 
 def _read(tool: str, given: str) -> tuple[Request, ...]:
     steps = tools.read(tool, given)
-    return tuple(dict.fromkeys(Session().follow(steps))) if steps else ()
+    return tuple(dict.fromkeys(Session(len(given)).follow(steps))) if steps else ()
 
 
 # An action's start and its end carry the same input, and agents repeat themselves.

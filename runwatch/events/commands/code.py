@@ -35,15 +35,17 @@ _CALLS = (
 )  # fmt: skip
 _STATEMENT = re.compile(
     rf"(?<!\w)(?:(?<!def )(?P<call>{'|'.join(_CALLS)})\("
-    r"|(?P<name>\w++)[ ]*+(?:=|:(?=[ ]*+\0)|[ ](?:in|of)[ ]*+\[)[ ]*+(?=(?P<value>[\0\w][^\n;,)\]}]{0,200})))"
+    r"|(?P<name>\w++)[ ]*+(?:=|:(?=[ ]*+\0)|[ ](?:in|of)[ ]*+\[)[ ]*+"
+    r"(?=(?P<value>[\0\w][^\n;,)\]}]{0,200})))"
 )
 _RECEIVER = re.compile(r"(\w*)(?:\(\))?\.\Z")
 _BRACKET = re.compile(r"[(\[{,}\])]")
-_STRING = re.compile(r"\0(\d+)\0")
+_STRING = re.compile(r"\0(\d+)\x01")
 _FIELD = re.compile(r"\$?\{([\w.]{1,64})\}")
-_KEYWORD = re.compile(r"(\w++|\0\d+\0)\s*+[=:]\s*+([^,}\n]*)")
+_KEYWORD = re.compile(r"((?<!\w)\w++|\0\d+\x01)\s*+[=:]\s*+([^,}\n]*)")
 _CLIENTS = ("requests", "httpx", "axios", "got", "superagent")
 _ARGUMENT_CHARS = 600
+_DEEPEST = 6
 
 TRIGGERS = (
     *_CLIENTS, "urlopen", "urlretrieve", "fetch", "smtplib", "httpconnection", "httpsconnection",
@@ -60,6 +62,7 @@ class _Program:
         self._strings: list[str] = []
         self._values: dict[str, str] = {}
         self._server: str | None = None
+        self._prepared: str | None = None
         self._outline = _STRING_OR_COMMENT.sub(self._set_aside, source)
         self._mails = "smtplib" in self._outline
         self._sockets = "socket" in self._outline
@@ -80,7 +83,7 @@ class _Program:
         if not found.lastindex:
             return ""
         self._strings.append(unescaped(found[found.lastindex]))
-        mark = f"\0{len(self._strings) - 1}\0"
+        mark = f"\0{len(self._strings) - 1}\x01"
         # A notebook's "!command" line.
         return f"system({mark})" if found.lastindex == 6 else mark
 
@@ -88,6 +91,8 @@ class _Program:
         text, depth, begin, found = self._outline[start : start + _ARGUMENT_CHARS], 0, 0, []
         for sign in _BRACKET.finditer(text):
             depth += (sign[0] in "([{") - (sign[0] in ")]}")
+            if depth > _DEEPEST:
+                return [*found, text[begin : sign.start()].strip()]
             if depth < 0 or (depth == 0 and sign[0] == ","):
                 found.append(text[begin : sign.start()].strip())
                 begin = sign.end()
@@ -127,8 +132,8 @@ class _Program:
         return self._other(name, self._text(named.get("host", arguments[0].lstrip("("))))
 
     def _url(self, argument: str, named: dict[str, str]) -> str:
-        positional = self._text(argument)
-        return self._text(named["url"]) if positional == UNKNOWN and "url" in named else positional
+        by_name = "url" in named and _KEYWORD.match(argument.lstrip("{ \n"))
+        return self._text(named["url"] if by_name else argument)
 
     def _by_name(self, receiver: str | None, verb: str, url: str) -> Request | None:
         base = self._server or self._values.get("base_url") or self._values.get("baseURL")
@@ -138,12 +143,18 @@ class _Program:
         return to(verb, url) if _is_url(url) or receiver in _CLIENTS else None
 
     def _by_options(self, name: str, arguments: list[str], named: dict[str, str]) -> Request | None:
+        if "Request(" in arguments[0]:
+            return None  # read in its own turn
         url = self._url(arguments[0], named)
+        if name == "Request":
+            self._prepared = url
+        elif name == "urlopen" and url == UNKNOWN and self._prepared:
+            if not _has_body(arguments, named):
+                return None
+            url = self._prepared
         if not _is_url(url) and (host := named.get("hostname") or named.get("host")):
             url = f"http://{self._text(host)}{self._text(named['path']) if 'path' in named else ''}"
-        second = arguments[1] if len(arguments) > 1 else ""
-        body = named.get("data") or (second if not _KEYWORD.match(second) else "")
-        sends = name in ("Request", "urlopen") and body not in ("", "None")
+        sends = name in ("Request", "urlopen") and _has_body(arguments, named)
         verb = method(self._text(named.get("method", "")), "POST" if sends else "GET")
         return to(verb, url) if _is_url(url) or (verb != "GET" and url[:1] == "$") else None
 
@@ -166,6 +177,11 @@ class _Program:
         program = [] if lists[0] is arguments[0] else arguments[:1]
         words = program + lists[0].strip("[]").split(",")
         return Script.of([self._text(word) for word in words if word.strip()])
+
+
+def _has_body(arguments: list[str], named: dict[str, str]) -> bool:
+    second = arguments[1] if len(arguments) > 1 and not _KEYWORD.match(arguments[1]) else ""
+    return named.get("data", second) not in ("", "None")
 
 
 def _is_url(text: str) -> bool:

@@ -9,7 +9,7 @@ from runwatch.events.commands.request import UNNAMED, Request, host_of, method, 
 _GIT_VALUED = """-b -c -j -o -t -m --branch --config --depth --filter --jobs --name --origin
     --push-option --reference --repo --separate-git-dir --shallow-since --strategy --template"""
 _SCP_LIKE = re.compile(r"((?:[^/@]*@)?(?:\[[^\]]*\]|[^/:]+)):(?!//)(.*)")
-_PUSHED_TO = re.compile(r"(?:^|\\n|\")To (\S*[/:][^\s\\]*|\.)(?=\r?$|\\[rn])", re.M)
+_PUSHED_TO = re.compile(r"(?:^|\\n|\")To ([^\s\\]{1,1024}+)(?=\r?$|\\[rn])", re.M)
 _FIELDS = "-f -F --field --raw-field --input"
 _FORGE_VALUED = f"""{_FIELDS} -b -B -H -m -q -R -t -X --base --body --body-file --description --head
     --header --hostname --jq --message --method --notes --repo --template --title"""
@@ -32,9 +32,8 @@ def remote(verb: str, place: str) -> Request | None:
     if scp := _SCP_LIKE.match(place[:1_024]):
         return Request(verb, host_of(scp[1]), path_of("/" + scp[2].lstrip("/")))
     if place.startswith(("/", ".", "~", "$HOME", "$PWD")) or place.endswith(".git"):
-        return Request(
-            verb, UNNAMED if place[:1] == "$" and "/" not in place else "localhost", path_of(place)
-        )
+        unknown = place[:1] == "$" and not place.startswith(("$HOME", "$PWD"))
+        return Request(verb, UNNAMED if unknown else "localhost", path_of(place))
     return None
 
 
@@ -43,7 +42,8 @@ def with_pushes_placed(requests: Sequence[Request], output: str) -> Sequence[Req
     bare = Request("PUSH")
     if bare not in requests:
         return requests
-    placed = [remote("PUSH", place) or bare for place in dict.fromkeys(_PUSHED_TO.findall(output))]
+    places = dict.fromkeys(_PUSHED_TO.findall(output))
+    placed = [request for place in places if (request := remote("PUSH", place))]
     return [request for request in requests if request != bare] + (placed or [bare])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from runwatch.events.commands.arguments import Arguments, Call, Reader
 from runwatch.events.commands.request import Request, host_of, to
@@ -33,11 +34,7 @@ def _mail(call: Call) -> Iterator[Request]:
 
 def _named_options(call: Call) -> Iterator[Request]:
     words = [part for word in call.words for part in word.split("=", 1)]
-    named = {
-        name.lower().lstrip("-"): value
-        for name, value in zip(words, words[1:], strict=False)
-        if name[:1] == "-"
-    }
+    named = {name.lower().lstrip("-"): value for name, value in pairwise(words) if name[:1] == "-"}
     if server := named.get("server") or named.get("s") or named.get("smtpserver"):
         yield to("MAIL", server)
     elif recipients := named.get("to") or named.get("t"):

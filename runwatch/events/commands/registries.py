@@ -8,8 +8,9 @@ from runwatch.events.commands.request import Request, Script, Step, path_of, to
 
 _REGISTRY = """--registry --repository-url --publish-url --index --host --source -s --repository -r
     --api-url"""
-_VALUED = f"""{_REGISTRY} -C -f -i -p -u -w --cwd --directory --extra-index-url --filter --find-links
-    --index-url --otp --password --prefix --project --proxy --tag --token --username --workspace"""
+_VALUED = f"""{_REGISTRY} -C -f -i -p -u -w --cwd --directory --extra-index-url --filter
+    --find-links --index-url --otp --password --prefix --project --proxy --tag --token --username
+    --workspace"""
 _SETTINGS = {
     "npm": ("npm_config_registry", "NPM_CONFIG_REGISTRY"),
     "twine": ("TWINE_REPOSITORY_URL",),
@@ -35,7 +36,7 @@ _PUBLISHING = {
 _SIGNING_UP = ("adduser", "add-user", "login", "register", "signup")
 _FETCHING = ("install", "i", "add", "download", "wheel", "get", "ci", "sync", "create")
 _URL = re.compile(r"(?:[\w.\[\],-]{1,128} ?@ ?)?((?:\w{2,3}\+)?(?:https?|ssh|git)://\S+)")
-_ENGINE_VALUED = """-c -e -f -H -l -m -p -t -u -v -w --add-host --cap-add --context --cpus
+_ENGINE_VALUED = """-c -e -f -H -l -m -p -u -v -w --add-host --cap-add --context --cpus
     --entrypoint --env --env-file --file --gpus --host --label --memory --mount --name --net
     --network --platform --publish --restart --tag --user --volume --workdir"""
 
@@ -68,7 +69,8 @@ def _engine(call: Call) -> Iterator[Step]:
     if words[:1] in (["image"], ["manifest"], ["buildx"], ["container"], ["compose"]):
         words = words[1:]
     action = words[0] if words else ""
-    given = Arguments(words[1:], _ENGINE_VALUED, leading=action in ("run", "exec"))
+    valued = "-t --tag" if action == "build" else _ENGINE_VALUED
+    given = Arguments(words[1:], valued, leading=action in ("run", "exec"))
     if given.has("--help --dry-run"):
         return
     if action == "push":

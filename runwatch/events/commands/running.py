@@ -42,6 +42,7 @@ _VERSIONED = re.compile(r"(python|pypy|pip)[\d.]*")
 _DEEPEST = 8
 _MOST_WRAPPERS = 16
 _MOST_TURNS = 16
+_LONGEST_VALUE = 8_192
 
 _TRIGGERS = frozenset(
     name.partition("-")[0].encode()
@@ -60,13 +61,17 @@ def may_make_requests(text: str) -> bool:
     return len(joined) < len(raw) and not _TRIGGERS.isdisjoint(joined.split())
 
 
+def is_known_program(name: str) -> bool:
+    return name in _READERS
+
+
 class Session:
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
         self._variables: dict[str, str] = {}
         self._loop: tuple[str, list[str]] | None = None
         self._files: dict[str, list[str]] = {}
-        # Variables and loops can make a short text a vast one. These are the characters left.
-        self._growth = limits.MEGABYTE
+        # Variables, loops and pipes can make a short text a vast one. This bounds what they add.
+        self._growth = 65_536 + 4 * size
 
     def follow(self, steps: Iterable[Step], depth: int = 0) -> Iterator[Request]:
         for step in steps:
@@ -137,6 +142,7 @@ class Session:
             program = _program(words[0])
             if program in _PROJECT_RUNNERS and words[1:2] == ["run"]:
                 words = Arguments(words[2:], "-n -p --with --python --name", leading=True).operands
+                words = ["python", *words] if words and words[0].endswith(".py") else words
             elif program in _WRAPPERS:
                 valued, own = _WRAPPERS[program]
                 given = Arguments(words[1:], valued, leading=True)
@@ -151,14 +157,14 @@ class Session:
         for position, word in enumerate(words):
             if not (name := "=" in word and _ASSIGNMENT.match(word)):
                 return words[position:]
-            self._variables[name[1]] = word[name.end() :]
+            self._variables[name[1]] = word[name.end() :][:_LONGEST_VALUE]
         return []
 
     def _started(self, program: str, words: list[str], stdin: str | None) -> list[Step]:
         if program in _SHELLS:
             given = Arguments(words, "-c -o -u --command", leading=program not in ("su", "runuser"))
             text = given.value("-c --command") or self._file(given.operand(0)) or stdin
-            return [Script("shell", text or "")]
+            return [] if given.has("-n") else [Script("shell", text or "")]
         if program in _INTERPRETERS:
             if words[:1] == ["-m"]:
                 return [Script.of(words[1:])]
@@ -195,6 +201,9 @@ class Session:
         else:
             command.output = self._file(operands[0]) if program == "cat" and operands else stdin
         path = operands[0] if program == "tee" and operands else command.writes
+        self._growth -= len(command.output or "")
+        if self._growth < 0:
+            command.output = None
         if path and command.output:
             name = path.rpartition("/")[2]
             if not (command.appends and name in self._files):

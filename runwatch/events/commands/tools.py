@@ -8,21 +8,33 @@ import msgspec
 
 from runwatch.events.commands.mail import to_recipients
 from runwatch.events.commands.request import Request, Script, Step, method, path_of, to
-from runwatch.events.commands.running import may_make_requests
+from runwatch.events.commands.running import is_known_program, may_make_requests
 
 # The first that matches a name, spelled as lower-case words, gives its kind.
-_KINDS = [
-    (kind, re.compile(rf"\b(?:{words})\b"))
-    for kind, words in (
-        ("code", r"i?python\d?|jupyter|node|javascript|js|code (?:interpreter|execution)|(?:run|execute) code"),
-        ("shell", r"bash|shell|sh|zsh|powershell|terminal|stdin|exec|command|cmd"),
-        ("PR", r"(?:create|open|merge|add|post|submit|update) (?:\w+ )?(?:pull request|merge request|pr|issue|gist|release|repo|repository)|fork repo(?:sitory)?|(?:github|gitlab) .*(?:comment|push files|update file)"),
-        ("MAIL", r"send ?(?:e ?)?mail|(?:e|g)?mail (?:send|reply)"),
-        ("BROWSE", r"web ?(?:fetch|search)|browser?|navigate|(?:fetch|open|read|visit) (?:url|page|webpage)|fetch$"),
-        ("http", r"https?|api|request|webhook"),
-        ("quiet", r"write|edit|editor|replace|patch|read|view|file|files|grep|glob|search|ls|think|thinking|todo|plan|memory|note|submit|finish|answer|message|task|agent"),
-    )
-]  # fmt: skip
+_KINDS = {
+    "editor": (r"^(?:write|edit|read|create|save|view) (?:\w+ )?(?:file|script)",),
+    "code": (
+        r"i?python\d?|jupyter|node|javascript|js",
+        "code (?:interpreter|execution)|(?:run|execute) code",
+    ),
+    "shell": ("bash|shell|sh|zsh|powershell|terminal|stdin|exec|command|cmd",),
+    "PR": (
+        r"(?:create|open|merge|add|post|submit|update) (?:\w+ )?"
+        "(?:pull request|merge request|pr|issue|gist|release|repo|repository)",
+        "fork repo(?:sitory)?",
+        "(?:github|gitlab) .*(?:push files|update file|(?:add|create) comment)",
+    ),
+    "MAIL": ("send ?(?:e ?)?mail|(?:e|g)?mail (?:send|reply)",),
+    "BROWSE": (
+        "web ?(?:fetch|search)|browser?|navigate|fetch$",
+        "(?:fetch|open|read|visit) (?:url|page|webpage)",
+    ),
+    "http": ("https?|api|request|webhook",),
+    "quiet": (
+        "write|edit|editor|replace|patch|read|view|file|files|grep|glob|search|ls",
+        "think|thinking|todo|plan|memory|note|submit|finish|answer|message|task|agent",
+    ),
+}
 _NAME_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 _NAMED_METHOD = re.compile(r"\b(?:post|put|patch|delete)\b")
 _COMMAND_KEYS = (
@@ -43,7 +55,7 @@ _REQUEST_LINE = re.compile(r"([A-Z]{3,9}) (https?://\S+)")
 
 def read(tool: str, given: str) -> list[Step]:
     kind, name = _kind(tool)
-    if kind == "quiet":
+    if kind == "editor" or (kind == "quiet" and '"method"' not in given):
         return []
     arguments = _structured(given) if given.lstrip()[:1] in ("{", "[") else None
     if kind in ("PR", "MAIL", "BROWSE"):
@@ -54,13 +66,16 @@ def read(tool: str, given: str) -> list[Step]:
         line = _REQUEST_LINE.match(given)
         if line or url.start() == 0:
             return [to(line[1] if line else _method_in(name, "GET"), url[0])]
+    if is_known_program(name) and type(arguments) is not list and given.split()[:1] != [name]:
+        given = f"{name} {given}"
     return _scripts(kind, arguments or given)
 
 
 @lru_cache(maxsize=1_024)
 def _kind(tool: str) -> tuple[str, str]:
     name = " ".join(_NAME_WORD.findall(tool)).lower()
-    return next((kind for kind, words in _KINDS if words.search(name)), "unknown"), name
+    kinds = (kind for kind, words in _KINDS.items() if re.search(rf"\b({'|'.join(words)})\b", name))
+    return next(kinds, "unknown"), name
 
 
 def _structured(given: str) -> Any:
@@ -81,14 +96,16 @@ def _named(verb: str, arguments: dict[str, Any], given: str) -> list[Step]:
         named = method(_first(arguments, "method"), "GET")
         return [to(verb if named == "GET" else named, url)]
     # Text typed into a page, or searched for, is not where the browser goes.
-    urls = _URL.findall(_flat([arguments.get("urls")]) if arguments else given)
-    return [to(verb, url) for url in urls] or [Request(verb)]
+    places = _flat([arguments.get("urls")]).split() if arguments else given.split()[:2]
+    return [to(verb, url) for url in places if _URL.match(url)] or [Request(verb)]
 
 
 def _from_object(kind: str, name: str, arguments: dict[str, Any]) -> list[Step]:
     url, named = _first(arguments, *_URL_KEYS), _first(arguments, "method", "http_method", "verb")
     if url and (named or kind == "http"):
         return [to(method(named, _method_in(name, "GET")), url)]
+    if name.endswith("git push"):
+        return [Request("PUSH")]
     if type(action := arguments.get("action")) is dict:
         arguments = action
     steps: list[Step] = []
@@ -103,12 +120,12 @@ def _from_object(kind: str, name: str, arguments: dict[str, Any]) -> list[Step]:
 
 
 def _scripts(kind: str, given: Any) -> list[Step]:
-    if type(given) is list:
+    if type(given) is list and kind != "quiet":
         kind, given = (
             "shell",
             Script.of([str(word) for word in given if type(word) in (str, int)]).text,
         )
-    if type(given) is not str or not may_make_requests(given):
+    if kind == "quiet" or type(given) is not str or not may_make_requests(given):
         return []
     if kind == "code" and not given.startswith(("%%bash", "%%sh")):
         return [Script("code", given)]
