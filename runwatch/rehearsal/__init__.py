@@ -1,0 +1,1 @@
+"""Synthetic incidents and ordinary runs, played against a policy and scored."""
