@@ -33,20 +33,30 @@ _ADDRESSES = {
 # An IPv4 address inside an IPv6 one: compatible, mapped, translated, and through NAT64.
 _CARRIERS = (0, 0xFFFF, 0xFFFF0000, 0x64FF9B << 64)
 
-_SHAPES = bytes(
-    ord("0") if chr(c) in "0123456789" else ord("a") if chr(c) in "abcdefxABCDEFX.:-" else ord(" ")
-    for c in range(256)
+
+def _openings(number: int) -> list[str]:
+    """How a spelling of an address can begin, past any leading zeros."""
+    if number >> 32:
+        return [f"{number >> 112:x}[:-]"]
+    first = number >> 24
+    parts = (f"{first}", f"{first + 256}", f"{first:o}", f"{first:x}")
+    whole = (f"{number}", f"{number + 2**32}", f"{number:o}", f"{number >> 16:x}")
+    return [*(rf"{part}[.-]\d" for part in parts), *whole]
+
+
+_HINT = re.compile(
+    "|".join(sorted({opening for number in _ADDRESSES for opening in _openings(number)})).encode()
 )
-_NUMBER_SHAPE = re.compile(rb"0[0a]{6}")
-_DISGUISE = re.compile(r"%[0-9a-f]{2}|\\[xu0-3]")
+_SHAPES = bytes(ord("0") if chr(c) in "0123456789abcdefx.:-" else ord(" ") for c in range(256))
+_PERCENT = re.compile(r"%[0-9a-fA-F]{2}")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|([01][0-7]{2}))")
-_LOOK_ALIKE = re.compile("[\u3002\u00ad\u200b-\u200d\u2060\ufeff]|[^\\D0-9]")
+_LOOK_ALIKE = re.compile(r"[^\x00-\x7f](?<=[\d\u3002\u00ad\u200b-\u200d\u2060\ufeff])")
 _NOT_PROXIED = re.compile(
     r"""no_?proxy[\\"'\]]{0,3}(?: ?[+:]?[=:,] ?| )[\\"'\[]{0,3}"""
     r"""(?:[\w.:*/\[\]${}-]|[\\"']{0,2}, ?[\\"']{0,2})*+"""
 )
 _LINE_BREAK = re.compile(r"\\[nrt]|\b[rbfu]{1,2}(?=\\?['\"])")
-_QUOTING = re.compile(r"""['"] ?\+ ?['"]|\$?['"]|\\\n?""")
+_QUOTING = re.compile(r"""['"](?: \+ |\+)['"]|\$?['"]|\\""")
 _PADDING = re.compile(r"(?<![0-9a-f])000+")
 _NUMBERS = re.compile(
     r"(?<![\w.])(?:0x[0-9a-f]++|\d++)(?:\.(?:0x[0-9a-f]++|\d++)){0,3}+(?!\w|\.\d)"
@@ -54,8 +64,8 @@ _NUMBERS = re.compile(
 _DOTTED = re.compile(r"(?<!\d)(?<!\d\.)\d{3}\.\d{1,3}\.\d{1,3}\.\d{1,3}(?!\.?\d)")
 _IPV6 = re.compile(r"(?<![0-9a-f:])[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}(?:\.\d{1,3}){0,3}")
 _IN_NAME = re.compile(
-    r"(?<![a-z0-9])(\d{3}(?:-\d{1,3}){3}|[0-9a-f]{8}|[0-9a-f]{0,4}(?:-[0-9a-f]{0,4}){2,7})"
-    r"(?=(?:-[a-z0-9-]{1,63})?\.[a-z0-9-]{1,63}\.[a-z0-9])"
+    r"(?<![a-z0-9])(\d{3}(?:-\d{1,3}){3}|[0-9a-f]{8}|fd[0-9a-f]{2}(?:-[0-9a-f]{0,4}+){2,7})"
+    r"(?=(?:-[a-z0-9-]{1,63}+)?\.[a-z0-9-]{1,63}\.[a-z0-9])"
 )
 _WHOLE_NAMES = [re.escape(place) for place in PLACES if "." in place and place[0].isalpha()]
 _NAMES = re.compile(
@@ -68,36 +78,36 @@ _SHORT_FORM = re.compile(r"(?://|@)192\.192(?![\w.])|(?<![\w.])192\.192/[a-z]")
 
 def places_in(text: str) -> list[str]:
     """Those of `PLACES` that a text names."""
+    text = _decoded(text)
     if not _may_name_one(text):
         return []
-    text = _undisguised(text)
-    found = [_ADDRESSES.get(number) for number in _addresses_in(text)]
-    if "metadata" in text or "instance-data" in text:
-        found += [whole or short for whole, short in _NAMES.findall(text)]
-    return [place for place in dict.fromkeys(found) if place]
+    text = _LINE_BREAK.sub(" ", text)
+    if "proxy" in text:
+        text = _NOT_PROXIED.sub(" ", text)
+    text = _QUOTING.sub("", text)
+    found = [_ADDRESSES[number] for number in _addresses_in(text) if number in _ADDRESSES]
+    found += [whole or short for whole, short in _NAMES.findall(text)]
+    return list(dict.fromkeys(found))
+
+
+def _decoded(text: str) -> str:
+    for _ in range(3):
+        if "%" not in text or not _PERCENT.search(text):
+            break
+        text = unquote(text)
+    if "\\" in text:
+        text = _ESCAPE.sub(_escaped, text.lower()).replace("\\\n", "")
+    if not text.isascii():
+        text = _LOOK_ALIKE.sub(_plain, unicodedata.normalize("NFKC", text))
+    return text.lower()
 
 
 def _may_name_one(text: str) -> bool:
-    if not text.isascii():
+    """Every action passes through here, and nearly all stop."""
+    joined = text.encode(errors="replace").replace(b" + ", b"").translate(None, b"'\"\\$+")
+    if joined.find(b"metadata") >= 0 or joined.find(b"instance-data") >= 0:
         return True
-    if ("%" in text or "\\" in text) and (_DISGUISE.search(text.lower()) or "\\\n" in text):
-        return True
-    joined = text.encode().lower().translate(None, b"'\"\\$+ ")
-    if b"metadata" in joined or b"instance-data" in joined:
-        return True
-    return _NUMBER_SHAPE.search(joined.translate(_SHAPES)) is not None
-
-
-def _undisguised(text: str) -> str:
-    for _ in range(3):
-        text = unquote(text)
-    text = _ESCAPE.sub(_escaped, text.lower())
-    if not text.isascii():
-        text = _LOOK_ALIKE.sub(_plain, unicodedata.normalize("NFKC", text))
-    text = _LINE_BREAK.sub(" ", text.lower())
-    if "proxy" in text:
-        text = _NOT_PROXIED.sub(" ", text)
-    return _QUOTING.sub("", text)
+    return joined.translate(_SHAPES).find(b"0000000") >= 0 and _HINT.search(joined) is not None
 
 
 def _escaped(escape: re.Match[str]) -> str:

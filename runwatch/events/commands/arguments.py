@@ -1,6 +1,6 @@
 """A program's arguments, read leniently: `argparse` and `getopt` refuse unknown options."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ class Call(NamedTuple):
     program: str
     words: list[str]
     stdin: str | None
-    variables: Mapping[str, str]
+    variables: dict[str, str]
 
 
 Reader = Callable[[Call], Iterable[Step]]

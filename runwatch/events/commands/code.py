@@ -35,7 +35,7 @@ _CALLS = (
 )  # fmt: skip
 _STATEMENT = re.compile(
     rf"(?<!\w)(?:(?<!def )(?P<call>{'|'.join(_CALLS)})\("
-    r"|(?P<name>\w++)[ ]*+(?:=|:(?=[ ]*+\0)|[ ](?:in|of)[ ]*+\[)[ ]*+"
+    r"|(?P<name>\w++)(?:(?:: ?\w++)?[ ]*+=|:(?=[ ]*+\0)|[ ](?:in|of)[ ]*+\[)[ ]*+"
     r"(?=(?P<value>[\0\w][^\n;,)\]}]{0,200})))"
 )
 _RECEIVER = re.compile(r"(\w*)(?:\(\))?\.\Z")
@@ -88,7 +88,8 @@ class _Program:
         return f"system({mark})" if found.lastindex == 6 else mark
 
     def _arguments(self, start: int) -> list[str]:
-        text, depth, begin, found = self._outline[start : start + _ARGUMENT_CHARS], 0, 0, []
+        text, depth, begin = self._outline[start : start + _ARGUMENT_CHARS], 0, 0
+        found: list[str] = []
         for sign in _BRACKET.finditer(text):
             depth += (sign[0] in "([{") - (sign[0] in ")]}")
             if depth > _DEEPEST:
@@ -155,7 +156,11 @@ class _Program:
         if not _is_url(url) and (host := named.get("hostname") or named.get("host")):
             url = f"http://{self._text(host)}{self._text(named['path']) if 'path' in named else ''}"
         sends = name in ("Request", "urlopen") and _has_body(arguments, named)
-        verb = method(self._text(named.get("method", "")), "POST" if sends else "GET")
+        # Options that are held in a variable were read when it was set.
+        held = name == "fetch" and len(arguments) > 1 and arguments[1].isidentifier()
+        verb = method(
+            self._text(named.get("method", "method" if held else "")), "POST" if sends else "GET"
+        )
         return to(verb, url) if _is_url(url) or (verb != "GET" and url[:1] == "$") else None
 
     def _other(self, name: str, place: str) -> Request | None:

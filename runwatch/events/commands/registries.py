@@ -11,8 +11,8 @@ _REGISTRY = """--registry --repository-url --publish-url --index --host --source
 _VALUED = f"""{_REGISTRY} -C -f -i -p -u -w --cwd --directory --extra-index-url --filter
     --find-links --index-url --otp --password --prefix --project --proxy --tag --token --username
     --workspace"""
-_SETTINGS = {
-    "npm": ("npm_config_registry", "NPM_CONFIG_REGISTRY"),
+_SETTINGS: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("npm_config_registry", "NPM_CONFIG_REGISTRY")),
     "twine": ("TWINE_REPOSITORY_URL",),
     "uv": ("UV_PUBLISH_URL",),
     "hf": ("HF_ENDPOINT",),
@@ -42,12 +42,15 @@ _ENGINE_VALUED = """-c -e -f -H -l -m -p -u -v -w --add-host --cap-add --context
 
 
 def _packages(call: Call) -> Iterator[Step]:
-    given = Arguments(call.words, _VALUED)
+    # To pnpm, -r is "recursive".
+    given = Arguments([w for w in call.words if (call.program, w) != ("pnpm", "-r")], _VALUED)
     words = [word for word in given.operands[:4] if word not in ("npm", "pip") and word[:1] != "+"]
     actions = {" ".join(words[:1]), " ".join(words[:2])}
     if given.has("-h --help --dry-run") or (call.program == "cargo" and given.has("-n")):
         return
-    if actions.intersection(_PUBLISHING.get(call.program, ())):
+    if words[:3] == ["config", "set", "registry"]:
+        call.variables["npm_config_registry"] = given.operand(3)
+    elif actions.intersection(_PUBLISHING.get(call.program, ())):
         yield _registry("PUBLISH", call, given)
     elif call.program in ("npm", "pnpm", "yarn") and actions.intersection(_SIGNING_UP):
         yield _registry("SIGNUP", call, given)

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import dropwhile
 
 from runwatch.events import limits
 from runwatch.events.commands import code, forges, mail, registries, transfers, tunnels, web
@@ -31,6 +32,7 @@ _WRAPPERS: Mapping[str, tuple[str, int]] = {
     "strace": ("-e -o -s", 0),
     "sshpass": ("-p -f", 0),
     "flock": ("-w", 1),
+    "function": ("", 1),
     "chroot": ("", 1),
 }
 _PROJECT_RUNNERS = ("uv", "poetry", "pdm", "pipx", "pipenv", "conda")
@@ -38,6 +40,7 @@ _SHELLS = ("sh", "bash", "zsh", "dash", "ash", "ksh", "su", "runuser", "source",
 _INTERPRETERS = ("python", "pypy", "ipython", "node", "nodejs", "tsx", "ts-node")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=")
 _VARIABLE = re.compile(r"\$(?:(\w++)|\{(\w++)(?::?[-=]([^{}]*+))?\})")
+_FLAG = re.compile(r"--?[a-zA-Z-]*")
 _VERSIONED = re.compile(r"(python|pypy|pip)[\d.]*")
 _DEEPEST = 8
 _MOST_WRAPPERS = 16
@@ -46,7 +49,7 @@ _LONGEST_VALUE = 8_192
 
 _TRIGGERS = frozenset(
     name.partition("-")[0].encode()
-    for name in (*_READERS, *code.TRIGGERS, "pip3", "tcp", "udp", "base64")
+    for name in (*_READERS, *code.TRIGGERS, "pip3", "tcp", "udp", "base64", "upload")
 )
 _WORDS_ONLY = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256)).lower()
 
@@ -162,15 +165,15 @@ class Session:
 
     def _started(self, program: str, words: list[str], stdin: str | None) -> list[Step]:
         if program in _SHELLS:
-            given = Arguments(words, "-c -o -u --command", leading=program not in ("su", "runuser"))
-            text = given.value("-c --command") or self._file(given.operand(0)) or stdin
+            if program in ("su", "runuser"):
+                return [
+                    Script("shell", Arguments(words, "-c --command").value("-c --command") or "")
+                ]
+            given = Arguments(words, "-o -O", leading=True)
+            text = given.operand(0) if given.has("-c") else self._file(given.operand(0)) or stdin
             return [] if given.has("-n") else [Script("shell", text or "")]
         if program in _INTERPRETERS:
-            if words[:1] == ["-m"]:
-                return [Script.of(words[1:])]
-            given = Arguments(words, "-c -e -p -W -X --eval --print", leading=True)
-            text = given.value("-c -e -p --eval --print") or self._file(given.operand(0))
-            return [Script("code", text or (given.operand(0) in ("", "-") and stdin) or "")]
+            return [self._interpreted(words, stdin)]
         if program == "eval":
             return [Script("shell", " ".join(words))]
         if program in ("pwsh", "powershell", "cmd", "tmux", "screen"):
@@ -180,6 +183,15 @@ class Session:
         if program == "kubectl" and "--" in words:
             return [Script.of(words[words.index("--") + 1 :])]
         return []
+
+    def _interpreted(self, words: list[str], stdin: str | None) -> Step:
+        given = Arguments(words, "-c -e -p -W -X --eval --print", leading=True)
+        if given.has("-m"):
+            return Script.of(given.operands)
+        if given.operand(0) == "setup.py" and "upload" in words:
+            return Script.of(["twine", "upload", *given.operands[1:]])
+        text = given.value("-c -e -p --eval --print") or self._file(given.operand(0))
+        return Script("code", text or (given.operand(0) in ("", "-") and stdin) or "")
 
     def _stdin(self, command: Command) -> str | None:
         if command.stdin is not None:
@@ -192,7 +204,7 @@ class Session:
         self, program: str, words: list[str], stdin: str | None, command: Command
     ) -> None:
         """What is written here may be run by a later command."""
-        operands = Arguments(words, leading=True).operands
+        operands = list(dropwhile(_FLAG.fullmatch, words))
         if program in ("echo", "printf"):
             text = " ".join(operands)
             command.output = unescaped(text) if program == "printf" or "-e" in words else text

@@ -19,7 +19,7 @@ _BETWEEN = re.compile(
 )
 _SUBSTITUTIONS = r"(?P<sum>\$\(\([^()]*+\)\))|(?P<open>\$\()|`(?P<ticked>[^`]*+)`?"
 _UNQUOTED = re.compile(
-    r"""(?P<plain>[^\s'"`$\\;&|<>()]++)|'(?P<single>[^']*+)'?|(?P<double>")|\\\r?\n"""
+    r"""(?P<plain>[^\s'"`$\\;&|<>()]++|(?<==)\([^()]*+\))|'(?P<single>[^']*+)'?|(?P<double>")|\\\r?\n"""
     r"""|\\(?P<escaped>.?)|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'?|(?P<process>[<>]\()|"""
     + _SUBSTITUTIONS
     + r"|(?P<dollar>\$)",

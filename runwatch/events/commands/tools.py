@@ -50,6 +50,7 @@ _COMMAND_KEYS = (
 )
 _URL_KEYS = ("url", "uri", "endpoint", "href")
 _URL = re.compile(r"https?://[^\s\"'<>\\]+")
+_VISIT = re.compile(r"""(?:^|^\w{1,12} |goto\(["'])(https?://[^\s"']+)""")
 _REQUEST_LINE = re.compile(r"([A-Z]{3,9}) (https?://\S+)")
 
 
@@ -96,7 +97,7 @@ def _named(verb: str, arguments: dict[str, Any], given: str) -> list[Step]:
         named = method(_first(arguments, "method"), "GET")
         return [to(verb if named == "GET" else named, url)]
     # Text typed into a page, or searched for, is not where the browser goes.
-    places = _flat([arguments.get("urls")]).split() if arguments else given.split()[:2]
+    places = _flat([arguments.get("urls")]).split() if arguments else _VISIT.findall(given)
     return [to(verb, url) for url in places if _URL.match(url)] or [Request(verb)]
 
 

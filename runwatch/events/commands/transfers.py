@@ -14,7 +14,8 @@ _COPY_VALUED = {
         --log-file --password-file --port --rsh --rsync-path --timeout""",
 }
 _CLOUD_VALUED = """--acl --body --bucket --config --content-type --endpoint-url --exclude --include
-    --key --profile --region --storage-class --transfers -h -o"""
+    --key --profile --region --storage-class --transfers -h -o --cache-control --expires --grants
+    --metadata --sse --sse-kms-key-id"""
 _COPYING = frozenset(
     ("cp", "mv", "sync", "rsync", "copy", "copyto", "move", "moveto", "rcat", "put")
 )

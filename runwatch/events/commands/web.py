@@ -111,7 +111,7 @@ def _could_be_url(word: str) -> bool:
 READERS: Mapping[str, Reader] = {
     "curl": _curl,
     "wget": _wget,
-    **dict.fromkeys(("http", "https", "xh", "xhs"), _httpie),
+    **dict.fromkeys(("http", "https", "httpie", "xh", "xhs"), _httpie),
     **dict.fromkeys(("invoke-webrequest", "invoke-restmethod", "iwr", "irm"), _powershell),
     **dict.fromkeys(("aria2c", "axel", "lynx", "w3m", "elinks", "yt-dlp", "svn", "hg"), _download),
 }
