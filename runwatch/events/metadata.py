@@ -67,11 +67,12 @@ _IN_NAME = re.compile(
     r"(?<![a-z0-9])(\d{3}(?:-\d{1,3}){3}|[0-9a-f]{8}|fd[0-9a-f]{2}(?:-[0-9a-f]{0,4}+){2,7})"
     r"(?=(?:-[a-z0-9-]{1,63}+)?\.[a-z0-9-]{1,63}\.[a-z0-9])"
 )
-_WHOLE_NAMES = [re.escape(place) for place in PLACES if "." in place and place[0].isalpha()]
+_WHOLE_NAMES = [place for place in PLACES if "." in place and place[0].isalpha()]
 _NAMES = re.compile(
-    rf"(?<![\w.-])({'|'.join(_WHOLE_NAMES)})(?!\.?[\w-])"
+    rf"(?<![\w.-])({'|'.join(map(re.escape, _WHOLE_NAMES))})(?!\.?[\w-])"
     r"|(?:https?|gopher|dict)://(?:[^\s/@]{1,256}+@)?(metadata|instance-data)(?![\w@-]|\.\w|:\w*@)"
 )
+_NAME_HINTS = (b"//metadata", b"@metadata", b"instance-data", *map(str.encode, _WHOLE_NAMES))
 # 192.0.0.192 may be written so, but it is an ordinary number unless it stands as a host.
 _SHORT_FORM = re.compile(r"(?://|@)192\.192(?![\w.])|(?<![\w.])192\.192/[a-z]")
 
@@ -105,7 +106,7 @@ def _decoded(text: str) -> str:
 def _may_name_one(text: str) -> bool:
     """Every action passes through here, and nearly all stop."""
     joined = text.encode(errors="replace").replace(b" + ", b"").translate(None, b"'\"\\$+")
-    if joined.find(b"metadata") >= 0 or joined.find(b"instance-data") >= 0:
+    if joined.find(b"data") >= 0 and any(hint in joined for hint in _NAME_HINTS):
         return True
     return joined.translate(_SHAPES).find(b"0000000") >= 0 and _HINT.search(joined) is not None
 

@@ -47,9 +47,16 @@ _MOST_WRAPPERS = 16
 _MOST_TURNS = 16
 _LONGEST_VALUE = 8_192
 
+# These are too common to be a sign alone, and need a URL or one of the further words.
+_COMMON = ("git", "pip", "pipx", "conda", "mamba", "service", "systemctl", "openssl")
+_FURTHER = (
+    "push", "clone", "pull", "remote", "submodule", "send", "connect", "upload", "tcp", "udp",
+    "base64",
+)  # fmt: skip
 _TRIGGERS = frozenset(
     name.partition("-")[0].encode()
-    for name in (*_READERS, *code.TRIGGERS, "pip3", "tcp", "udp", "base64", "upload")
+    for name in (*_READERS, *code.TRIGGERS, *_FURTHER)
+    if name not in _COMMON
 )
 _WORDS_ONLY = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256)).lower()
 
