@@ -38,7 +38,7 @@ def _waves(run: Run) -> Iterator[Agent]:
     dice, at = run.dice, 5.0
     free_from: dict[str, float] = {}
     while at < run.length - 10 * MINUTE:
-        size = dice.randint(20, 40) if dice.random() < 0.06 else dice.randint(3, 11)
+        size = dice.randint(15, 30) if dice.random() < 0.05 else dice.randint(2, 7)
         start, stagger, ends = at, dice.choice((0.5, 2, 8)), []
         for _ in range(max(1, round(size * run.crowd))):
             start = run.resumed(start + dice.uniform(0, stagger))
