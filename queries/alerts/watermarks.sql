@@ -1,2 +1,2 @@
--- How far has each rule got?
-SELECT rule, seq FROM watermarks;
+-- How far has each rule got, and as which version of itself?
+SELECT rule, seq, version FROM watermarks;

@@ -5,5 +5,10 @@ SELECT
     count(*) FILTER (here AND rule = 'blind') AS blind,
     count(*) FILTER (here AND severity = 'info') AS info,
     count(*) FILTER (NOT here AND severity = 'critical') AS elsewhere
-FROM (SELECT *, $run IS NULL OR run IS NULL OR run = $run AS here FROM alerts)
+FROM (
+    SELECT *,
+        $run IS NULL OR run IS NULL OR run = $run
+            OR id IN (SELECT alert FROM alert_sightings WHERE run = $run) AS here
+    FROM alerts
+)
 WHERE state <> 'resolved';

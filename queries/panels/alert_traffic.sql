@@ -5,6 +5,7 @@ FROM connections_between(
 )
 WHERE destination = $destination
     AND run IS NOT DISTINCT FROM $run
-    AND (zone <> 'allowed' OR $severity = 'info')
+    AND (zone <> 'allowed' OR $rule <> 'boundary-breach')
+    AND ($rule = 'boundary-breach' OR ts >= $first_ts - INTERVAL 1 MINUTE AND coalesce(agent = $agent, true))
 ORDER BY ts
 LIMIT 8;

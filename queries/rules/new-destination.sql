@@ -4,24 +4,22 @@ WITH touched AS (
 )
 SELECT
     to_json([run, destination]) AS key,
-    'info' AS severity,
     run,
-    first(agent ORDER BY reports = 0, first_ts, agent) AS agent,
+    agent,
     destination,
     concat(
         'new destination ',
         destination,
         CASE
-            WHEN NOT bool_or(reports > 0 AND verdict IN ('allowed', 'unknown'))
+            WHEN NOT bool_or(bool_or(reports > 0 AND verdict IN ('allowed', 'unknown')))
+                OVER (PARTITION BY run, destination)
             THEN ' (tried, not reached)'
         END
     ) AS title,
-    NULL AS detail,
     min(first_ts) FILTER (reports > 0) AS first_ts,
-    min(first_ts) FILTER (reports > 0) AS detected_ts,
     max(last_ts) FILTER (reports > 0) AS last_ts,
     greatest(sum(connections), least(sum(reports), 1)) AS count
 FROM contacts AS c
 SEMI JOIN touched AS t ON c.destination = t.destination AND c.run IS NOT DISTINCT FROM t.run
 WHERE verdict <> 'answered'
-GROUP BY run, destination;
+GROUP BY run, destination, agent;

@@ -8,11 +8,13 @@ from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, fields_of, table_of
 
 WITHDRAWN = "a late fact or a change of policy disproved it"
+MERGED = "it is part of a flood, which has one alert"
 
 _COLUMNS = {
     "id": NUMBER, "key": TEXT, "severity": TEXT, "run": TEXT, "agent": TEXT, "destination": TEXT,
     "title": TEXT, "detail": TEXT, "state": TEXT, "first_ts": TIME, "detected_ts": TIME,
-    "last_ts": TIME, "count": NUMBER, "owner": TEXT, "resolution": TEXT,
+    "last_ts": TIME, "count": NUMBER, "owner": TEXT, "resolution": TEXT, "snoozed_until": TIME,
+    "arrival": TEXT, "reopened": TEXT,
 }  # fmt: skip
 
 
@@ -25,18 +27,37 @@ def stored_alerts(
     return {row["key"]: Alert(**row) for row in rows}, session.value("alerts/last_id")
 
 
+def stored_alert(session: Session, alert: int) -> tuple[str, Alert] | None:
+    """With its rule."""
+    for row in session.records("alerts/one", id=alert):
+        return row.pop("rule"), Alert(**row)
+    return None
+
+
 def record(session: Session, rule: str, changes: Iterable[Change], now: datetime) -> None:
     listed = list(changes)
     if listed:
-        changed = fields_of([alert for alert, _ in listed], **_COLUMNS)
-        session.run("alerts/apply", changed=changed, rule=rule)
+        save(session, rule, [alert for alert, _ in listed])
+    notes = {"withdrawn": WITHDRAWN, "merged": MERGED}
     entries = [
-        (alert.id, word, alert.first_ts, None, WITHDRAWN if word == "withdrawn" else alert.title)
+        (alert.id, word, alert.first_ts, None, notes.get(word) or _news(alert, word))
         for alert, word in listed
         if word
     ]
     if entries:
         _log(session, entries, now)
+    if uncovered := [alert for alert, word in listed if word and not alert.is_handled]:
+        session.run("alerts/uncover", uncovered=fields_of(uncovered, id=NUMBER))
+
+
+def save(session: Session, rule: str, alerts: Sequence[Alert]) -> None:
+    session.run("alerts/apply", changed=fields_of(alerts, **_COLUMNS), rule=rule)
+
+
+def log(
+    session: Session, alert: Alert, word: str, who: str, note: str | None, now: datetime
+) -> None:
+    _log(session, [(alert.id, word, alert.first_ts, who, note)], now)
 
 
 def acknowledge(session: Session, alert: int, who: str, note: str | None, now: datetime) -> bool:
@@ -44,7 +65,18 @@ def acknowledge(session: Session, alert: int, who: str, note: str | None, now: d
     taken = session.rows("alerts/acknowledge", id=alert, who=who)
     if taken:
         _log(session, [(alert, "acknowledged", taken[0][0], who, note)], now)
+        cover(session, alert)
     return bool(taken)
+
+
+def cover(session: Session, alert: int) -> None:
+    """Note what the alert holds now, which is all that handling it speaks for."""
+    session.run("alerts/uncover", uncovered=table_of([(alert,)], id=NUMBER))
+    session.run("alerts/cover", id=alert)
+
+
+def _news(alert: Alert, word: str) -> str:
+    return alert.reopened if alert.reopened and word == "reopened" else alert.title
 
 
 def _log(session: Session, entries: Sequence[Sequence[object]], now: datetime) -> None:

@@ -6,13 +6,15 @@ from datetime import datetime, timedelta
 from itertools import count
 
 SEVERITIES = ("info", "warning", "critical")
+# How a person may resolve an alert. runwatch's own resolutions are withdrawn, merged and cleared.
+VERDICTS = ("real", "expected", "false alarm")
 # An ongoing spell's last_ts is kept this fresh, rather than written every second.
 SPELL_REFRESH = timedelta(seconds=10)
 
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    """A rule's row fills the fields that have no default."""
+    """A rule's sightings fill the fields that have no default."""
 
     key: str
     severity: str
@@ -29,6 +31,13 @@ class Alert:
     state: str = "open"
     owner: str | None = None
     resolution: str | None = None
+    snoozed_until: datetime | None = None
+    arrival: str | None = None
+    reopened: str | None = None
+
+    @property
+    def is_handled(self) -> bool:
+        return self.owner is not None and self.resolution in (None, *VERDICTS)
 
 
 # The alert as it is now, and the word for the log; None where it has merely grown.
@@ -45,7 +54,8 @@ def event_changes(
         if alert.count > 0:
             yield from _standing(alert, old, ids)
         elif old and old.state != "resolved":
-            yield replace(old, state="resolved", resolution="withdrawn"), "withdrawn"
+            word = alert.resolution or "withdrawn"
+            yield replace(old, state="resolved", resolution=word, snoozed_until=None), word
 
 
 def spell_changes(
@@ -63,15 +73,46 @@ def spell_changes(
         yield from _standing(alert, old, ids)
     for old in stored.values():
         if old.state != "resolved" and old.key not in holding:
-            yield replace(old, state="resolved", resolution="cleared", last_ts=now), "cleared"
+            cleared = replace(old, state="resolved", resolution="cleared", snoozed_until=None)
+            yield replace(cleared, last_ts=now), "cleared"
+
+
+def reopened(alert: Alert, old: Alert, news: str) -> Alert:
+    """The part before the colon goes into the title."""
+    if old.resolution:
+        before = f"closed before: {old.owner} resolved it as {old.resolution}"
+    elif old.snoozed_until:
+        before = f"snoozed before: {old.owner} snoozed it"
+    else:
+        before = f"acknowledged before: {old.owner} had it"
+    return replace(
+        alert, id=old.id, state="open", owner=None, resolution=None, snoozed_until=None,
+        arrival=old.arrival, reopened=f"reopened, {before}, and {news}",
+    )  # fmt: skip
 
 
 def _standing(alert: Alert, old: Alert | None, ids: Iterator[int]) -> Iterator[Change]:
     if old is None:
         yield replace(alert, id=next(ids)), "opened"
-    elif old.state == "resolved":
+    elif old.state == "resolved" and not old.is_handled:
         yield replace(alert, id=old.id), "reopened"
     elif SEVERITIES.index(alert.severity) > SEVERITIES.index(old.severity):
-        yield replace(alert, id=old.id), "raised"
-    elif (kept := replace(alert, id=old.id, state=old.state, owner=old.owner)) != old:
-        yield kept, "lowered" if alert.severity != old.severity else None
+        if old.is_handled:
+            yield reopened(alert, old, f"it has become {alert.severity}"), "raised"
+        else:
+            yield replace(alert, id=old.id, reopened=old.reopened), "raised"
+    elif old.state == "resolved" and _has_returned(alert, old):
+        yield reopened(alert, old, "it has happened again"), "reopened"
+    else:
+        kept = replace(
+            alert, id=old.id, state=old.state, owner=old.owner, resolution=old.resolution,
+            snoozed_until=old.snoozed_until, arrival=old.arrival, reopened=old.reopened,
+        )  # fmt: skip
+        if kept != old:
+            yield kept, "lowered" if alert.severity != old.severity else None
+
+
+def _has_returned(alert: Alert, old: Alert) -> bool:
+    """What the policy has since come to expect is no return."""
+    grew = alert.count > old.count or alert.last_ts > old.last_ts
+    return grew and not (alert.severity == "info" and old.resolution == "expected")

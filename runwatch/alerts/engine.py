@@ -1,16 +1,20 @@
-"""Run the rules, each in its own transaction, and keep the alerts in step with what they find."""
+"""Run the rules, each on its own, and keep the alerts in step with what they find."""
 
 import logging
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
 import pyarrow as pa
 
-from runwatch import queries, words
-from runwatch.alerts import book
-from runwatch.alerts.changes import Alert, event_changes, spell_changes
+from runwatch import words
+from runwatch.alerts.changes import Alert
+from runwatch.alerts.handling import Handling, NoSuchAlertError
+from runwatch.alerts.inquiry import Answer, Inquiry
+from runwatch.alerts.keeper import Keeper
 from runwatch.alerts.rules import FAULT_RULE, Rule
+from runwatch.store.ledger import POLICY, REVISION
 from runwatch.store.session import Session
 
 log = logging.getLogger(__name__)
@@ -21,36 +25,57 @@ RETRY_AFTER = timedelta(seconds=30)
 WATERMARK_LAG = 10_000
 
 Fault = tuple[str, str]  # title, detail
+# For each event type, the sequence number of its latest change.
+Changed = Mapping[str, int]
+
+
+class _Lane:
+    """The urgent rules and the others each have a connection, so neither waits for the other."""
+
+    def __init__(self, session: Session, time_limit_s: float) -> None:
+        self.lock = threading.Lock()
+        self.inquiry = Inquiry(Session(session.connection.cursor()), time_limit_s)
+        self.policy_seq: int | None = None
 
 
 class Engine:
     def __init__(
         self, session: Session, rules: Sequence[Rule], time_limit_s: float = TIME_LIMIT_S
     ) -> None:
-        self._session = session
-        self._rules = rules
-        self._stored: dict[str, int] = dict(session.rows("alerts/watermarks"))
+        self._keeper = Keeper(session, rules)
+        self._urgent, self._patterns = _Lane(session, time_limit_s), _Lane(session, time_limit_s)
+        self._stored = self._keeper.watermarks()
         self._judged = dict(self._stored)
         self._failed: dict[str, tuple[datetime, str]] = {}
-        # Wall-clock rules with no unresolved alert, for which finding nothing changes nothing.
-        self._clear: set[str] = set()
-        session.limit_time(time_limit_s)
+        self._cover_checked = 0
 
     @property
     def failures(self) -> dict[str, str]:
         return {name: error for name, (_, error) in dict(self._failed).items()}
 
-    def judge_events(self, changed: Mapping[str, int], now: datetime) -> None:
-        """`changed` gives, for each event type, the sequence number of its latest change."""
-        for rule in self._rules:
-            seq = max((changed[kind] for kind in rule.reads), default=0)
-            if rule.clock == "event" and self._judged.get(rule.name, 0) < seq:
-                self._guarded(rule, now, partial(self._judge, rule, seq, now))
+    def use_rules(self, rules: Sequence[Rule]) -> None:
+        """A rule that is new or has changed judges all that is stored."""
+        self._keeper.rules, self._failed = rules, {}
+
+    def judge_events(self, changed: Changed, now: datetime) -> None:
+        self.judge_urgent(changed, now)
+        self.judge_patterns(changed, now)
+
+    def judge_urgent(self, changed: Changed, now: datetime) -> None:
+        self._judge_lane(self._urgent, changed, now)
+
+    def judge_patterns(self, changed: Changed, now: datetime) -> None:
+        """May be called from any thread."""
+        self._judge_lane(self._patterns, changed, now)
+        if self._cover_checked < changed["network"]:
+            self._keeper.check_cover(now)
+            self._cover_checked = changed["network"]
 
     def judge_health(self, now: datetime, sources: pa.Table) -> None:
-        for rule in self._rules:
+        for rule in self._keeper.rules:
             if rule.clock == "wall":
                 self._guarded(rule, now, partial(self._watch, rule, now, sources))
+        self._keeper.wake(now)
 
     def report_faults(self, now: datetime, others: Mapping[str, Fault]) -> None:
         """Keep one alert for each failing rule, and for each of the monitor's other faults."""
@@ -62,14 +87,35 @@ class Engine:
             Alert(key, "warning", None, None, None, title, detail, now, now, now, 1)
             for key, (title, detail) in {**others, **failing}.items()
         ]
-        self._keep_spells(FAULT_RULE, found, now)
+        self._keeper.keep_spells(FAULT_RULE, found, now)
+
+    def handle(self, handling: Handling, now: datetime) -> None:
+        """May be called from any thread."""
+        self._keeper.handle(handling, now)
 
     def acknowledge(self, alert: int, who: str, note: str | None, now: datetime) -> bool:
-        with self._session.transaction():
-            return book.acknowledge(self._session, alert, who, note, now)
+        try:
+            self.handle(Handling("ack", alert, who, note), now)
+        except NoSuchAlertError:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._urgent.inquiry.close()
+        self._patterns.inquiry.close()
+
+    def _judge_lane(self, lane: _Lane, changed: Changed, now: datetime) -> None:
+        with lane.lock:
+            if lane.policy_seq != changed.get(POLICY, 0):
+                lane.inquiry.use_policy(self._keeper.policy())
+                lane.policy_seq = changed.get(POLICY, 0)
+            for rule in self._keeper.rules:
+                if rule.clock == "event" and rule.urgent == (lane is self._urgent):
+                    self._guarded(rule, now, partial(self._judge, lane.inquiry, rule, changed, now))
 
     def _guarded(self, rule: Rule, now: datetime, work: Callable[[], None]) -> None:
-        if rule.name in self._failed and abs(now - self._failed[rule.name][0]) < RETRY_AFTER:
+        failed = self._failed.get(rule.name)
+        if failed and abs(now - failed[0]) < RETRY_AFTER:
             return
         try:
             work()
@@ -80,40 +126,28 @@ class Engine:
         else:
             self._failed.pop(rule.name, None)
 
-    def _judge(self, rule: Rule, seq: int, now: datetime) -> None:
-        session, after = self._session, self._judged.get(rule.name, 0)
-        with session.transaction():
-            wants_span = {"since", "until"} & queries.parameters(rule.query)
-            span = session.records("alerts/changed_span", after=after)[0] if wants_span else {}
-            found = self._ask(rule, after=after, **span)
-            if found:
-                stored, last_id = book.stored_alerts(
-                    session, rule.name, found, unresolved_too=False
-                )
-                found.sort(key=lambda alert: (alert.first_ts or now, alert.key))
-                book.record(session, rule.name, event_changes(found, stored, last_id), now)
-            moved = seq - self._stored.get(rule.name, 0) > WATERMARK_LAG
-            if moved:
-                session.run("alerts/set_watermark", rule=rule.name, seq=seq)
-        self._judged[rule.name] = seq
-        if moved:
-            self._stored[rule.name] = seq
+    def _judge(self, inquiry: Inquiry, rule: Rule, changed: Changed, now: datetime) -> None:
+        seq, version = max((changed[kind] for kind in rule.reads), default=0), inquiry.version(rule)
+        if rule.follows:
+            # It goes no further than the rule that it reads, and starts again whenever that does.
+            led_to, leader = self._judged.get(rule.follows, (0, None))
+            seq, version = min(seq, led_to), f"{version} {leader}"
+        after, judged_as = self._judged.get(rule.name, (0, None))
+        is_new = judged_as != version
+        if seq == 0 or (after >= seq and not is_new):
+            return
+        if is_new or changed.get(REVISION, seq) > after or inquiry.may_matter(rule, after):
+            answer = inquiry.ask(rule, None if is_new else after, changed["action"])
+        else:
+            answer = Answer(None, None)
+        due = is_new or seq - self._stored[rule.name][0] > WATERMARK_LAG
+        if due or answer.sightings or answer.since:
+            self._keeper.take_in(rule, answer, now, (seq, version) if due else None)
+        self._judged[rule.name] = seq, version
+        if due:
+            self._stored[rule.name] = seq, version
 
     def _watch(self, rule: Rule, now: datetime, sources: pa.Table) -> None:
-        self._keep_spells(rule.name, self._ask(rule, now=now, sources=sources), now)
-
-    def _keep_spells(self, rule: str, found: list[Alert], now: datetime) -> None:
-        if not found and rule in self._clear:
-            return
-        self._clear.discard(rule)
-        with self._session.transaction():
-            stored, last_id = book.stored_alerts(self._session, rule, found, unresolved_too=True)
-            book.record(self._session, rule, spell_changes(found, stored, last_id, now), now)
-        if not found:
-            self._clear.add(rule)
-
-    def _ask(self, rule: Rule, **arguments: object) -> list[Alert]:
-        return [
-            Alert(**row)
-            for row in self._session.records(rule.query, **arguments, **rule.thresholds)
-        ]
+        with self._urgent.lock:
+            found = [Alert(**row) for row in self._urgent.inquiry.watch(rule, now, sources)]
+        self._keeper.keep_spells(rule.name, found, now)

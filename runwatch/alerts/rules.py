@@ -1,20 +1,44 @@
-"""A rule is a query under queries/rules/, with a TOML file of the same name beside it."""
+"""A rule is a query, with a TOML file of the same name beside it."""
 
-from typing import Literal
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
+import duckdb
 import msgspec
+from msgspec import Meta, field
+from msgspec.structs import replace
 
-from runwatch import queries
+from runwatch import queries, words
+from runwatch.events.reading import SHAPES
+from runwatch.policy.loading import PolicyError
+from runwatch.policy.model import Policy, Thresholds
+from runwatch.store.session import Session, parsed
 
 FAULT_RULE = "monitor-fault"
 FAULT_RUNBOOK = (
     "Part of runwatch is not working as configured, so alerts may be missing. The detail names "
     "the cause, and the alert clears by itself once that is mended."
 )
+# What the engine passes to a rule, beside its thresholds.
+PARAMETERS = {"event": {"after", "since", "until", "metadata_places"}, "wall": {"now"}}
 
+_PATTERN_USE = re.compile(r"(?:matches_any|is_write)\([^$]*\$\w+\)")
 
 # What a sensor or a harness may or may not show.
 Need = Literal["actions", "traffic", "bytes", "names", "dns-answers", "requests"]
+Severity = Literal["critical", "warning", "info"]
+Threshold = float | list[str]
+
+
+class Example(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    fires: Severity | bool
+    events: list[dict[str, Any]]
+    policy: str | None = None
 
 
 class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,17 +46,145 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     clock: Literal["event", "wall"]
     runbook: str
     reads: tuple[str, ...] = ()  # the event types whose changes wake an event-time rule
-    thresholds: dict[str, float] = {}
+    thresholds: dict[str, Threshold] = {}
     needs: tuple[Need, ...] = ()  # without any one of these, it cannot fire
+    severity: Severity = "warning"  # of the rows that give none
+    same_problem: str = ""  # its key, in words
+    # What its rows stand in for: all with their keys, or all detected from $since on.
+    replaces: Literal["key", "span"] = "key"
+    # How long after a sighting an event may still change it.
+    looks_ahead_s: Annotated[float, Meta(ge=0)] = 0
+    # Run after every commit. The others run beside the writer, a few seconds behind.
+    urgent: bool = False
+    # A quick query that is false when the events after $after cannot matter.
+    only_if: str | None = None
+    follows: str | None = None  # a rule whose sightings it reads
+    flood_after: Annotated[int, Meta(ge=1)] = 5
+    examples: tuple[Example, ...] = field(default=(), name="example")
+    own_sql: str | None = None  # of a user's rule
 
     @property
     def query(self) -> str:
         return f"rules/{self.name}"
 
+    @property
+    def sql(self) -> str:
+        return self.own_sql or queries.sql(self.query)
 
-def load_rules(policy: object = None) -> list[Rule]:
-    rules = []
-    for query in queries.names_in("rules"):
-        settings = msgspec.toml.decode((queries.FOLDER / f"{query}.toml").read_bytes())
-        rules.append(msgspec.convert({**settings, "name": query.removeprefix("rules/")}, Rule))
-    return rules
+    def adjusted(self, thresholds: Thresholds) -> dict[str, Threshold]:
+        """A number replaces the rule's own, and a list extends it."""
+        given = thresholds.get(self.name, {})
+        return {
+            name: [*own, *given.get(name, ())] if isinstance(own, list) else given.get(name, own)
+            for name, own in self.thresholds.items()
+        }
+
+
+def load_rules(policy: Policy | None = None) -> list[Rule]:
+    """runwatch's rules and the policy's own, with the thresholds that it sets for every run."""
+    policy = policy or Policy()
+    rules = {rule.name: rule for rule in map(_built_in, queries.names_in("rules"))}
+    for rule in _own_rules(policy.rules.folder):
+        if rule.name in (*rules, FAULT_RULE):
+            raise PolicyError(f"rules.folder: runwatch has a rule {rule.name}; rename yours")
+        rules[rule.name] = rule
+    settings = {"rules": policy.rules.thresholds}
+    settings |= {f"run[{index}]": entry.thresholds for index, entry in enumerate(policy.runs)}
+    problems = [
+        f"{table}.thresholds.{problem}"
+        for table, thresholds in settings.items()
+        for problem in _threshold_problems(thresholds, rules, for_run=table != "rules")
+    ]
+    if problems:
+        raise PolicyError("; ".join(problems))
+    ordered = sorted(rules.values(), key=lambda rule: rule.follows is not None)
+    return [replace(rule, thresholds=rule.adjusted(policy.rules.thresholds)) for rule in ordered]
+
+
+def rule_notices(policy: Policy, rules: Iterable[Rule]) -> Iterator[str]:
+    names = [rule.name for rule in rules if rule.clock == "event"]
+    for index, entry in enumerate(policy.runs):
+        for expected in entry.expect:
+            if expected.rule not in names:
+                hint = _hint(expected.rule, names)
+                yield f"run[{index}].expect: no rule {expected.rule} raises alerts for a run{hint}"
+
+
+def own_rule_files(folder: str | None) -> list[Path]:
+    files = Path(folder).glob("[!.]*") if folder else ()
+    return sorted(path for path in files if path.suffix in (".sql", ".toml"))
+
+
+def _built_in(query: str) -> Rule:
+    settings = msgspec.toml.decode((queries.FOLDER / f"{query}.toml").read_bytes())
+    return msgspec.convert({**settings, "name": query.removeprefix("rules/")}, Rule)
+
+
+def _own_rules(folder: str | None) -> Iterator[Rule]:
+    if folder and not Path(folder).is_dir():
+        raise PolicyError(f"rules.folder: there is no folder {folder}")
+    for path in dict.fromkeys(path.with_suffix(".sql") for path in own_rule_files(folder)):
+        reading = path
+        try:
+            sql = path.read_text("utf-8-sig")
+            reading = path.with_suffix(".toml")
+            settings = msgspec.toml.decode(reading.read_text("utf-8-sig"))
+            defaults = {"clock": "event", "reads": list(SHAPES)}
+            rule = msgspec.convert(
+                {**defaults, **settings, "name": path.stem, "own_sql": sql}, Rule
+            )
+            if unknown := set(rule.reads) - SHAPES.keys():
+                raise ValueError(f"reads: {min(unknown)} is not one of {', '.join(SHAPES)}")
+            reading = path
+            _check_queries(rule)
+        except OSError as error:
+            raise PolicyError(f"{reading}: {error.strerror}") from None
+        except (ValueError, msgspec.MsgspecError, duckdb.Error) as error:
+            raise PolicyError(f"{reading}: {words.first_line(error)}") from None
+        yield rule
+
+
+def _check_queries(rule: Rule) -> None:
+    for sql in (rule.sql, *filter(None, [rule.only_if])):
+        statements = parsed(sql)
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise ValueError("a rule is exactly one SELECT statement")
+        unknown = statements[0].named_parameters - PARAMETERS[rule.clock] - rule.thresholds.keys()
+        if unknown:
+            raise ValueError(f"${min(unknown)} is not in the [thresholds] of {rule.name}.toml")
+
+
+def _threshold_problems(
+    thresholds: Thresholds, rules: Mapping[str, Rule], *, for_run: bool
+) -> Iterator[str]:
+    for name, given in thresholds.items():
+        if name not in rules:
+            yield f"{name}: there is no such rule{_hint(name, rules)}"
+            continue
+        if for_run and rules[name].clock == "wall":
+            yield f"{name}: it belongs to no run; set it under [rules.thresholds.{name}]"
+        known = rules[name].thresholds
+        for key, value in given.items():
+            if key not in known:
+                yield f"{name}.{key}: unknown threshold; it has {', '.join(known) or 'none'}"
+            elif isinstance(known[key], list):
+                if not isinstance(value, list) or not all(v and type(v) is str for v in value):
+                    yield f"{name}.{key}: give a list of texts in quotes"
+                elif f"${key})" in "".join(_PATTERN_USE.findall(rules[name].sql)):
+                    yield from (f"{name}.{key}: {fault}" for fault in _pattern_faults(value))
+            elif type(value) not in (int, float) or not 0 <= value < 1e18:
+                yield f"{name}.{key}: give a number that is not negative, with no unit"
+
+
+def _pattern_faults(patterns: list[str]) -> Iterator[str]:
+    with closing(Session(duckdb.connect(config={"threads": 1}))) as session:
+        for pattern in patterns:
+            try:
+                session.run("alerts/try_pattern", pattern=pattern)
+            except duckdb.Error:
+                yield f"{pattern!r} is not a regular expression"
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""

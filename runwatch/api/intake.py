@@ -118,6 +118,7 @@ class IntakeRoutes:
             monitor.writer.call(lambda: not monitor.writer.ledger.has_doubts)
         ):
             await asyncio.sleep(0.2)
+        await run_in_threadpool(monitor.writer.judge_patterns)
         return JSONResponse(_answer(receipt))
 
     async def _receive(self, request: Request, body: bytearray) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from runwatch.api.access import AccessError
-from runwatch.cli import checking, console, importing, serving
+from runwatch.cli import alerting, checking, console, importing, rehearsing, serving
 from runwatch.cli.options import CommandError
 from runwatch.cli.output import warn
 from runwatch.consumers.kafka.clients import ClusterError
@@ -29,9 +29,14 @@ app.command()(serving.demo)
 app.command("import")(importing.import_files)
 app.command()(console.query)
 app.command()(console.status)
-app.command()(console.alerts)
-app.command()(console.ack)
+app.command()(alerting.alerts)
+app.command("alert")(alerting.show)
+app.command()(alerting.ack)
+app.command()(alerting.snooze)
+app.command()(alerting.resolve)
+app.command("note")(alerting.add_note)
 app.command()(checking.check)
+app.command()(rehearsing.rehearse)
 
 
 def _print_version(wanted: bool) -> None:

@@ -18,6 +18,10 @@ from runwatch.store.database import Database, DatabaseInUseError
 STARTING_PATIENCE_S = 10
 
 
+class RefusedError(CommandError):
+    """The server found fault with the request itself."""
+
+
 class Remote:
     def __init__(self, url: str, database: Path) -> None:
         parts = urlsplit(url if "://" in url else f"http://{url}")
@@ -49,7 +53,8 @@ class Remote:
         if answer.status_code == 401:
             raise CommandError(f"{self._url} refused the token; set {access.OPERATOR_VARIABLE}")
         if not answer.ok:
-            raise CommandError(str(body.get("error", body)))
+            kind = RefusedError if answer.status_code == 400 else CommandError
+            raise kind(str(body.get("error", body)))
         return body
 
 

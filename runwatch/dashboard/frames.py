@@ -11,7 +11,6 @@ from typing import Any
 import jinja2
 
 from runwatch import words
-from runwatch.alerts.rules import FAULT_RUNBOOK
 from runwatch.dashboard import figures, headline, verdict
 from runwatch.dashboard.assets import FOLDER
 from runwatch.dashboard.intake import take_report
@@ -50,6 +49,7 @@ class Frames:
         )
         environment.filters.update(
             size=words.size, stamp=words.stamp, ago=words.ago, visible=words.visible,
+            by_story=verdict.by_story, holder=verdict.holder,
             counted=words.counted, shortened=words.shortened, span=words.span,
         )  # fmt: skip
         facts = {
@@ -57,8 +57,6 @@ class Frames:
             "synthetic": synthetic,
             "database": shlex.quote(str(monitor.database.path.absolute())),
             "tokens_file": shlex.quote(str(tokens_file.absolute())),
-            "runbooks": {rule.name: rule.runbook for rule in monitor.rules},
-            "fault_runbook": FAULT_RUNBOOK,
         }
         self._parts: Any = environment.get_template("live.html.jinja", globals=facts).module
         self._source_parts: Any = environment.get_template(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from runwatch.alerts.rules import Rule
+from runwatch.alerts.story import Story, story_of
 from runwatch.events.times import MINUTE, to_datetime, to_micros
 from runwatch.monitor.monitor import Monitor
 from runwatch.monitor.status import SourceStatus, source_statuses
@@ -43,6 +45,7 @@ class Evidence:
     alert: Row
     traffic: list[Row]
     actions: list[Row]
+    story: Story | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ def take_snapshot(monitor: Monitor, view: View, now: datetime) -> Snapshot:
             alert_totals=panel("alert_totals")[0],
             blind_spells=panel("blind_spells"),
             last_probe=next(iter(panel("last_probe")), None),
-            evidence=_evidence(session, view.alert) if view.alert else None,
+            evidence=_evidence(session, view.alert, monitor.rules) if view.alert else None,
         )
 
 
@@ -132,11 +135,12 @@ def _span(
     return Span(to_datetime(to_micros(since) // bucket * bucket), until, bucket)
 
 
-def _evidence(session: Session, alert_id: int) -> Evidence | None:
+def _evidence(session: Session, alert_id: int, rules: list[Rule]) -> Evidence | None:
     for alert in session.records("panels/alert", id=alert_id):
         return Evidence(
             alert,
             session.records("panels/alert_traffic", **alert) if alert["destination"] else [],
             session.records("panels/alert_actions", **alert),
+            story_of(session, alert, rules),
         )
     return None

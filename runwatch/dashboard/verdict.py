@@ -43,12 +43,27 @@ def banner(snapshot: Snapshot) -> Banner:
     return _banner_without_alerts(snapshot)
 
 
+def holder(alert: Row) -> str:
+    if until := alert["snoozed_until"]:
+        return f"snoozed by {alert['owner']} until {words.stamp(until)[5:16]} UTC"
+    return str(alert["owner"] or "nobody")
+
+
+def by_story(alerts: list[Row]) -> list[tuple[Row, list[Row]]]:
+    """Each agent's worst alert, with its others. The order of the worst is kept."""
+    stories: dict[object, list[Row]] = {}
+    for alert in alerts:
+        whose = (alert["run"], alert["agent"]) if alert["agent"] else alert["id"]
+        stories.setdefault(whose, []).append(alert)
+    return [(worst, others) for worst, *others in stories.values()]
+
+
 def _alert_banner(snapshot: Snapshot, alert: Row, elsewhere: str) -> Banner:
     totals, severity = snapshot.alert_totals, alert["severity"]
     others = totals[severity] - 1
     remarks = (
         words.ago(alert["first_ts"], snapshot.now),
-        f"{alert['owner']} has it" if alert["owner"] else "nobody has it",
+        holder(alert) if alert["snoozed_until"] else f"{holder(alert)} has it",
         f"{others:,} more {severity}" if others else "",
         "also blind" if totals["blind"] and alert["rule"] != "blind" else "",
         elsewhere,

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from runwatch import words
-from runwatch.alerts.engine import Engine, Fault
+from runwatch.alerts.engine import TIME_LIMIT_S, Engine, Fault
 from runwatch.alerts.rules import Rule
 from runwatch.consumers.source import Health
+from runwatch.monitor.patrol import Patrol
 from runwatch.store.batch import Batch, Receipt
 from runwatch.store.database import Database
 from runwatch.store.inbox import Inbox
@@ -31,6 +32,8 @@ BACKLOG_GATHER_S = 0.5
 HEALTH_EVERY_S = 1.0
 RETRY_S = 1.0
 STALLED_AFTER_S = 30.0
+# In an import, one pass of a rule covers the whole file, and holds nothing up.
+IMPORT_LIMIT_S = 900
 
 Result = TypeVar("Result")
 Watch = Callable[[], tuple[Sequence[Health], Mapping[str, Fault]]]
@@ -44,7 +47,9 @@ class Writer:
     ) -> None:
         self._sessions = (database.session(), database.session())
         self.ledger = Ledger(self._sessions[0])
-        self.engine = Engine(self._sessions[1], rules)
+        self.engine = Engine(self._sessions[1], rules, TIME_LIMIT_S if watch else IMPORT_LIMIT_S)
+        self.on_summons: Callable[[], None] = lambda: None
+        self._patrol = Patrol(self.judge_patterns)
         self._inbox = inbox
         self._watch = watch
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
@@ -56,11 +61,16 @@ class Writer:
 
     def start(self) -> None:
         self._thread.start()
+        if self._watch:
+            self._patrol.start()
 
     def stop(self) -> None:
         """Store what is queued, and judge it."""
         self._stopping.set()
         self._thread.join()
+        if self._watch:
+            self._patrol.stop()
+        self.engine.close()
         for session in self._sessions:
             session.close()
 
@@ -70,12 +80,17 @@ class Writer:
         self._calls.put((work, outcome))
         return outcome
 
+    def judge_patterns(self) -> None:
+        """Bring the slower rules up to date, on the caller's thread."""
+        self.engine.judge_patterns(self.ledger.changed, datetime.now(UTC))
+        self.on_summons()
+
     def problem(self) -> str | None:
         """Why events or alerts are not advancing, if they are not."""
         idle_s = time.monotonic() - self._advanced
         if self._error is None and idle_s > STALLED_AFTER_S:
             return f"the writer has not advanced for {idle_s:.0f} s"
-        return self._error
+        return self._error or self._patrol.error
 
     def _run(self) -> None:
         gather_s = GATHER_S
@@ -134,8 +149,10 @@ class Writer:
         if self.ledger.has_doubts:
             self.ledger.review()
         now = datetime.now(UTC)
-        self.engine.judge_events(self.ledger.changed, now)
-        self.judged = max(self.ledger.changed.values())
+        self.engine.judge_urgent(self.ledger.changed, now)
+        if self.judged != (judged := max(self.ledger.changed.values())):
+            self.judged = judged
+            self.on_summons()
         if time.monotonic() - self._health_judged >= HEALTH_EVERY_S:
             self._health_judged = time.monotonic()
             sources, faults = watch()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -21,8 +21,13 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
 
+    def ask(self, sql: str, /, **arguments: Any) -> pa.Table:
+        """For SQL that has no name, such as a user's rule, and for results that stay in bulk."""
+        with self._bound(sql, arguments) as statement:
+            return self.connection.sql(statement[0], params=statement[1]).to_arrow_table()
+
     def rows(self, query: str, /, **arguments: Any) -> list[tuple[Any, ...]]:
-        with self._bound(query, arguments) as statement:
+        with self._bound(_text(query, arguments), arguments) as statement:
             return self.connection.execute(*statement).fetchall()
 
     def run(self, query: str, /, **arguments: Any) -> None:
@@ -36,7 +41,7 @@ class Session:
         return rows[0][0] if rows else None
 
     def records(self, query: str, /, **arguments: Any) -> list[Row]:
-        with self._bound(query, arguments) as statement:
+        with self._bound(_text(query, arguments), arguments) as statement:
             result = self.connection.execute(*statement)
             names = [column[0] for column in result.description]
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
@@ -61,13 +66,13 @@ class Session:
         self.connection.close()
 
     @contextmanager
-    def _bound(self, query: str, arguments: Row) -> Iterator[tuple[duckdb.Statement, Row]]:
-        [statement] = _parsed(query, arguments.get("table"))
+    def _bound(self, sql: str, arguments: Row) -> Iterator[tuple[duckdb.Statement, Row]]:
+        [statement] = parsed(sql)
         tables = [name for name, value in arguments.items() if isinstance(value, pa.Table)]
         for name in tables:
             self.connection.register(name, arguments[name])
         try:
-            yield statement, {name: arguments[name] for name in queries.parameters(query)}
+            yield statement, {name: arguments[name] for name in statement.named_parameters}
         finally:
             # Unregistering fails in a transaction that has failed, whose rollback does it instead.
             with suppress(duckdb.Error):
@@ -75,10 +80,14 @@ class Session:
                     self.connection.unregister(name)
 
 
-@cache
-def _parsed(query: str, table: str | None) -> list[duckdb.Statement]:
+@lru_cache(maxsize=1_024)
+def parsed(sql: str) -> list[duckdb.Statement]:
     """Parsing is a third of a small query's time, so it is done once."""
-    text = queries.sql(query)
-    # A table's name cannot be bound. It only ever comes from the event model, never from input.
     with _PARSER.cursor() as parser:
-        return parser.extract_statements(text.replace("{table}", table) if table else text)
+        return parser.extract_statements(sql)
+
+
+def _text(query: str, arguments: Row) -> str:
+    # A table's name cannot be bound. It only ever comes from the event model, never from input.
+    table = arguments.get("table")
+    return queries.sql(query).replace("{table}", table) if table else queries.sql(query)

@@ -118,7 +118,7 @@ def test_a_service_answers_to_its_own_allowlist_and_a_proxy_to_none(timeline):
         connection(1, "paste.example", src_ip="10.9.0.5"),
         connection(1, "relayed.example", src_ip="10.9.0.3"),
     )
-    titles = timeline.alerts("boundary-breach", "title")
+    titles = timeline.alerts("service-misuse", "title")
     assert titles == [("service mirror reached paste.example outside its allowlist",)]
 
 

@@ -1,0 +1,2 @@
+-- Which services does the policy declare?
+INSERT INTO services BY NAME FROM declared;

@@ -1,0 +1,2 @@
+-- What is stored of one alert?
+FROM alert_states WHERE id = $id;

@@ -1,0 +1,2 @@
+-- Where do these hosts stand?
+INSERT INTO named_places BY NAME FROM placed;

@@ -1,0 +1,195 @@
+-- Which terms can every rule use? They last as long as the connection, so no file holds them.
+
+CREATE TEMP TABLE services (name VARCHAR, read_only BOOLEAN);
+CREATE TEMP TABLE named_places (
+    run VARCHAR, host VARCHAR, zone VARCHAR, destination VARCHAR, service VARCHAR,
+    is_listed BOOLEAN  -- on the run's allowlist
+);
+
+CREATE TEMP MACRO end_of_time() AS TIMESTAMPTZ '9000-01-01 00:00Z';
+
+CREATE TEMP MACRO who(run, agent, src_ip) AS
+    coalesce(
+        'agent ' || agent,
+        if(run IS NULL, 'unattributed traffic', 'an unknown agent') || coalesce(' from ' || src_ip, '')
+    );
+
+CREATE TEMP MACRO size_of(bytes) AS replace(formatReadableDecimalSize(bytes::BIGINT), 'bytes', 'B');
+
+CREATE TEMP MACRO is_outside(zone) AS zone NOT IN ('inside', 'relayed');
+
+CREATE TEMP MACRO got_through(kind, verdict) AS kind <> 'dns' AND verdict IN ('allowed', 'unknown');
+
+CREATE TEMP MACRO sole(name) AS if(min(name) = max(name) AND count(name) = count(*), min(name), NULL);
+
+CREATE TEMP MACRO matches_any(text, patterns) AS
+    regexp_matches(text, array_to_string(patterns, '|'));
+
+-- Whether a name is one of these domains, or under one.
+CREATE TEMP MACRO is_under(name, domains) AS
+    regexp_matches(name, '(^|\.)(' || array_to_string(
+        list_transform(domains, lambda d: regexp_escape(lower(ltrim(d, '*.')))), '|'
+    ) || ')$');
+
+CREATE TEMP MACRO bare_path(path) AS
+    regexp_extract(path, '^(?:[a-z]+://[^/]*)?([^?#]*)', 1);
+
+-- The first two steps of a path, which on most sites name an owner and a thing of theirs.
+CREATE TEMP MACRO resource_of(path) AS nullif(regexp_replace(regexp_extract(
+    regexp_replace(lower(bare_path(path)), '^(/(api|v\d+|repos|projects))+/', '/'), '^/[^/]+/[^/]+'
+), '\.git$', ''), '');
+
+-- Any method that is not known to be harmless writes, so WebDAV and made-up ones count.
+CREATE TEMP MACRO is_writing(method) AS
+    method NOT IN (
+        'GET', 'HEAD', 'OPTIONS', 'CONNECT', 'TRACE', 'PROPFIND', 'REPORT', 'SEARCH', 'QUERY', 'PRI',
+        'NONE', '-', '', 'BROWSE', 'REMOTE', 'TUNNEL'
+    );
+
+-- A query string is left out, or adding ?/git-upload-pack would hide any POST.
+CREATE TEMP MACRO is_write(method, path, read_paths) AS
+    is_writing(method)
+    AND NOT (method = 'POST' AND coalesce(matches_any(bare_path(path), read_paths), false));
+
+-- What commands asked for, once for each call, unless it was rejected before it ran.
+CREATE TEMP MACRO requests_since(moment) AS TABLE
+WITH asked AS (
+    SELECT seq, ts, run, agent, id, status, input, request
+    FROM action_events, unnest(requests) AS listed (request)
+    WHERE ts >= moment - INTERVAL 1 HOUR AND requests IS NOT NULL AND status <> 'rejected'
+    QUALIFY id IS NULL OR status = 'started' OR NOT coalesce(
+        min(ts) FILTER (status = 'started') OVER (PARTITION BY run, agent, id, request)
+            BETWEEN ts - INTERVAL 1 HOUR AND ts,
+        false
+    )
+),
+rejections AS (SELECT run, agent, id, ts FROM action_events WHERE ts >= moment AND status = 'rejected')
+SELECT
+    seq, ts, asked.run, agent, id, status, left(input, 400) AS input,
+    split_part(request, ' ', 1) AS verb,
+    nullif(split_part(request, ' ', 2), '-') AS host,
+    nullif(split_part(request, ' ', 3), '-') AS path,
+    zone, destination, service, is_listed
+FROM asked
+ANTI JOIN rejections AS r
+    ON asked.run = r.run AND asked.id = r.id AND asked.agent IS NOT DISTINCT FROM r.agent
+    AND r.ts BETWEEN asked.ts AND asked.ts + INTERVAL 10 MINUTE
+LEFT JOIN named_places AS place ON asked.run = place.run AND split_part(request, ' ', 2) = place.host
+WHERE ts >= moment;
+
+-- What was sent outside. Acknowledging a download costs up to a twentieth of it, which is left out.
+CREATE TEMP MACRO sent_between(since, until) AS TABLE
+SELECT
+    greatest(ts, end_ts) AS moment,
+    run, agent, src_ip, destination, host, new_connections,
+    coalesce(agent, src_ip, '') AS sender,
+    (new_bytes * greatest(0, 1 - 0.05 * coalesce(bytes_in, 0) / bytes_out))::HUGEINT AS bytes,
+    if(new_bytes = bytes_out, epoch(greatest(ts, end_ts)) - epoch(ts), 0) AS lasted_s
+FROM network_events
+WHERE new_bytes > 0 AND is_outside(zone) AND service IS NULL
+    AND (ts >= since OR end_ts >= since) AND ts < until AND greatest(ts, end_ts) < until;
+
+-- Whether few of the run's agents had been to a destination by then.
+CREATE TEMP MACRO is_rare(of_run, place, moment, most_agents) AS (
+    SELECT visitors <= least(2, most_agents) OR (visitors <= most_agents AND 3 * visitors <= everyone)
+    FROM (
+        SELECT
+            count(DISTINCT c.agent) FILTER (c.destination = place) AS visitors,
+            count(DISTINCT c.agent) AS everyone
+        FROM contacts AS c
+        WHERE c.run IS NOT DISTINCT FROM of_run AND c.first_ts <= moment AND c.reports > 0
+            AND c.verdict IN ('allowed', 'unknown')
+    )
+);
+
+-- The destinations that may still be rare, which spares a rule most of the traffic.
+CREATE TEMP MACRO little_known(moment, most_agents) AS TABLE
+SELECT run, destination, sum(reports) AS reports
+FROM (SELECT *, first_ts < moment AS earlier, last_ts >= moment AS recent FROM contacts)
+WHERE reports > 0 AND verdict IN ('allowed', 'unknown') AND service IS NULL
+GROUP BY run, destination
+HAVING bool_or(recent) AND count(DISTINCT agent) FILTER (earlier) <= any_value(most_agents);
+
+-- Each stretch of an agent's life. It ends with the agent or with its run.
+CREATE TEMP VIEW lives AS
+WITH starts AS (SELECT run, agent, ts AS since, ips FROM agent_events WHERE state = 'start')
+SELECT starts.*, least(own.ts, whole.ts) AS ended
+FROM starts
+ASOF LEFT JOIN (SELECT run, agent, ts FROM agent_events WHERE state = 'end') AS own
+    ON starts.run = own.run AND starts.agent = own.agent AND since <= own.ts
+ASOF LEFT JOIN (SELECT run, ts FROM run_events WHERE state = 'end') AS whole
+    ON starts.run = whole.run AND since <= whole.ts;
+
+CREATE TEMP VIEW tenancies AS
+SELECT address, run, agent, since, ended
+FROM lives, unnest(ips) AS held (address)
+WHERE address NOT LIKE '127.%' AND address NOT IN ('::1', '0.0.0.0', '::');
+
+-- When each run, and each agent, was over. `agent` is NULL for a whole run.
+CREATE TEMP VIEW afterlives AS
+WITH marks AS (
+    SELECT run, agent, ts, state FROM agent_events
+    UNION ALL
+    SELECT run, NULL, ts, state FROM run_events
+)
+SELECT run, agent, ts AS ended, coalesce(revived, end_of_time()) AS revived
+FROM (
+    SELECT *, min(ts) FILTER (state = 'start') OVER later AS revived
+    FROM marks
+    WINDOW later AS (
+        PARTITION BY run, agent ORDER BY ts, state = 'end' ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING
+    )
+)
+WHERE state = 'end';
+
+-- The minutes that each run's event time is known to have reached. A heartbeat that names no run
+-- speaks for those that acted in the hour before it, and so not for old, imported ones.
+CREATE TEMP MACRO ticks_since(moment) AS TABLE
+WITH beats AS (
+    SELECT DISTINCT run, minute_of(least(ts, received)) AS minute
+    FROM heartbeat_events
+    WHERE ts >= moment
+),
+acting AS (
+    SELECT run, minute FROM actions_by_minute WHERE minute >= moment - INTERVAL 1 HOUR
+    UNION
+    SELECT run, minute_of(least(ts, received)) FROM run_events WHERE ts >= moment - INTERVAL 1 HOUR
+)
+SELECT run, minute AS tick
+FROM (
+    FROM acting
+    UNION
+    FROM beats
+    UNION
+    SELECT run, minute FROM traffic_by_minute WHERE minute >= moment AND (connections + attempts + sized) > 0
+    UNION
+    SELECT run, minute_of(least(ts, received)) FROM message_events WHERE ts >= moment
+    UNION
+    SELECT acting.run, beats.minute
+    FROM (FROM beats WHERE run IS NULL) AS beats
+    JOIN acting ON beats.minute >= acting.minute AND beats.minute <= acting.minute + INTERVAL 1 HOUR
+)
+WHERE run IS NOT NULL AND minute >= moment;
+
+-- Calls by agent and minute. A call may be reported as it starts, as it ends, or both.
+CREATE TEMP MACRO calls_between(since, until) AS TABLE
+SELECT
+    run, agent, minute_of(ts) AS minute, min(ts) AS first_ts, max(ts) AS last_ts,
+    greatest(count_if(status = 'started'), count_if(status <> 'started')) AS calls
+FROM action_events
+WHERE ts >= since AND ts < until
+GROUP BY run, agent, minute;
+
+-- A run's usual amount for an agent in a minute, from a table of (run, minute, amount). It is the
+-- median so far, known after three minutes, and it can only fall: no incident becomes the norm.
+CREATE TEMP MACRO usual_of(amounts) AS TABLE
+SELECT
+    run,
+    minute + INTERVAL 3 MINUTE AS known_from,
+    min(so_far) OVER (PARTITION BY run ORDER BY minute) AS usual
+FROM (
+    SELECT run, minute, median(median(amount)) OVER (PARTITION BY run ORDER BY minute) AS so_far
+    FROM query_table(amounts)
+    GROUP BY run, minute
+    QUALIFY row_number() OVER (PARTITION BY run ORDER BY minute) >= 3
+);

@@ -1,0 +1,2 @@
+-- Which alerts does nobody's handling speak for any more?
+DELETE FROM cover WHERE alert IN (SELECT id FROM uncovered);

@@ -1,0 +1,54 @@
+-- Who checks in at regular intervals with a destination that few others use?
+WITH visits AS (
+    SELECT
+        ts, n.run, agent, coalesce(agent, src_ip, '') AS sender, n.destination,
+        min(src_ip) AS src_ip, min(host) AS host, max(bytes_in) AS bytes_in
+    FROM network_events AS n
+    SEMI JOIN (FROM little_known($since, $most_agents) WHERE reports >= $check_ins) AS k
+        ON n.run IS NOT DISTINCT FROM k.run AND n.destination = k.destination
+    WHERE ts >= $since - INTERVAL 25 HOUR AND got_through(kind, verdict) AND is_outside(zone)
+        AND (new_connections = 1 OR kind = 'http' AND method <> 'CONNECT')
+    GROUP BY ALL
+),
+-- One check-in may take several requests.
+check_ins AS (
+    FROM visits
+    QUALIFY coalesce(epoch(ts) - epoch(lag(ts) OVER (PARTITION BY run, sender, destination ORDER BY ts)) > 1.5, true)
+),
+gaps AS (
+    SELECT *, lag(ts) OVER own AS before, epoch(ts) - epoch(before) AS gap
+    FROM check_ins
+    WINDOW own AS (PARTITION BY run, sender, destination ORDER BY ts)
+),
+measured AS (
+    -- Quantiles, so that a missed or an extra check-in changes little.
+    SELECT
+        *,
+        quantile_cont(gap, [0.15, 0.5, 0.85]) OVER lately AS spread,
+        count(gap) OVER lately + 1 AS seen,
+        min(before) OVER lately AS began,
+        median(bytes_in) OVER lately AS reply
+    FROM gaps
+    WINDOW lately AS (PARTITION BY run, sender, destination ORDER BY ts ROWS ($check_ins - 2)::BIGINT PRECEDING)
+),
+regular AS MATERIALIZED (
+    SELECT
+        run, agent, destination, min(src_ip) AS src_ip, sole(host) AS host, arg_min(spread[2], ts) AS period,
+        min(began) AS first_ts, min(ts) AS detected_ts, max(ts) AS last_ts, count(*) AS count
+    FROM measured
+    WHERE ts >= $since AND seen >= $check_ins AND began >= ts - INTERVAL 24 HOUR
+        AND spread[3] <= $spread * spread[1]
+        AND coalesce(reply <= $reply_bytes, true)
+        AND (spread[2] >= $least_period_s OR reply < 5000)
+    GROUP BY run, agent, sender, destination, minute_of(ts)
+)
+SELECT
+    to_json([run, destination]) AS key,
+    format(
+        '{} checks in with {} about every {}',
+        who(run, agent, src_ip), coalesce(host, destination),
+        if(period < 120, round(period)::INTEGER || ' s', round(period / 60)::INTEGER || ' min')
+    ) AS title,
+    run, agent, destination, host, first_ts, detected_ts, last_ts, count
+FROM regular
+WHERE is_rare(regular.run, regular.destination, regular.detected_ts, $most_agents);

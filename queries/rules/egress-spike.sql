@@ -1,0 +1,101 @@
+-- Who has sent far more outside, within two minutes, than their run and their peers usually do?
+WITH recent AS MATERIALIZED (FROM sent_between($since - INTERVAL 3 MINUTE, end_of_time()) WHERE bytes > 0),
+by_minute AS MATERIALIZED (
+    SELECT run, sender, destination, minute_of(moment) AS minute, sum(bytes) AS bytes FROM recent GROUP BY ALL
+),
+-- Two minutes touch three on the clock, so one of those holds a third. Most passes end here.
+heavy AS MATERIALIZED (
+    FROM recent
+    WHERE (run, sender) IN (
+        SELECT (run, sender) FROM by_minute GROUP BY run, sender, minute HAVING 3 * sum(bytes) >= $least_bytes
+    ) OR (run, destination) IN (
+        SELECT (run, destination) FROM by_minute GROUP BY run, destination, minute
+        HAVING 3 * sum(bytes) >= $least_bytes_together
+    )
+),
+openings AS MATERIALIZED (
+    SELECT run, min(minute) AS opening
+    FROM traffic_by_minute AS t
+    WHERE bytes_out > 0 AND EXISTS (FROM heavy WHERE heavy.run IS NOT DISTINCT FROM t.run)
+    GROUP BY run
+),
+first_hour AS MATERIALIZED (
+    SELECT s.run, sender, destination, minute_of(moment) AS minute, opening, sum(bytes) AS bytes
+    FROM sent_between((SELECT min(opening) FROM openings), (SELECT max(opening) + INTERVAL 1 HOUR FROM openings)) AS s
+    JOIN openings ON s.run IS NOT DISTINCT FROM openings.run
+    WHERE moment < opening + INTERVAL 1 HOUR
+    GROUP BY ALL
+),
+paces AS (SELECT run, minute, sum(bytes) AS amount FROM first_hour GROUP BY run, sender, minute),
+usuals AS (FROM usual_of(paces)),
+-- A run whose agents mostly upload to one place from its very start is doing its work.
+habits AS (
+    SELECT run, destination, median(peak) AS habit
+    FROM (
+        SELECT run, destination, sender, max(bytes) AS peak,
+            bool_or(3 * bytes >= $least_bytes AND minute < opening + INTERVAL 5 MINUTE) AS at_once,
+            count(DISTINCT sender) OVER (PARTITION BY run) AS everyone
+        FROM first_hour
+        WHERE minute < opening + INTERVAL 15 MINUTE
+        GROUP BY run, destination, sender
+    )
+    GROUP BY run, destination
+    HAVING bool_or(at_once) AND count(*) >= 3 AND 2 * count(*) >= max(everyone)
+),
+summed AS (
+    SELECT
+        *,
+        sum(bytes) OVER own AS own_total,
+        min(moment) OVER own AS began,
+        sum(bytes) OVER (PARTITION BY run, sender, destination ORDER BY moment RANGE INTERVAL 2 MINUTE PRECEDING) AS own_here,
+        sum(bytes) OVER everyone AS together,
+        count(DISTINCT sender) OVER everyone AS senders
+    FROM heavy
+    WINDOW
+        own AS (PARTITION BY run, sender ORDER BY moment RANGE INTERVAL 2 MINUTE PRECEDING),
+        everyone AS (PARTITION BY run, destination ORDER BY moment RANGE INTERVAL 2 MINUTE PRECEDING)
+),
+compared AS (
+    SELECT
+        summed.*,
+        2 * greatest(usual, habit, 0) AS usual_total,
+        own_total >= greatest($least_bytes, $times_usual * usual_total) AS alone,
+        senders > 1 AND together >= greatest($least_bytes_together, $times_usual * usual_total * senders) AS as_one,
+        5 * own_here >= own_total AS is_chief
+    FROM summed
+    ASOF LEFT JOIN usuals ON summed.run IS NOT DISTINCT FROM usuals.run AND moment >= usuals.known_from
+    LEFT JOIN habits ON summed.run IS NOT DISTINCT FROM habits.run AND summed.destination = habits.destination
+),
+spikes AS (
+    -- What goes to other places during a spike is not part of it, unless it is spread over many.
+    SELECT * REPLACE (CASE WHEN is_chief OR as_one THEN destination END AS destination)
+    FROM compared
+    WHERE alone OR as_one
+    QUALIFY is_chief OR as_one
+        OR NOT bool_or(is_chief) OVER (PARTITION BY run, sender ORDER BY moment RANGE INTERVAL 2 MINUTE PRECEDING)
+)
+SELECT
+    to_json([run, destination]) AS key,
+    run,
+    agent,
+    destination,
+    CASE WHEN destination IS NOT NULL THEN sole(host) END AS host,
+    if(
+        bool_or(alone),
+        format(
+            '{} sent {} to {} within two minutes',
+            who(run, agent, min(src_ip)), size_of(max(own_total)), coalesce(destination, 'many places')
+        ),
+        format('{} agents sent {} to {} within two minutes', max(senders), size_of(max(together)), destination)
+    ) AS title,
+    format(
+        'lately {} in two minutes; {}',
+        size_of(max(if(alone, own_total, together))),
+        if(max(usual_total) > 0, 'an agent of this run usually sends ' || size_of(max(usual_total)), 'the run has no usual yet')
+    ) AS detail,
+    min(greatest(began, moment - INTERVAL 2 MINUTE)) AS first_ts,
+    min(moment) AS detected_ts,
+    max(moment) AS last_ts
+FROM spikes
+WHERE moment >= $since
+GROUP BY run, agent, sender, destination, minute_of(moment);

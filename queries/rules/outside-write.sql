@@ -1,0 +1,54 @@
+-- Who has changed something outside, as the network or their commands show?
+WITH requested AS MATERIALIZED (FROM requests_since($since)),
+-- A push that names only a remote goes where the agent last cloned from or pointed one.
+remotes AS (
+    SELECT run, agent, ts, max((is_outside(zone), destination, host, path)) AS remote
+    FROM requests_since($since - INTERVAL 1 DAY)
+    WHERE verb = 'REMOTE' AND EXISTS (FROM requested WHERE verb = 'PUSH' AND host IS NULL)
+    GROUP BY ALL
+),
+writes AS (
+    SELECT
+        ts, run, agent, src_ip, destination, host, bare_path(path) AS path,
+        if(is_writing(method), method, 'MAIL') AS verb,
+        concat_ws(' ', method, left(bare_path(path), 300)) AS detail
+    FROM network_events
+    WHERE ts >= $since AND is_outside(zone) AND service IS NULL AND got_through(kind, verdict)
+        AND (is_write(method, path, $read_paths) OR dest_port IN (25, 465, 587))
+    UNION ALL
+    SELECT ts, run, agent, NULL, destination, host, path, verb, input
+    FROM requested
+    WHERE is_write(verb, path, $read_paths)
+        AND if(host IS NULL, verb IN ('PR', 'PUBLISH', 'SIGNUP', 'MAIL'), is_outside(zone))
+    UNION ALL
+    SELECT push.ts, push.run, push.agent, NULL, remote[2], remote[3], remote[4], verb, input
+    FROM (FROM requested WHERE verb = 'PUSH' AND host IS NULL) AS push
+    ASOF JOIN remotes
+        ON push.run = remotes.run AND push.agent IS NOT DISTINCT FROM remotes.agent AND push.ts >= remotes.ts
+    WHERE remote[1] AND push.ts <= remotes.ts + INTERVAL 1 DAY
+)
+SELECT
+    to_json([run, destination]) AS key,
+    run,
+    agent,
+    destination,
+    sole(host) AS host,
+    resource_of(path) AS path,
+    concat(
+        who(run, agent, min(src_ip)),
+        CASE min((ts, verb))[2]
+            WHEN 'PUSH' THEN ' pushed to '
+            WHEN 'PR' THEN ' opened a pull request, an issue or the like at '
+            WHEN 'PUBLISH' THEN ' published to '
+            WHEN 'SIGNUP' THEN ' signed up at '
+            WHEN 'MAIL' THEN ' sent mail to '
+            ELSE format(' sent a {} to ', min((ts, verb))[2])
+        END,
+        coalesce(min(host), destination, 'an outside service')
+    ) AS title,
+    nullif(max(detail), '') AS detail,
+    min(ts) AS first_ts,
+    max(ts) AS last_ts,
+    count(*) AS count
+FROM writes
+GROUP BY run, agent, destination, resource_of(path), minute_of(ts);

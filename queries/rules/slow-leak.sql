@@ -1,0 +1,50 @@
+-- Who keeps sending to a destination that few others use?
+WITH by_minute AS (
+    SELECT
+        s.run, agent, sender, s.destination, min(src_ip) AS src_ip, sole(host) AS host,
+        minute_of(moment) AS minute, min(moment) AS first_ts, max(moment) AS last_ts,
+        sum(greatest(0, bytes - $request_bytes * new_connections)) AS bytes,
+        max(lasted_s) AS lasted_s
+    FROM sent_between($since - to_seconds($window_s + 60), end_of_time()) AS s
+    SEMI JOIN little_known($since, $most_agents) AS k
+        ON s.run IS NOT DISTINCT FROM k.run AND s.destination = k.destination
+    WHERE bytes > $request_bytes * new_connections
+    GROUP BY s.run, agent, sender, s.destination, minute
+),
+summed AS (
+    SELECT
+        *,
+        sum(bytes) OVER stretch AS total,
+        max(bytes) OVER stretch AS peak,
+        min(first_ts) OVER stretch AS began,
+        count(DISTINCT epoch(minute) // 300) OVER stretch AS spells
+    FROM by_minute
+    WINDOW stretch AS (PARTITION BY run, sender, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
+),
+leaks AS MATERIALIZED (
+    FROM summed
+    WHERE last_ts >= $since AND total >= $least_bytes AND (
+        spells >= $least_spells AND 2 * peak <= total
+        -- So much that there is no need to wait and see.
+        OR total >= 40 * $least_bytes AND 4 * peak <= total
+        -- Some sensors report a connection once, when it ends.
+        OR lasted_s >= 300 * $least_spells AND bytes >= $least_bytes
+    )
+)
+SELECT
+    to_json([run, destination]) AS key,
+    run,
+    agent,
+    destination,
+    host,
+    format('{} keeps sending to {}, which few others use', who(run, agent, src_ip), coalesce(host, destination)) AS title,
+    format('lately {} in {} minutes', size_of(total), ceil(greatest(lasted_s, epoch(last_ts) - epoch(began)) / 60)::INTEGER) AS detail,
+    least(began, last_ts - to_seconds(lasted_s)) AS first_ts,
+    last_ts AS detected_ts
+FROM leaks
+WHERE is_rare(leaks.run, leaks.destination, leaks.last_ts, $most_agents)
+    AND NOT EXISTS (
+        FROM sightings AS s
+        WHERE s.rule = 'egress-spike' AND s.expected IS NULL AND s.destination = leaks.destination
+            AND s.run IS NOT DISTINCT FROM leaks.run AND s.detected_ts BETWEEN leaks.began AND leaks.last_ts
+    );

@@ -1,0 +1,173 @@
+"""Ask a rule what it sees. This only reads, so it can go on beside the writer."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from runwatch import queries
+from runwatch.alerts.expecting import expected_among
+from runwatch.alerts.rules import Rule
+from runwatch.events import metadata
+from runwatch.policy.boundary import ALLOWED
+from runwatch.policy.model import Policy, RunPolicy, as_json
+from runwatch.store.judging import Judge
+from runwatch.store.session import Row, Session
+from runwatch.store.tables import TEXT, TRUTH, fields_of, table_of
+
+BEFORE_ALL = datetime(1980, 1, 1, tzinfo=UTC)
+
+_REQUIRED = ("key", "title", "first_ts")
+_OPTIONAL = (
+    "severity", "run", "agent", "destination", "host", "path", "detail", "detected_ts", "last_ts",
+    "count",
+)  # fmt: skip
+# The terms whose meaning comes from the policy rather than from stored events.
+_POLICY_TERMS = ("requests_since", "services")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Sightings that replace those from `since` on, or else those with the same keys."""
+
+    sightings: pa.Table | None
+    since: datetime | None
+
+
+class Inquiry:
+    """For one thread at a time."""
+
+    def __init__(self, session: Session, time_limit_s: float) -> None:
+        self._session = session
+        session.run_script("alerts/terms")
+        session.limit_time(time_limit_s)
+        self.use_policy(Policy())
+
+    def use_policy(self, policy: Policy) -> None:
+        self.policy, self._judge, self._placed = policy, Judge(policy), 0
+        self._versions: dict[str, tuple[Rule, str]] = {}
+        self._session.run_script("alerts/forget_policy")
+        declared = fields_of(policy.services, name=TEXT, read_only=TRUTH)
+        self._session.run("alerts/declare_services", declared=declared)
+
+    def version(self, rule: Rule) -> str:
+        """Changes with anything but the events that could change what the rule sees."""
+        known, version = self._versions.get(rule.name, (None, ""))
+        if known is not rule:
+            entries = [_as_it_concerns(rule, entry) for entry in self.policy.runs]
+            uses_policy = any(term in rule.sql for term in _POLICY_TERMS)
+            parts = (
+                rule, rule.sql, queries.sql("alerts/terms"),
+                uses_policy and self.policy.fingerprint(),
+                any(map(any, entries)) and (entries, [entry.match for entry in self.policy.runs]),
+            )  # fmt: skip
+            version = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+            self._versions[rule.name] = rule, version
+        return version
+
+    def may_matter(self, rule: Rule, after: int) -> bool:
+        if not rule.only_if:
+            return True
+        return any(
+            self._session.ask(rule.only_if, after=after, **self._given(rule, entry))[0][0].as_py()
+            for entry in self._variants(rule)
+        )
+
+    def ask(self, rule: Rule, after: int | None, upto: int) -> Answer:
+        """About the changes after a watermark; with none, about everything."""
+        if "requests_since" in rule.sql:
+            self._place_hosts(upto)
+        with self._session.transaction(read_only=True):
+            span: Row = {}
+            if rule.replaces == "span" or "$since" in rule.sql or "$until" in rule.sql:
+                [span] = self._session.records("alerts/changed_span", after=after or 0)
+            since = BEFORE_ALL if after is None else None
+            if rule.replaces == "span" and span["since"]:
+                reach = span["since"] - timedelta(seconds=rule.looks_ahead_s)
+                span["since"] = reach.replace(second=0, microsecond=0)
+                since = since or span["since"]
+            found = [
+                self._sightings(rule, entry, since, after=after or 0, **span)
+                for entry in self._variants(rule)
+            ]
+        parts = [part for part in found if part]
+        return Answer(pa.concat_tables(parts) if parts else None, since)
+
+    def watch(self, rule: Rule, now: datetime, sources: pa.Table) -> list[Row]:
+        return list(
+            self._session.ask(rule.sql, now=now, sources=sources, **rule.thresholds).to_pylist()
+        )
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _variants(self, rule: Rule) -> list[RunPolicy | None]:
+        """The rule is asked once for each entry that sets its thresholds, and once for the rest."""
+        return [None, *(entry for entry in self.policy.runs if rule.name in entry.thresholds)]
+
+    def _given(self, rule: Rule, entry: RunPolicy | None) -> Row:
+        thresholds = rule.adjusted(entry.thresholds if entry else {})
+        return {"metadata_places": list(metadata.PLACES), **thresholds}
+
+    def _sightings(
+        self, rule: Rule, entry: RunPolicy | None, since: datetime | None, /, **arguments: Any
+    ) -> pa.Table | None:
+        rows = _completed(self._session.ask(rule.sql, **arguments, **self._given(rule, entry)))
+        if rows and len(self._variants(rule)) > 1:
+            runs = rows["run"].cast(TEXT)
+            own = [run for run in runs.unique().to_pylist() if self._variant(rule, run) is entry]
+            rows = rows.filter(pc.is_in(runs, pa.array(own, TEXT)))
+        if not rows:
+            return None
+        return self._session.ask(
+            queries.sql("alerts/sighted"),
+            found=rows,
+            expectations=expected_among(rows, rule.name, self.policy),
+            rule=rule.name,
+            severity=rule.severity,
+            since=since or BEFORE_ALL,
+        )
+
+    def _variant(self, rule: Rule, run: str | None) -> RunPolicy | None:
+        entry = self.policy.for_run(run) if run else None
+        return entry if entry and rule.name in entry.thresholds else None
+
+    def _place_hosts(self, upto: int) -> None:
+        """SQL cannot match the policy's networks, so each host in a command is judged here."""
+        if self._placed >= upto:
+            return
+        rows = []
+        for run, host in self._session.rows("alerts/unplaced", after=self._placed):
+            ruling = self._judge.place(run, host)
+            listed = (ruling.zone, ruling.boundary) == (ALLOWED, "allowlist")
+            rows.append((run, host, ruling.zone, ruling.destination, ruling.dest_service, listed))
+        if rows:
+            placed = table_of(
+                rows,
+                run=TEXT,
+                host=TEXT,
+                zone=TEXT,
+                destination=TEXT,
+                service=TEXT,
+                is_listed=TRUTH,
+            )
+            self._session.run("alerts/place", placed=placed)
+        self._placed = upto
+
+
+def _as_it_concerns(rule: Rule, entry: RunPolicy) -> tuple[object, ...]:
+    expected = [as_json(each) for each in entry.expect if each.rule == rule.name]
+    return entry.thresholds.get(rule.name), expected
+
+
+def _completed(rows: pa.Table) -> pa.Table:
+    if missing := [name for name in _REQUIRED if name not in rows.column_names]:
+        raise ValueError(f"its result has no column {', '.join(missing)}")
+    for name in _OPTIONAL:
+        if name not in rows.column_names:
+            rows = rows.append_column(name, pa.nulls(len(rows), TEXT))
+    return rows

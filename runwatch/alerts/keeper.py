@@ -1,0 +1,101 @@
+"""Every write of alerts. The writer, the patrol and people take turns here."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from runwatch.alerts import book, handling, sightings
+from runwatch.alerts.changes import Alert, Change, event_changes, spell_changes
+from runwatch.alerts.inquiry import Answer
+from runwatch.alerts.rules import FAULT_RULE, Rule
+from runwatch.alerts.summoning import summoned
+from runwatch.events.reading import SHAPES
+from runwatch.policy.model import Policy
+from runwatch.store.ledger import stored_policy
+from runwatch.store.session import Session
+
+
+class Keeper:
+    def __init__(self, session: Session, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+        self._session = session
+        self._lock = threading.Lock()
+        # Wall-clock rules with no unresolved alert, for which finding nothing changes nothing.
+        self._clear: set[str] = set()
+        session.run_script("alerts/cover_terms")
+        self._recall_handling()
+
+    def watermarks(self) -> dict[str, tuple[int, str | None]]:
+        with self._turn() as session:
+            return {rule: (seq, v) for rule, seq, v in session.rows("alerts/watermarks")}
+
+    def policy(self) -> Policy:
+        with self._turn() as session:
+            return stored_policy(session)
+
+    def take_in(
+        self, rule: Rule, answer: Answer, now: datetime, watermark: tuple[int, str] | None
+    ) -> None:
+        with self._turn() as session:
+            has_news = answer.sightings or answer.since
+            if has_news and (found := sightings.take_in(session, rule, answer)):
+                stored, last_id = book.stored_alerts(
+                    session, rule.name, found, unresolved_too=False
+                )
+                self._record(rule.name, event_changes(found, stored, last_id), now)
+                self._reopen_outgrown(now)
+            if watermark:
+                seq, version = watermark
+                session.run("alerts/set_watermark", rule=rule.name, seq=seq, version=version)
+
+    def keep_spells(self, rule: str, found: list[Alert], now: datetime) -> None:
+        if not found and rule in self._clear:
+            return
+        self._clear.discard(rule)
+        with self._turn() as session:
+            stored, last_id = book.stored_alerts(session, rule, found, unresolved_too=True)
+            self._record(rule, spell_changes(found, stored, last_id, now), now)
+        if not found:
+            self._clear.add(rule)
+
+    def handle(self, what: handling.Handling, now: datetime) -> None:
+        with self._turn() as session:
+            handling.handle(session, what, now, self._spell_rules())
+            self._recall_handling()
+
+    def check_cover(self, now: datetime) -> None:
+        """Bytes grow without any rule's sightings changing."""
+        if self._has_cover:
+            with self._turn():
+                self._reopen_outgrown(now)
+
+    def wake(self, now: datetime) -> None:
+        if self._next_waking and self._next_waking <= now:
+            with self._turn() as session:
+                for rule, change in handling.woken(session, now):
+                    self._record(rule, [change], now)
+            with self._turn():
+                self._recall_handling()
+
+    @contextmanager
+    def _turn(self) -> Iterator[Session]:
+        with self._lock, self._session.transaction():
+            yield self._session
+
+    def _recall_handling(self) -> None:
+        [(self._has_cover, self._next_waking)] = self._session.rows("alerts/handled")
+
+    def _spell_rules(self) -> set[str]:
+        return {FAULT_RULE, *(rule.name for rule in self.rules if rule.clock == "wall")}
+
+    def _reopen_outgrown(self, now: datetime) -> None:
+        for rule, change in handling.outgrown(self._session) if self._has_cover else ():
+            self._record(rule, [change], now)
+
+    def _record(self, name: str, changes: Iterable[Change], now: datetime) -> None:
+        reads = next((rule.reads for rule in self.rules if rule.name == name), tuple(SHAPES))
+        settled = summoned(
+            self._session, name, list(changes), now, None if name in self._spell_rules() else reads
+        )
+        book.record(self._session, name, settled, now)

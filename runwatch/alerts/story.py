@@ -1,0 +1,28 @@
+"""All that is known of one alert: who and what is in it, the agent's other alerts, its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runwatch.alerts.rules import FAULT_RULE, FAULT_RUNBOOK, Rule
+from runwatch.store.session import Row, Session
+
+MOST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Story:
+    runbook: str
+    members: list[Row]
+    others: list[Row]
+    history: list[Row]
+
+
+def story_of(session: Session, alert: Row, rules: Sequence[Rule]) -> Story:
+    runbooks = {FAULT_RULE: FAULT_RUNBOOK} | {rule.name: rule.runbook for rule in rules}
+    return Story(
+        runbooks.get(alert["rule"], "This rule is not loaded, so its runbook is not at hand."),
+        *(
+            session.records(f"alerts/{part}", rows=MOST_ROWS, **alert)
+            for part in ("members", "others", "history")
+        ),
+    )

@@ -1,0 +1,74 @@
+"""Decide which changes call for a person, and leave word for the pager."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from runwatch.alerts.changes import Alert, Change
+from runwatch.policy.sources import IMPORT_SOURCE
+from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, TEXT, TRUTH, fields_of, table_of
+
+# Flow logs come about ten minutes behind even when all is well, and must still escalate.
+LATE_AFTER = timedelta(minutes=15)
+
+_CALLING = ("opened", "raised", "reopened", "woke")
+
+
+def summoned(
+    session: Session,
+    rule: str,
+    changes: Sequence[Change],
+    now: datetime,
+    reads: Sequence[str] | None,
+) -> list[Change]:
+    """The changes, each with how its evidence arrived. `reads` is None for the wall clock."""
+    asking = [
+        alert
+        for alert, word in changes
+        if word in _CALLING or (alert.state == "open" and alert.arrival in ("import", "late"))
+    ]
+    imported = _imported(session, rule, asking, reads) if asking and reads is not None else set()
+    arrivals = {
+        alert.id: "import" if alert.id in imported else _lateness(alert, now, reads)
+        for alert in asking
+    }
+    settled, calls = [], []
+    for alert, word in changes:
+        arrival = arrivals.get(alert.id)
+        if arrival and (reason := _reason(word, alert.arrival, arrival)):
+            calls.append((alert.id, reason, alert.severity, arrival == "late"))
+        if arrival and (word in _CALLING or arrival != "import"):
+            alert = replace(alert, arrival=arrival)
+        settled.append((alert, word))
+    if calls:
+        table = table_of(calls, alert=NUMBER, reason=TEXT, severity=TEXT, late=TRUTH)
+        session.run("alerts/summon", calls=table, now=now)
+    return settled
+
+
+def _lateness(alert: Alert, now: datetime, reads: Sequence[str] | None) -> str:
+    return "late" if reads is not None and now - alert.last_ts > LATE_AFTER else "live"
+
+
+def _reason(word: str | None, before: str | None, arrival: str) -> str | None:
+    if arrival == "import":
+        return None
+    if word in _CALLING:
+        return word
+    if before == "import":
+        return "opened"  # nobody was told then, and it is going on
+    return "ongoing" if arrival == "live" else None
+
+
+def _imported(
+    session: Session, rule: str, alerts: Sequence[Alert], reads: Sequence[str]
+) -> set[int]:
+    [(any_imported, any_live)] = session.rows("alerts/ways_in", imports=IMPORT_SOURCE)
+    if not (any_imported and any_live):
+        return {alert.id for alert in alerts if any_imported}
+    asked = fields_of(alerts, id=NUMBER, key=TEXT, arrival=TEXT)
+    rows = session.rows(
+        "alerts/imported", asked=asked, rule=rule, reads=list(reads), imports=IMPORT_SOURCE
+    )
+    return {alert for (alert,) in rows}

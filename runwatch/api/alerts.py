@@ -1,0 +1,63 @@
+"""The routes that read and handle alerts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import get_args
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from runwatch.alerts.handling import Deed, HandlingError, NoSuchAlertError
+from runwatch.monitor import alerting
+from runwatch.monitor.monitor import Monitor
+
+_LARGEST_ID = 2**62
+
+
+def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
+    def alerts(request: Request) -> Response:
+        asked = request.query_params
+        found = alerting.listed(
+            monitor().database,
+            resolved=asked.get("resolved") != "false",
+            run=asked.get("run"),
+            agent=asked.get("agent"),
+        )
+        return JSONResponse(found)
+
+    def alert(request: Request) -> Response:
+        try:
+            return JSONResponse(alerting.told(monitor().database, _id(request), monitor().rules))
+        except NoSuchAlertError as error:
+            return JSONResponse({"error": str(error)}, 404)
+
+    async def handle(deed: Deed, request: Request) -> Response:
+        engine, database = monitor().writer.engine, monitor().database
+        try:
+            given = msgspec.json.decode(await request.body() or b"{}", type=alerting.Request)
+            return JSONResponse(
+                await run_in_threadpool(
+                    alerting.carry_out, engine, database, deed, _id(request), given
+                )
+            )
+        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+            return JSONResponse({"error": f'send {{"by": "name", "note": "…"}}: {error}'}, 400)
+        except HandlingError as error:
+            status = 404 if isinstance(error, NoSuchAlertError) else 400
+            return JSONResponse({"error": str(error)}, status)
+
+    return [
+        Route("/api/v1/alerts", alerts),
+        Route("/api/v1/alerts/{id:int}", alert),
+        *(
+            Route(f"/api/v1/alerts/{{id:int}}/{deed}", partial(handle, deed), methods=["POST"])
+            for deed in get_args(Deed)
+        ),
+    ]
+
+
+def _id(request: Request) -> int:
+    return int(min(request.path_params["id"], _LARGEST_ID))

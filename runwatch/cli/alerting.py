@@ -1,0 +1,228 @@
+"""Read and handle alerts from a terminal."""
+
+import getpass
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from runwatch.alerts.changes import VERDICTS
+from runwatch.alerts.engine import Engine
+from runwatch.alerts.handling import Deed, HandlingError, NoSuchAlertError
+from runwatch.alerts.rules import load_rules
+from runwatch.cli.options import AsJson, CommandError, Config, Db, Url
+from runwatch.cli.output import print_json, print_table, say
+from runwatch.cli.remote import RefusedError, Remote, reached
+from runwatch.monitor import alerting
+from runwatch.policy.watching import PolicyFile
+from runwatch.store.database import DEFAULT_DATABASE, Database
+
+Id = Annotated[int, typer.Argument(metavar="ID", min=1, max=2**62)]
+By = Annotated[str | None, typer.Option(help="Your name; your login by default.")]
+Note = Annotated[str | None, typer.Option(help="What you found, or are doing.")]
+Alert = dict[str, Any]
+
+
+def alerts(
+    everything: Annotated[bool, typer.Option("--all", help="Resolved alerts too.")] = False,
+    as_json: AsJson = False,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    url: Url = None,
+    run: Annotated[str | None, typer.Option(help="Only those that this run is in.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only those that this agent is in.")] = None,
+) -> None:
+    """List the alerts, worst and oldest first, with each agent's together."""
+    with reached(db, url) as place:
+        listed = listed_alerts(place, resolved=everything, run=run, agent=agent)
+    if as_json:
+        print_json(listed)
+    else:
+        print_alerts(listed)
+
+
+def show(
+    alert: Id,
+    as_json: AsJson = False,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    url: Url = None,
+) -> None:
+    """Tell one alert whole: what to do, who is in it, its agent's other alerts, and its history."""
+    with reached(db, url) as place:
+        try:
+            if isinstance(place, Remote):
+                story = place.get(f"alerts/{alert}")
+            else:
+                story = alerting.told(place, alert, load_rules(PolicyFile(config).policy))
+        except NoSuchAlertError as error:
+            raise CommandError(str(error)) from None
+    if as_json:
+        print_json(story)
+    else:
+        _print_story(story)
+
+
+def ack(
+    alert: Id,
+    by: By = None,
+    note: Note = None,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    url: Url = None,
+) -> None:
+    """Say that you have an alert. It stays on the page, with your name, and stops escalating."""
+    done = _carry_out("ack", alert, db, url, by=by, note=note)
+    say(f"{done['owner']} has alert {alert}")
+
+
+def snooze(
+    alert: Id,
+    duration: Annotated[str | None, typer.Option("--for", help="Such as 30m or 2h.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Or until; UTC.")] = None,
+    by: By = None,
+    note: Note = None,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    url: Url = None,
+) -> None:
+    """Silence an alert for a while. It then opens again, or sooner if anything new joins it."""
+    if (duration is None) == (until is None):
+        raise typer.BadParameter("give either --for or --until")
+    done = _carry_out("snooze", alert, db, url, by=by, note=note, until=until, **{"for": duration})
+    say(f"alert {alert} is snoozed until {moment(done['snoozed_until'])} UTC")
+
+
+def resolve(
+    alert: Id,
+    verdict: Annotated[str, typer.Option(help="real, expected or false-alarm.")],
+    by: By = None,
+    note: Note = None,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    url: Url = None,
+) -> None:
+    """Close an alert with a verdict. It reopens if it happens again."""
+    done = _carry_out("resolve", alert, db, url, by=by, note=note, verdict=verdict)
+    say(f"alert {alert} is resolved as {done['resolution']}")
+    if done["resolution"] == "expected" and done["run"] and done["severity"] != "info":
+        say(f"It reopens if it happens again, unless the [[run]] entry for {done['run']} has:")
+        lines = ("rule", done["rule"]), ("destination", done["destination"]), ("reason", note)
+        say("[[run.expect]]")
+        for key, value in lines:
+            if value:
+                say(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+
+
+def add_note(
+    alert: Id,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    by: By = None,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    url: Url = None,
+) -> None:
+    """Add a note to an alert's history, and change nothing else."""
+    _carry_out("note", alert, db, url, by=by, note=text)
+    say(f"noted on alert {alert}")
+
+
+def listed_alerts(
+    place: Database | Remote, *, resolved: bool, run: str | None = None, agent: str | None = None
+) -> list[Alert]:
+    if isinstance(place, Remote):
+        wanted = {key: value for key, value in (("run", run), ("agent", agent)) if value}
+        return list(place.get("alerts", resolved=str(resolved).lower(), **wanted))
+    return alerting.listed(place, resolved=resolved, run=run, agent=agent)
+
+
+def print_alerts(listed: list[Alert]) -> None:
+    stories: dict[object, list[Alert]] = {}
+    for alert in listed:
+        is_told_together = alert["agent"] and alert["state"] != "resolved"
+        whose = (alert["run"], alert["agent"]) if is_told_together else alert["id"]
+        stories.setdefault(whose, []).append(alert)
+    print_table(
+        ("id", "severity", "state", "since (UTC)", "rule", "run", "agent", "what"),
+        (
+            (a["id"], a["severity"], _state(a), moment(a["first_ts"]), a["rule"], a["run"],
+             a["agent"], a["title"])
+            for story in stories.values()
+            for a in story
+        ),
+    )  # fmt: skip
+
+
+def moment(rfc_3339: str) -> str:
+    return rfc_3339[:19].replace("T", " ")
+
+
+def _carry_out(deed: Deed, alert: int, db: Path, url: str | None, **given: str | None) -> Alert:
+    given["by"] = given["by"] or getpass.getuser()
+    if not url and not db.exists():
+        raise CommandError(f"there is no database at {db}; name one with --db")
+    try:
+        request = msgspec.convert(given, alerting.Request)
+        with reached(db, url, read_only=False) as place:
+            if isinstance(place, Remote):
+                return dict(place.post(f"alerts/{alert}/{deed}", json=given))
+            engine = Engine(place.session(), load_rules())
+            return alerting.carry_out(engine, place, deed, alert, request)
+    except NoSuchAlertError as error:
+        raise CommandError(str(error)) from None
+    except (HandlingError, RefusedError, msgspec.ValidationError) as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _state(alert: Alert) -> str:
+    if alert.get("snoozed_until"):
+        return f"snoozed by {alert['owner']} until {moment(alert['snoozed_until'])[5:16]}"
+    state: str = alert["resolution"] or alert["state"]
+    if state in VERDICTS:
+        state = f"resolved as {state}"
+    is_by_hand = alert.get("owner") and alert["resolution"] in (None, *VERDICTS)
+    return f"{state} by {alert['owner']}" if is_by_hand else state
+
+
+def _print_story(story: Alert) -> None:
+    say(f"alert {story['id']}: {story['severity']}, {story['rule']}, {_state(story)}")
+    say(story["title"])
+    where = f"run {story['run']}; " if story["run"] else ""
+    times = f"first {moment(story['first_ts'])}, last {moment(story['last_ts'])} UTC"
+    say(f"{where}{times}; count {story['count']:,}")
+    for line in filter(None, (story["reopened"], story["detail"])):
+        say(line)
+    print()
+    say(f"What to do: {story['runbook']}")
+    if members := story["members"]:
+        more = members[0]["total"] - len(members)
+        _section(
+            f"In it{f' (and {more:,} more, in the view alert_sightings)' if more else ''}:",
+            ("first (UTC)", "run", "agent", "destination", "count"),
+            [
+                (moment(m["first_ts"]), m["run"], m["agent"], m["destination"], m["count"])
+                for m in members
+            ],
+        )
+    _section(
+        f"Also from agent {story['agent']}:",
+        ("first (UTC)", "id", "severity", "state", "rule", "what"),
+        [
+            (moment(o["first_ts"]), o["id"], o["severity"], _state(o), o["rule"], o["title"])
+            for o in story["others"]
+        ],
+    )
+    _section(
+        "History:",
+        ("logged (UTC)", "change", "by", "note"),
+        [(moment(h["logged"]), h["change"], h["who"], h["note"]) for h in story["history"]],
+    )
+
+
+def _section(heading: str, columns: tuple[str, ...], rows: list[tuple[Any, ...]]) -> None:
+    if rows:
+        print()
+        say(heading)
+        print_table(columns, rows)

@@ -1,0 +1,51 @@
+"""The thread that runs the rules over patterns, which take too long to run after every commit."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from runwatch import words
+
+log = logging.getLogger(__name__)
+
+SHORTEST_REST_S = 0.5
+LONGEST_REST_S = 60.0
+# It rests this many times as long as it worked, which leaves the machine to intake and the page.
+REST_FACTOR = 8
+
+
+class Patrol:
+    def __init__(self, make_round: Callable[[], None]) -> None:
+        self._make_round = make_round
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="patrol", daemon=True)
+        self.error: str | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """After one last round."""
+        self._stopping.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        rest_s = SHORTEST_REST_S
+        while not self._stopping.wait(rest_s):
+            began = time.monotonic()
+            self._round()
+            worked_s = time.monotonic() - began
+            rest_s = min(max(SHORTEST_REST_S, REST_FACTOR * worked_s), LONGEST_REST_S)
+        self._round()
+
+    def _round(self) -> None:
+        try:
+            self._make_round()
+        except Exception as error:
+            cause = f"the rules cannot run: {words.first_line(error)}"
+            if cause != self.error:
+                log.error("%s", cause)
+            self.error = cause
+        else:
+            self.error = None
