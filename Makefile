@@ -26,6 +26,7 @@ lint: .venv/.dev $(EVAL)/.made
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.drain
 	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.paging
 	$(BIN)/python -m benchmarks.importing
 
 pins: .venv/.dev

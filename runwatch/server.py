@@ -60,7 +60,10 @@ class Server:
         policy_file = PolicyFile(settings.config)
         database = Database(settings.database, patience_s=LOCK_PATIENCE_S)
         self._tokens = access.ensure_tokens(settings.database)
-        self.monitor = Monitor(database, policy_file, settings.sources)
+        secrets = (self._tokens.operator, self._tokens.ingest)
+        self.monitor = Monitor(
+            database, policy_file, settings.sources, url=settings.url, secrets=secrets
+        )
         tokens_file = access.tokens_path(settings.database)
         self.frames = Frames(self.monitor, settings.url, tokens_file, synthetic=settings.synthetic)
         self._beyond_loopback = not is_loopback(settings.host)

@@ -44,6 +44,32 @@ class _Status(Collector):
             alerts.add_metric([severity], count)
         yield alerts
         yield from self._sources()
+        yield from self._paging()
+
+    def _paging(self) -> Iterator[Metric]:
+        paging = self._status["paging"]
+        pages = CounterMetricFamily(
+            "runwatch_pages", "Attempts to deliver a page.", labels=["target", "outcome"]
+        )
+        waiting = GaugeMetricFamily(
+            "runwatch_pages_waiting", "Alerts that it has yet to be told of.", labels=["target"]
+        )
+        up = GaugeMetricFamily(
+            "runwatch_page_target_up", "0 if its latest page failed.", labels=["target"]
+        )
+        for target in paging["targets"]:
+            for outcome in ("sent", "failed"):
+                pages.add_metric([target["name"], outcome], target[outcome])
+            waiting.add_metric([target["name"]], target["waiting"])
+            up.add_metric([target["name"]], target["error"] is None)
+        yield from (pages, waiting, up)
+        if heartbeat := paging["heartbeat"]:
+            sent = heartbeat["last_sent"]
+            yield GaugeMetricFamily(
+                "runwatch_heartbeat_last_sent_timestamp_seconds",
+                "When the dead-man service last took a ping; 0 if it has not.",
+                datetime.fromisoformat(sent).timestamp() if sent else 0,
+            )
 
     def _sources(self) -> Iterator[Metric]:
         records = CounterMetricFamily(

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -23,9 +24,11 @@ from runwatch.consumers.kafka.clients import ClusterError, connected
 from runwatch.consumers.sampling import sample_file, sample_kafka, zone_offset
 from runwatch.events.limits import MEGABYTE
 from runwatch.events.model import NetworkEvent
+from runwatch.paging import errands, sending, targets
+from runwatch.paging.pages import trial_page
 from runwatch.policy.imports import ImportChoices, import_settings
-from runwatch.policy.loading import notices
-from runwatch.policy.model import Policy, SourceSettings
+from runwatch.policy.loading import PolicyError, nobody_paged, notices
+from runwatch.policy.model import Notify, Policy, SourceSettings
 from runwatch.policy.proposals import Sighting, proposals
 from runwatch.policy.watching import PolicyFile
 from runwatch.store import readonly
@@ -33,6 +36,10 @@ from runwatch.store.batch import Batch
 from runwatch.store.database import DEFAULT_DATABASE, StoreError
 
 MOST_FILES = 16
+
+SendPage = Annotated[
+    bool, typer.Option("--page", "--test-page", help="Send a test page to every notify target.")
+]
 
 
 @dataclass
@@ -53,11 +60,14 @@ def check(
     files: Annotated[list[Path] | None, options.Files] = None,
     source: options.SourceName = None,
     format_name: options.Format = "auto",
+    page: SendPage = False,
 ) -> None:
     """Validate the policy, and preview each source, or else the files. Stores nothing."""
     flagged = flagged_sources(kafka, topics, kafka_options, follow)
     file = PolicyFile(config)
     policy = file.policy or Policy()
+    if problems := "; ".join(sending.url_problems(policy.notify)):
+        raise PolicyError(f"{file.path}: {problems}")
     say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
     _describe(policy)
     trials = {}
@@ -75,7 +85,8 @@ def check(
         say(f"note  this looks like shared infrastructure. If it is yours, add to {file.path}:")
         for line in ("", *proposed):
             say(line)
-    if not all(trial.well for trial in done):
+    paged = not page or _try_paging(policy.notify)
+    if not paged or not all(trial.well for trial in done):
         raise typer.Exit(1)
 
 
@@ -87,8 +98,26 @@ def _describe(policy: Policy) -> None:
         )
     if not policy.runs:
         say("note  no boundary is declared, so nothing counts as a breach")
-    for notice in notices(policy):
+    if labels := [target.label for target in targets.listed(policy.notify)]:
+        say(f"      pages go to {', '.join(labels)}")
+    for notice in filter(None, (nobody_paged(policy), *notices(policy))):
         say(f"note  {notice}")
+
+
+def _try_paging(notify: Notify) -> bool:
+    """The heartbeat is left alone: a ping from here would vouch for a monitor that may be down."""
+    now = datetime.now(UTC)
+    sent = {
+        target.label: errands.Errand(partial(sending.send, target, trial_page(target.key)), now)
+        for target in targets.distinct(notify).values()
+    }
+    if not sent:
+        say("FAIL  no test page was sent: [notify] names no target")
+    for label, errand in sent.items():
+        errand.wait((now + errands.DEADLINE - datetime.now(UTC)).total_seconds())
+        error = errand.error
+        say(f"FAIL  {label}: {error}" if error else f"ok    {label}: it took the test page")
+    return bool(sent) and not any(errand.error for errand in sent.values())
 
 
 def _reported(name: str, trial: Trial) -> Trial:

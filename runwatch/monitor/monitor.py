@@ -5,18 +5,21 @@ import logging
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from runwatch.alerts.engine import Fault
-from runwatch.alerts.rules import load_rules
+from runwatch.alerts.rules import FAULT_RULE, FAULT_RUNBOOK, load_rules
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.files import FileSource
 from runwatch.consumers.kafka.source import KafkaSource
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.monitor.writer import Writer
+from runwatch.paging.pager import Orders, Pager
+from runwatch.paging.sending import url_problems
 from runwatch.policy.imports import ImportChoices, import_settings
-from runwatch.policy.loading import PolicyError, notices
+from runwatch.policy.loading import PolicyError, nobody_paged, notices
 from runwatch.policy.model import Policy, SourceSettings, as_json
 from runwatch.policy.sources import HTTP_SOURCE
 from runwatch.policy.watching import PolicyFile
@@ -27,10 +30,15 @@ log = logging.getLogger(__name__)
 
 POLICY_POLL_S = 0.3
 STOP_PATIENCE_S = 2.0
+# Input that has waited this long unread makes any alert too late to call the pipeline healthy.
+HEALTHY_LAG_S = 60
 
 
 class Monitor:
-    """With `live` off it follows no source and watches no clock, as an import needs."""
+    """With `live` off it follows no source, watches no clock and pages nobody, as an import needs.
+
+    `url` is where pages link to, and `secrets` what they must never hold.
+    """
 
     def __init__(
         self,
@@ -40,6 +48,8 @@ class Monitor:
         *,
         live: bool = True,
         inbox: Inbox | None = None,
+        url: str = "",
+        secrets: Sequence[str] = (),
     ) -> None:
         self.database = database
         self.policy_file = policy_file
@@ -48,6 +58,9 @@ class Monitor:
         self.writer = Writer(database, self.inbox, self.rules, self._watch if live else None)
         self._flagged = flagged
         self._live = live
+        self._url, self._secrets = url, secrets
+        self.pager = Pager(database, Orders(), self._trouble)
+        self.writer.on_summons = self.pager.wake
         self._intake = Intake(database, self.inbox, lambda: self._canaries)
         self._sources: dict[str, Source] = {}
         self._stopping = threading.Event()
@@ -60,6 +73,7 @@ class Monitor:
                 "no %s here: using the boundaries last used with this database", policy_file.path
             )
         self._check_names(self.policy)
+        self._check_urls(self.policy)
         self.writer.ledger.use_policy(self.policy)
         self._adopt(self.policy)
 
@@ -67,6 +81,7 @@ class Monitor:
         self.writer.start()
         if self._live:
             self._match_sources()
+            self.pager.start()
             self._supervisor.start()
 
     def stop(self) -> None:
@@ -75,6 +90,7 @@ class Monitor:
             self._supervisor.join(STOP_PATIENCE_S)
         _stop_all(list(self._sources.values()))
         self.writer.stop()
+        self.pager.stop()
 
     def decoder(self, source: str, run: str | None = None) -> Decoder:
         """For one of the built-in sources, with whatever the policy says of it."""
@@ -107,8 +123,19 @@ class Monitor:
 
     def _watch(self) -> tuple[Sequence[Health], Mapping[str, Fault]]:
         title = "the policy file has an error; the last good policy stays in force"
-        error = self._policy_error
-        return self.sources(), {"policy": (title, error)} if error else {}
+        faults = self.pager.faults(datetime.now(UTC))
+        if error := self._policy_error:
+            faults["policy"] = (title, error)
+        return self.sources(), faults
+
+    def _trouble(self) -> str | None:
+        """Why an event sent now might not become an alert."""
+        for source in self.sources():
+            if source.state in ("starting", "unreachable"):
+                return f"source {source.name} is {source.state}"
+            if source.lag_s >= HEALTHY_LAG_S:
+                return f"source {source.name} is lagging"
+        return self.problem()
 
     def _supervise(self) -> None:
         pending = False
@@ -123,6 +150,7 @@ class Monitor:
         try:
             if policy and not self._policy_error:
                 self._check_names(policy)
+                self._check_urls(policy)
                 self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
                 self._adopt(policy)
                 self._match_sources()
@@ -141,6 +169,11 @@ class Monitor:
         self._http = Health.of(self._built_in(HTTP_SOURCE))
         for notice in notices(policy) if self._live else ():
             log.warning("%s: %s", self.policy_file.path, notice)
+        if self._live and (unpaged := nobody_paged(policy)):
+            log.warning("%s", unpaged)
+        runbooks = {FAULT_RULE: FAULT_RUNBOOK, **{rule.name: rule.runbook for rule in self.rules}}
+        canaries = (canary.token or "" for canary in policy.canaries)
+        self.pager.orders = Orders(policy.notify, self._url, runbooks, (*self._secrets, *canaries))
 
     def _built_in(self, name: str) -> SourceSettings:
         configured = (source for source in self.policy.sources if source.name == name)
@@ -153,6 +186,10 @@ class Monitor:
                     f"{self.policy_file.path}: source[{index}].name: {source.name!r} is also the "
                     "name of a source given on the command line"
                 )
+
+    def _check_urls(self, policy: Policy) -> None:
+        if self._live and (problems := "; ".join(url_problems(policy.notify))):
+            raise PolicyError(f"{self.policy_file.path}: {problems}")
 
     def _match_sources(self) -> None:
         wanted = {s.name: s for s in (*self._flagged, *self.policy.sources) if s.kafka or s.path}

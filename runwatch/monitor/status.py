@@ -8,6 +8,7 @@ from typing import Any
 from runwatch.consumers.source import Health
 from runwatch.events.times import to_datetime
 from runwatch.monitor.monitor import Monitor
+from runwatch.paging import deliveries, targets
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.database import Database, migrations
 from runwatch.store.ledger import stored_policy
@@ -51,6 +52,30 @@ def source_statuses(session: Session, running: Sequence[Health]) -> list[SourceS
     ]  # fmt: skip
 
 
+def paging_status(session: Session, monitor: Monitor | None) -> dict[str, Any]:
+    """Only a running monitor knows its targets."""
+    stored = deliveries.stored(session)
+    status: dict[str, Any] = {
+        "waiting": sum(delivery.waiting for delivery in stored.values()),
+        "targets": [],
+        "heartbeat": None,
+    }
+    if monitor is None:
+        return status
+    for id_, target in targets.distinct(monitor.policy.notify).items():
+        delivery = stored.get(id_, deliveries.Delivery())
+        shown = ("sent", "failed", "waiting", "last_sent", "last_failed", "error")
+        status["targets"].append({"name": target.label, **{k: getattr(delivery, k) for k in shown}})
+    if monitor.policy.notify.heartbeat_url:
+        beat = monitor.pager.heartbeat
+        status["heartbeat"] = {
+            "last_sent": beat.last_sent,
+            "withheld": beat.withheld,
+            "error": beat.error,
+        }
+    return status
+
+
 def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, Any]:
     with database.reading() as session:
         sources = source_statuses(session, monitor.sources() if monitor else ())
@@ -58,6 +83,7 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         runs = session.records("panels/runs")
         gaps = session.records("panels/gaps")
         policy = stored_policy(session)
+        paging = paging_status(session, monitor)
     for run in runs:
         entry = policy.for_run(run["run"])
         run["boundary"] = entry.boundary if entry else "undeclared"
@@ -75,6 +101,7 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         "runs": runs,
         "sources": [vars(source) for source in sources],
         "gaps": gaps,
+        "paging": paging,
         "policy": monitor and {
             "file": str(monitor.policy_file.path) if monitor.policy_file.policy else None,
             "fingerprint": monitor.policy.fingerprint(),

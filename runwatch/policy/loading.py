@@ -21,6 +21,8 @@ from runwatch.policy.sources import BUILT_IN_SOURCES, source_problems
 SHORTEST_CANARY = 8
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SCHEME = re.compile(r"[a-z0-9]{1,32}://", re.IGNORECASE)
+_WEB_URL = re.compile(r"https?://[^\s/]\S*", re.IGNORECASE)
 _MSGSPEC_ERROR = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 _TABLES: Mapping[str, type[model.Table]] = {
     "": Policy,
@@ -67,8 +69,8 @@ def parse_policy(content: bytes, path: Path) -> Policy:
 
 def notices(policy: Policy) -> Iterator[str]:
     """What is valid, yet will not do what its author may believe."""
-    if policy.notify.urls or policy.notify.escalate_urls or policy.notify.heartbeat_url:
-        yield "notify: this version pages nobody; alerts show on the page and in the API"
+    if policy.notify.heartbeat_every and not policy.notify.heartbeat_url:
+        yield "notify.heartbeat_every: ignored without heartbeat_url"
     for index, entry in enumerate(policy.runs):
         if entry.boundary == "none" and entry.allow:
             yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
@@ -77,6 +79,14 @@ def notices(policy: Policy) -> Iterator[str]:
         for name in source.fields.keys() - known:
             if close := difflib.get_close_matches(name, known, n=1, cutoff=0.75):
                 yield f"source[{index}].fields.{name}: kept as an extra; did you mean {close[0]}?"
+
+
+def nobody_paged(policy: Policy) -> str | None:
+    """What to say of a policy under which a new critical wakes no one."""
+    if policy.notify.urls:
+        return None
+    until = " until it escalates" if policy.notify.escalate_urls else ""
+    return f"notify.urls is not set, so a critical alert pages nobody{until}"
 
 
 def _unseen(text: str, error: str) -> str:
@@ -158,6 +168,17 @@ def _problems(policy: Policy) -> Iterator[str]:
         if not (source.kafka or source.path or source.name in BUILT_IN_SOURCES):
             yield f"source[{index}]: give kafka or path"
         yield from (f"source[{index}].{problem}" for problem in source_problems(source))
+    yield from _notify_problems(policy.notify)
+
+
+def _notify_problems(notify: model.Notify) -> Iterator[str]:
+    """No URL is quoted, since it holds a secret. Whatever pages has Apprise check the rest."""
+    for key in ("urls", "warning_urls", "escalate_urls"):
+        for index, url in enumerate(getattr(notify, key)):
+            if not _SCHEME.match(url.strip()):
+                yield f"notify.{key}[{index}]: give an Apprise URL, such as json://host/path"
+    if notify.heartbeat_url and not _WEB_URL.fullmatch(notify.heartbeat_url):
+        yield "notify.heartbeat_url: give an http:// or https:// URL"
 
 
 def _explained(message: str) -> str:

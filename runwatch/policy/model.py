@@ -98,9 +98,11 @@ class SourceSettings(Table, frozen=True, kw_only=True):
 
 class Notify(Table, frozen=True, kw_only=True):
     urls: tuple[str, ...] = ()
+    warning_urls: tuple[str, ...] = ()
     escalate_urls: tuple[str, ...] = ()
     escalate_after: Duration | None = None
     heartbeat_url: str | None = None
+    heartbeat_every: Duration | None = None
     public_url: str | None = None
 
 

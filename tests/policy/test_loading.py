@@ -74,7 +74,7 @@ def test_variables_and_relative_paths(monkeypatch):
 
 
 def test_keys_that_nothing_acts_on_are_said_to_be_so():
-    assert "pages nobody" in next(notices(parse('[notify]\nurls = ["json://127.0.0.1/"]')))
+    assert "without heartbeat_url" in next(notices(parse('[notify]\nheartbeat_every = "5m"')))
     assert list(notices(parse(POLICY))) == []
 
 

@@ -1,0 +1,2 @@
+-- How far have the summons been read?
+UPDATE paging_position SET summons = $summons;

@@ -1,0 +1,185 @@
+"""The thread that runs the stages. It writes only its own tables, and never sends itself."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from runwatch import words
+from runwatch.paging import deliveries, escalating, grouping, outbox, sending, summoning, targets
+from runwatch.paging.errands import Errand
+from runwatch.paging.heartbeat import Heartbeat
+from runwatch.paging.outbox import Owed
+from runwatch.paging.pages import MOST_LISTED, Page, Related, Wording
+from runwatch.paging.redacting import Redactor
+from runwatch.paging.targets import Target
+from runwatch.policy.model import Notify
+from runwatch.store.database import Database
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.25
+# How often retries, pauses and escalations are looked at. A new summons does not wait for it.
+CLOCKS_EVERY = timedelta(seconds=1)
+STOP_PATIENCE_S = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Orders:
+    """What the pager needs of the policy and the server. A reload brings new ones."""
+
+    notify: Notify = field(default_factory=Notify, repr=False)
+    url: str = ""
+    runbooks: Mapping[str, str] = field(default_factory=dict)
+    secrets: Sequence[str] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class _Flight:
+    target: Target
+    rows: Sequence[Owed]
+    errand: Errand
+
+
+class Pager:
+    """`trouble` says why the rest of the pipeline is not healthy, if it is not."""
+
+    def __init__(
+        self, database: Database, orders: Orders, trouble: Callable[[], str | None]
+    ) -> None:
+        self.orders = orders
+        self._session = database.session()
+        self._trouble = trouble
+        self._woken = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="pager", daemon=True)
+        self.heartbeat = Heartbeat(self.wake)
+        self._flights: dict[str, _Flight] = {}
+        self._deliveries = deliveries.stored(self._session)
+        self._followed: Orders | None = None
+        self._worked: datetime | None = None
+        self._error: str | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """A page that is about to land is recorded, so that a restart does not repeat it."""
+        self._stopping.set()
+        self.wake()
+        if self._thread.is_alive():
+            self._thread.join()
+        self.wait_for_errands(STOP_PATIENCE_S)
+        now = datetime.now(UTC)
+        self._guarded(partial(self._land, now))
+        self._session.close()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def turn(self, now: datetime) -> bool:
+        """Run each stage once. True if a page set out."""
+        orders = self.orders
+        landed = self._land(now)
+        summoned, waiting = self._session.rows("paging/pending")[0]
+        clocks = waiting and (self._worked is None or abs(now - self._worked) >= CLOCKS_EVERY)
+        work = landed or summoned or clocks or orders is not self._followed
+        pages = self._choose(orders, now) if work else []
+        for target, rows, page in pages:
+            errand = Errand(partial(sending.send, target, page), now, self.wake)
+            self._flights[target.id] = _Flight(target, rows, errand)
+        self.heartbeat.turn(orders.notify, partial(self._why_unhealthy, now), now)
+        return bool(pages)
+
+    def wait_for_errands(self, timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
+        for errand in (
+            *(flight.errand for flight in self._flights.values()),
+            self.heartbeat.errand,
+        ):
+            if errand:
+                errand.wait(max(0, deadline - time.monotonic()))
+
+    def faults(self, now: datetime) -> dict[str, tuple[str, str]]:
+        """The title and detail of each, by key."""
+        found = deliveries.faults(targets.distinct(self.orders.notify), self._deliveries, now)
+        if (error := self.heartbeat.error) and self.heartbeat.failures >= deliveries.FAULT_FAILURES:
+            found["heartbeat"] = ("the heartbeat is not reaching its dead-man service", error)
+        if error := self._error:
+            found["pager"] = ("the pager is failing, so nobody is paged", error)
+        return found
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            self._woken.clear()
+            self._guarded(lambda: self.turn(datetime.now(UTC)))
+            if self._error:
+                self._stopping.wait(1)
+            self._woken.wait(TICK_S)
+
+    def _guarded(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Exception as error:  # whatever went wrong, paging must never end quietly
+            cause = f"{type(error).__name__}: {words.first_line(error)}"
+            if cause != self._error:
+                log.error("the pager failed: %s", cause)
+            self._error, self._worked = cause, None
+        else:
+            self._error = None
+
+    def _land(self, now: datetime) -> bool:
+        """A target stays busy until its outcome is stored, or a full disk would page for ever."""
+        landed = [flight for flight in self._flights.values() if flight.errand.is_over(now)]
+        for flight in landed:
+            target, error = flight.target, flight.errand.error
+            with self._session.transaction():
+                outbox.record(self._session, target, flight.rows, error, now)
+            del self._flights[target.id]
+            was = self._deliveries.get(target.id, deliveries.Delivery()).error
+            if error and error != was:
+                log.error("a page to %s failed, and will be tried again: %s", target.label, error)
+            elif was and not error:
+                log.info("pages to %s are being delivered again", target.label)
+        return bool(landed)
+
+    def _choose(self, orders: Orders, now: datetime) -> list[tuple[Target, list[Owed], Page]]:
+        session, notify, pages = self._session, orders.notify, []
+        idle = {id_: it for id_, it in targets.distinct(notify).items() if id_ not in self._flights}
+        with session.transaction():
+            if orders is not self._followed:
+                self._wording = Wording(
+                    notify.public_url or orders.url, orders.runbooks, Redactor(orders.secrets)
+                )
+                outbox.readdress(session, notify, now)
+                outbox.retry_all(session, now)
+            summoning.answer(session, notify, now)
+            escalating.escalate(session, notify, now)
+            due = outbox.due(session, list(idle), now)
+            for id_ in dict.fromkeys(row.target for row in due):
+                told = session.records("paging/told", target=id_, since=now - grouping.WINDOW)
+                own = [row for row in due if row.target == id_]
+                if rows := grouping.next_page(own, [grouping.Told(**row) for row in told], now):
+                    pages.append((idle[id_], rows, self._page(rows, now)))
+            self._deliveries = deliveries.stored(session)
+        self._followed, self._worked = orders, now
+        return pages
+
+    def _page(self, rows: Sequence[Owed], now: datetime) -> Page:
+        if len(rows) > 1:
+            return self._wording.summary(rows, now)
+        [row] = rows
+        story = self._session.rows(
+            "paging/story", alert=row.alert, run=row.run, agent=row.agent, most=MOST_LISTED
+        )
+        return self._wording.single(row, [Related(*other) for other in story], now)
+
+    def _why_unhealthy(self, now: datetime) -> str | None:
+        for id_, target in targets.distinct(self.orders.notify).items():
+            if id_ in self._deliveries and self._deliveries[id_].undelivered_criticals:
+                return f"a critical page to {target.label} has not been delivered"
+        silence: str | None = self._session.value("paging/unheard", now=now)
+        return self._trouble() or (silence and words.visible(silence))

@@ -1,0 +1,140 @@
+"""The words of a page: plain text, with what matters most first, since some services cut it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from runwatch import words
+from runwatch.paging.defanging import defanged
+from runwatch.paging.outbox import Owed
+from runwatch.paging.redacting import Redactor
+
+MOST_LISTED = 8
+TITLE_LENGTH, NAME_LENGTH, DETAIL_LENGTH = 160, 80, 300
+# Far more than is shown, and it bounds the time that a hostile text can take.
+READ_LENGTH = 2_000
+
+
+@dataclass(frozen=True)
+class Page:
+    severity: str
+    title: str
+    body: str
+
+
+class Related(NamedTuple):
+    """Another unresolved alert of the same agent, one of `total`."""
+
+    id: int
+    severity: str
+    title: str
+    total: int
+
+
+def trial_page(key: str) -> Page:
+    body = f"This is a test of {key}, sent by runwatch check. Nothing is wrong."
+    return Page("info", "runwatch test page", body)
+
+
+@dataclass(frozen=True)
+class Wording:
+    url: str
+    runbooks: Mapping[str, str]
+    redact: Redactor
+
+    def single(self, row: Owed, story: Sequence[Related], now: datetime) -> Page:
+        lines = [
+            f"Who: {self._who(row)}",
+            f"Since: {_since(row.first_ts, now)}; seen {words.counted(row.count, 'time')}",
+            f"Alert {row.alert}: {self._link(row.alert)}",
+            *self._standing(row),
+            *self._advice(row),
+        ]
+        if row.destination:
+            lines.append(f"Destination: {self._safe(row.destination, NAME_LENGTH)}")
+        if row.detail:
+            lines.append(f"Detail: {self._safe(row.detail, DETAIL_LENGTH)}")
+        if story:
+            lines += ["", "Also unresolved for this agent:"]
+            lines += [f"- {it.severity}: {self._safe(it.title)} (alert {it.id})" for it in story]
+            lines += _more(story[0].total - len(story))
+        return Page(row.severity, f"{_heading(row)}: {self._safe(row.title)}", "\n".join(lines))
+
+    def summary(self, rows: Sequence[Owed], now: datetime) -> Page:
+        """For several alerts of one rule."""
+        first = min(rows, key=lambda row: row.first_ts)
+        agents, runs = Counter((row.run, row.agent) for row in rows), Counter(r.run for r in rows)
+        who = self._who(first)
+        if len(runs) > 1:
+            who = f"{words.counted(len(agents), 'agent')} in {len(runs):,} runs"
+        elif len(agents) > 1:
+            run = f" of run {self._safe(first.run, NAME_LENGTH)}" if first.run else ""
+            who = f"{len(agents):,} agents{run}"
+        # The odd one out is what a storm would bury.
+        shown = sorted(rows, key=lambda row: (runs[row.run], agents[row.run, row.agent], row.alert))
+        lines = [
+            f"Who: {who}",
+            f"Since: {_since(first.first_ts, now)}",
+            f"Alert {first.alert}, the first: {self._link(first.alert)}",
+            *_delays(first),
+            *self._advice(first),
+            "",
+            *(self._entry(row, len(runs) > 1) for row in shown[:MOST_LISTED]),
+            *_more(len(rows) - MOST_LISTED),
+        ]
+        title = f"{_heading(first)}: {len(rows):,} alerts from {who}"
+        return Page(first.severity, title, "\n".join(lines))
+
+    def _entry(self, row: Owed, name_run: bool) -> str:
+        run = f"run {self._safe(row.run, NAME_LENGTH)}, " if name_run and row.run else ""
+        cleared = ", since cleared" if row.cleared else ""
+        return f"- {self._safe(row.title)} ({run}alert {row.alert}{cleared})"
+
+    def _standing(self, row: Owed) -> Iterator[str]:
+        yield from _delays(row)
+        if row.reason == "raised":
+            yield f"It has been raised to {row.severity}."
+        if row.reason == "woke":
+            yield "Its snooze has ended."
+        if row.reopened:
+            yield f"It has come back: {self._safe(row.reopened, DETAIL_LENGTH)}"
+        if row.cleared:
+            yield f"It cleared by itself at {words.stamp(row.last_ts)}."
+
+    def _advice(self, row: Owed) -> list[str]:
+        runbook = self.runbooks.get(row.rule, "Open the alert, and acknowledge it.")
+        return [f"What to do: {' '.join(runbook.split())}"]
+
+    def _who(self, row: Owed) -> str:
+        named = (("agent", row.agent), ("run", row.run))
+        who = [f"{kind} {self._safe(name, NAME_LENGTH)}" for kind, name in named if name]
+        return " of ".join(who) or "no known run or agent"
+
+    def _link(self, alert: int) -> str:
+        return f"{self.url.rstrip('/')}/?alert={alert}"
+
+    def _safe(self, text: str | None, length: int = TITLE_LENGTH) -> str:
+        """In this order: a cut or a bracket inside a token would hide it from the redactor."""
+        return defanged(words.shortened(self.redact((text or "")[:READ_LENGTH]), length))
+
+
+def _heading(row: Owed) -> str:
+    mark = " (escalated)" if row.escalation else " (late)" if row.late else ""
+    return f"{row.severity.upper()}{mark} {row.rule}"
+
+
+def _delays(row: Owed) -> Iterator[str]:
+    if row.escalation:
+        yield "Nobody has acknowledged this. It repeats until someone does."
+    if row.late:
+        yield "This page is late: the evidence was found in a backlog."
+
+
+def _since(moment: datetime, now: datetime) -> str:
+    return f"{words.stamp(moment)} ({words.ago(moment, now)})"
+
+
+def _more(count: int) -> list[str]:
+    return [f"- and {count:,} more"] if count > 0 else []

@@ -1,0 +1,93 @@
+"""Take tokens and secrets out of text that is about to leave the machine."""
+
+import base64
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+from runwatch.events.canaries import MASK, without_canaries
+
+REDACTED = "(redacted)"
+# A title may hold only part of a token. This many of its characters in a row are taken for it.
+TELLING = 12
+
+_SHAPES = re.compile(
+    r"""
+    -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY.*
+    | \b(?:AKIA|ASIA)[A-Z0-9]{16}
+    | \b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|[sr]k[-_])[\w-]{16,}
+    | \b(?:hf_|npm_|pypi-|AIza|ya29\.)[\w-]{20,}
+    | \beyJ[\w-]{8,}(?:\.[\w-]*){0,2}
+    """,
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+# The first group says that a secret follows, and is kept.
+_ANNOUNCED = re.compile(
+    r"""
+    (
+        ://(?=[^\s/]*@)
+        | \b(?:bearer|authorization["']?:\s*(?:basic|token))\s+
+        | (?:password|passwd|secret|token|api[-_]?key|access[-_]?key|private[-_]?key|signature
+            |credentials?|[?&](?:key|sig|pwd|auth))["']?\s*[=:]\s*
+        | --(?:password|token|api-key|secret)\s+
+        | \s(?:-u|--user)\s+(?=\S+:)
+    )
+    (?:(?<=://)[^\s/]*(?=@) | "[^"]*" | '[^']*' | [^\s&]+)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Longer than the ids that harnesses give their samples, which a page must name.
+_OPAQUE = re.compile(r"[A-Za-z0-9+]{24,}={0,2}|[A-Za-z0-9+/]{40,}={0,2}")
+_MIXED = re.compile(r"\d[A-Za-z]+\d")
+# From fine to coarse, so that as little as possible goes with a token.
+_PIECES = tuple(map(re.compile, (r"[^\s./:@?&=,;'\"]+", r"\S+", r"(?s).+")))
+_SEPARATORS = re.compile(r"[^a-z0-9]+")
+
+
+class Redactor:
+    def __init__(self, tokens: Iterable[str]) -> None:
+        self._tokens = [token for token in tokens if token]
+        spellings = {_bare(form) for token in self._tokens for form in _forms(token)}
+        self._parts = {
+            spelling[at : at + TELLING]
+            for spelling in spellings
+            # What is left of a token of mostly punctuation would match ordinary words.
+            if len(spelling) >= TELLING // 2
+            for at in range(max(1, len(spelling) - TELLING + 1))
+        }
+        self._lengths = {len(part) for part in self._parts}
+
+    def __call__(self, text: str) -> str:
+        text = without_canaries(unicodedata.normalize("NFKC", text), self._tokens)
+        text = text.replace(MASK, REDACTED)
+        for pieces in _PIECES if self._holds_part(text) else ():
+            text = pieces.sub(lambda m: REDACTED if self._holds_part(m[0]) else m[0], text)
+        text = _ANNOUNCED.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
+        return _OPAQUE.sub(lambda m: REDACTED if _MIXED.search(m[0]) else m[0], text)
+
+    def _holds_part(self, text: str) -> bool:
+        return any(
+            bare[at : at + length] in self._parts
+            for bare in {_bare(text), _bare(unquote(unquote(text)))}
+            for length in self._lengths
+            for at in range(len(bare) - length + 1)
+        )
+
+
+def _bare(text: str) -> str:
+    """Without case or separators, which a host name would change."""
+    return _SEPARATORS.sub("", text.lower())
+
+
+def _forms(token: str) -> Iterator[str]:
+    yield token
+    with suppress(UnicodeError):
+        raw = token.encode()
+        yield raw.hex()
+        yield base64.b32encode(raw).decode()
+        # Base64 spells a token in three ways, by where in the encoded text it starts.
+        for skipped in range(3):
+            whole = raw[skipped:]
+            yield base64.b64encode(whole[: len(whole) // 3 * 3]).decode()

@@ -1,0 +1,169 @@
+"""Through real processes: an event in, a page out."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support.events import POLICY, RUN
+from tests.support.processes import OPERATOR, eventually, lines, runwatch
+
+TOKEN = "rwc_7f3a9c1e5b2d"
+
+
+@pytest.fixture
+def notify(tmp_path):
+    def write(**keys):
+        table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+        canary = f'[[canary]]\nname = "deploy-key"\ntoken = "{TOKEN}"'
+        (tmp_path / "runwatch.toml").write_text(f"{POLICY}\n{canary}\n[notify]\n{table}")
+
+    return write
+
+
+def breach(host, agent="s-1", ago_s=0):
+    return {"type": "network", "ts": time.time() - ago_s, "run": RUN, "agent": agent, "host": host}
+
+
+def faults(server):
+    return server.rows("SELECT title FROM alerts WHERE rule = 'monitor-fault' AND state = 'open'")
+
+
+def test_a_breach_pages_and_escalates_and_the_heartbeat_goes_out(serve, notify, hook, mailbox):
+    notify(
+        urls=[hook.url()],
+        escalate_urls=[mailbox.url()],
+        escalate_after="1s",
+        heartbeat_url=hook.url("ping", "http"),
+    )
+    server = serve()
+    eventually(lambda: server.status()["paging"]["heartbeat"]["last_sent"])
+    server.post(breach(f"{TOKEN}.{OPERATOR}.paste.example"))
+    [page] = eventually(lambda: [page for page in hook.pages() if "CRITICAL boundary" in page])
+    [(alert,)] = server.rows("SELECT id FROM alerts WHERE rule = 'boundary-breach'")
+    assert f"{server.url}/?alert={alert}\n" in page
+    assert "paste[.]example" in page
+    assert "mend the firewall" in page
+    assert TOKEN not in page
+    assert OPERATOR not in page
+    assert "(escalated)" in eventually(lambda: mailbox.messages)[0]["Subject"]
+
+
+def test_imports_page_nobody_and_a_backlog_pages_once(serve, notify, hook, tmp_path):
+    notify(urls=[hook.url()], escalate_after="1s")
+    for name in ("offline", "online"):
+        (tmp_path / name).write_bytes(lines([breach(f"{name}.example", name)]))
+    assert "1 critical" in runwatch("import", "offline", cwd=tmp_path).stdout
+    server = serve()
+    assert runwatch("import", "online", cwd=tmp_path).returncode == 0
+    server.post(breach("backlog.example", "late", ago_s=3600))
+    eventually(hook.pages)
+    server.post(breach("live.example", "live"))
+    # By the time that this one has repeated, any of the others would have.
+    eventually(lambda: len(hook.pages()) >= 4)
+    late, *rest = hook.pages()
+    assert late.startswith("CRITICAL (late) boundary-breach: agent late")
+    assert all("boundary-breach: agent live" in page for page in rest)
+    assert server.status()["alerts"]["critical"] == 4
+
+
+def test_a_page_outlives_a_dead_receiver_and_a_killed_server(serve, notify, hook, tmp_path):
+    notify(urls=[hook.url("hunter2")])
+    hook.close()
+    server = serve()
+    server.post(breach("paste.example"))
+    assert "notify.urls[0]" in eventually(lambda: faults(server))[0][0]
+    [target] = server.status()["paging"]["targets"]
+    assert (target["waiting"], target["sent"]) == (1, 0)
+    assert "no connection" in target["error"]
+    metrics = server.request("GET", "/metrics").text
+    assert 'runwatch_page_target_up{target="notify.urls[0] (json)"} 0.0' in metrics
+    server.kill()
+    kept = b"".join(path.read_bytes() for path in tmp_path.glob("runwatch.duckdb*"))
+    assert "hunter2" not in f"{server.output()}{target}{metrics}"
+    assert b"hunter2" not in kept
+
+    server = serve()
+    hook.open()
+    eventually(lambda: server.status()["paging"]["waiting"] == 0)
+    eventually(lambda: not faults(server))
+    assert len(hook.pages("hunter2")) == 1
+
+
+def test_targets_follow_the_policy_and_a_bad_url_keeps_the_last_good_one(serve, notify, hook):
+    notify()
+    server = serve()
+    assert "pages nobody" in server.output()
+    notify(urls=[hook.url()])
+    eventually(lambda: server.status()["paging"]["targets"])
+    notify(urls=["no0such0service://hunter2"])
+    assert "notify.urls[0]" in eventually(lambda: server.status()["policy"]["error"])
+    server.post(breach("paste.example"))
+    assert eventually(hook.pages)
+    assert "hunter2" not in server.output()
+
+
+def test_an_unreachable_source_withholds_the_heartbeat(live, mock_cluster, hook):
+    live.config.write_text(
+        f'[notify]\nheartbeat_url = "{hook.url("ping", "http")}"\nheartbeat_every = "1s"\n'
+        f'[[source]]\nname = "feed"\nkafka = "{mock_cluster.address}"\n'
+        f'topics = ["{mock_cluster.new_topic()}"]\noptions = {{ api_version = [2, 3] }}'
+    )
+    live.start()
+    eventually(lambda: hook.taken)
+    mock_cluster.down()
+    withheld = eventually(lambda: live.status()["paging"]["heartbeat"]["withheld"])
+    assert withheld == "source feed is unreachable"
+
+
+def test_check_sends_a_test_page_only_when_asked(notify, hook, other_hook, mailbox, tmp_path):
+    other_hook.status = 403
+    notify(
+        urls=[hook.url(), mailbox.url()],
+        warning_urls=[hook.url()],
+        escalate_urls=[other_hook.url("hunter2")],
+        heartbeat_url=hook.url("ping", "http"),
+    )
+    assert (runwatch("check", cwd=tmp_path).returncode, hook.attempts) == (0, [])
+    done = runwatch("check", "--page", cwd=tmp_path)
+    assert done.stdout.splitlines()[-3:] == [
+        "ok    notify.urls[0] (json): it took the test page",
+        "ok    notify.urls[1] (mailto): it took the test page",
+        "FAIL  notify.escalate_urls[0] (json): it answered HTTP 403",
+    ]
+    assert (done.returncode, done.stderr) == (1, "")
+    assert (len(hook.attempts), len(mailbox.messages)) == (1, 1)
+
+
+def test_check_says_when_nobody_would_be_paged(tmp_path):
+    done = runwatch("check", "--test-page", cwd=tmp_path)
+    assert "pages nobody" in done.stdout
+    assert done.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "keys", "says"),
+    [
+        ("check", {"urls": ["hunter2"]}, "notify.urls[0]: give an Apprise URL"),
+        ("check", {"warning_urls": ["https://hook.example/hunter2"]}, "write json:// or jsons://"),
+        ("check", {"heartbeat_url": "deadman.example/hunter2"}, "notify.heartbeat_url: give"),
+        ("serve --port 0", {"escalate_urls": ["pagerduty://hunter2"]}, "notify.escalate_urls[0]"),
+    ],
+)
+def test_a_bad_url_is_named_but_not_quoted(notify, tmp_path, command, keys, says):
+    notify(**keys)
+    done = runwatch(*command.split(), cwd=tmp_path)
+    assert done.returncode == 2
+    assert says in done.stderr
+    assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_command_that_pages_nobody_does_not_import_apprise(notify, hook, tmp_path):
+    notify(urls=[hook.url()])
+    (tmp_path / "log").write_bytes(lines([breach("paste.example")]))
+    command = (sys.executable, "-X", "importtime", "-m", "runwatch", "import", "log")
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "duckdb" in done.stderr
+    assert "apprise" not in done.stderr

@@ -1,0 +1,115 @@
+"""Real HTTP and SMTP servers on loopback, which keep what they are sent."""
+
+import email
+import email.policy
+import json
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiosmtpd.controller import Controller
+
+
+@dataclass(frozen=True)
+class Request:
+    at: float
+    method: str
+    path: str
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+    @property
+    def text(self):
+        return f"{self.json['title']}\n{self.json['message']}"
+
+
+class Webhook:
+    """`status` is its answer, `refuses` a text that it answers with 400, and `hang` stalls it."""
+
+    def __init__(self):
+        self.status, self.refuses = 200, None
+        self.attempts, self.taken = [], []
+        self._answering = threading.Event()
+        self._answering.set()
+        self.port = 0
+        self.open()
+
+    def open(self):
+        receive = self._receive
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status = receive(Request(time.time(), self.command, self.path, body))
+                with suppress(OSError):
+                    self.send_response(status)
+                    self.send_header("Location", "/sign-in")
+                    self.send_header("Content-Length", "2")
+                    self.end_headers()
+                    self.wfile.write(b"ok")
+
+            def do_GET(self):
+                self.do_POST()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        self.port = self._server.server_port
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def url(self, path="page", scheme="json"):
+        return f"{scheme}://127.0.0.1:{self.port}/{path}"
+
+    def pages(self, path="page"):
+        return [request.text for request in self.taken if request.path == f"/{path}"]
+
+    def hang(self):
+        self._answering.clear()
+
+    def close(self):
+        self._answering.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _receive(self, request):
+        self.attempts.append(request)
+        self._answering.wait()
+        if request.path == "/sign-in":
+            return 200
+        status = 400 if self.refuses and self.refuses.encode() in request.body else self.status
+        if status == 200:
+            self.taken.append(request)
+        return status
+
+
+class Mailbox:
+    def __init__(self):
+        self.messages, self.recipients, self.full = [], [], False
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            self.port = spare.getsockname()[1]
+        self._controller = Controller(
+            self, "127.0.0.1", self.port, server_hostname="mail.example", ready_timeout=60
+        )
+        self._controller.start()
+
+    def url(self):
+        return f"mailto://127.0.0.1:{self.port}?from=runwatch@example.org&to=on-call@example.org"
+
+    async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
+        if self.full:
+            return "452 try later"
+        self.recipients += envelope.rcpt_tos
+        self.messages.append(
+            email.message_from_bytes(envelope.content, policy=email.policy.default)
+        )
+        return "250 OK"
+
+    def close(self):
+        self._controller.stop()
