@@ -40,15 +40,17 @@ token = "rwc_made_up_5d1c8e07b94a"
 
 
 def run_of(count, seed):
-    """Larger waves of agents, until the run has at least so many events."""
+    """Resize the waves of agents until the run has so many events, and not many more."""
     policy, crowd = parse_policy(POLICY.encode(), Path("runwatch.toml")), 1
+    most = 1.03 * count
     while True:
         world = World(policy, seed, "incidents", HOURS, crowd)
         incidents.stage(world)
         events = world.events(origin_of(seed, time.time()))
-        if len(events) >= count:
+        if count <= len(events) <= most:
             return events
         crowd *= 1.02 * count / len(events)
+        most *= 1.02  # the size is noisy, and has a floor
 
 
 def answer(folder, *arguments):

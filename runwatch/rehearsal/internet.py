@@ -37,7 +37,8 @@ class Internet:
         self._ending = next(
             (e for e in _RESERVED_ENDINGS if not listed.has_name(f"a.{e}")), "example"
         )
-        self._common = _unlisted(listed, 700, "192.0.2.0/24", "198.51.100.0/24", "2001:db8:1::/64")
+        self._common = _unlisted(listed, 500, "192.0.2.0/24", "198.51.100.0/24")
+        self._common_v6 = _unlisted(listed, 500, "2001:db8:1::/64")
         self._unshared = _unlisted(listed, 600, "203.0.113.0/24", "2001:db8:2::/64")
         self._own: dict[str, str] = {}
         self._leased: set[str] = set()
@@ -63,7 +64,9 @@ class Internet:
         if name in self._own:
             return [self._own[name]]
         pick = zlib.crc32(f"{name} {at // _ROTATION_S}".encode())
-        return [self._common[(pick + step) % len(self._common)] for step in range(1 + pick % 3)]
+        v4 = [self._common[(pick + step) % len(self._common)] for step in range(1 + pick % 3)]
+        # An answer of one family contradicts no address of the other.
+        return [*v4, self._common_v6[pick % len(self._common_v6)]]
 
     def sandboxes(self, entry: RunPolicy | None) -> Iterator[str]:
         """Addresses that no other sandbox has: from the entry's networks while they last."""
