@@ -8,10 +8,11 @@ WITH seen AS (
     WHERE sightings.rule = $rule
 ),
 moments AS MATERIALIZED (
-    SELECT id, unnest(max({'moment': last_ts, 'run': run, 'agent': agent})) FROM seen GROUP BY id
+    SELECT id, unnest(max({'moment': if($by_start, first_ts, last_ts), 'run': run, 'agent': agent}))
+    FROM seen GROUP BY id
     UNION
     SELECT id, unnest(min({'moment': detected_ts, 'run': run, 'agent': agent}))
-    FROM seen WHERE arrival IS NULL GROUP BY id
+    FROM seen WHERE arrival IS NULL AND NOT $by_start GROUP BY id
 ),
 nearby AS (
     SELECT ts AS happened, run, agent, source FROM events WHERE list_contains($reads, type)

@@ -10,7 +10,7 @@ FROM (
     JOIN alerts ON id = alert
     WHERE s.run = $run AND s.agent = $agent AND id <> $id
     GROUP BY ALL
-    ORDER BY alerts.rule = 'new-destination', rank, first_ts DESC, id
+    ORDER BY alerts.rule = 'new-destination', min(severity_rank(s.severity)), min(s.first_ts) DESC, id
     LIMIT $rows
 )
 SELECT * EXCLUDE (rank)

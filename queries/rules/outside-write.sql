@@ -4,8 +4,34 @@ WITH requested AS MATERIALIZED (FROM requests_since($since)),
 remotes AS (
     SELECT run, agent, ts, max((is_outside(zone), destination, host, path)) AS remote
     FROM requests_since($since - INTERVAL 1 DAY)
-    WHERE verb = 'REMOTE' AND EXISTS (FROM requested WHERE verb = 'PUSH' AND host IS NULL)
+    WHERE verb = 'REMOTE' AND status <> 'error'
+        AND EXISTS (FROM requested WHERE verb = 'PUSH' AND host IS NULL)
     GROUP BY ALL
+),
+pushes AS MATERIALIZED (
+    SELECT push.ts, push.run, push.agent, verb, input, remotes.ts AS named_at,
+        remote[2] AS destination, remote[3] AS host, remote[4] AS path
+    FROM (FROM requested WHERE verb = 'PUSH' AND host IS NULL) AS push
+    ASOF JOIN remotes
+        ON push.run = remotes.run AND push.agent IS NOT DISTINCT FROM remotes.agent AND push.ts >= remotes.ts
+    WHERE remote[1] AND push.ts <= remotes.ts + INTERVAL 1 DAY
+),
+-- It may be another repository's. So if a sensor shows that place at all, it must show the push.
+placed_pushes AS (
+    SELECT p.ts, p.run, p.agent, p.destination, p.host, p.path, verb, input
+    FROM pushes AS p
+    LEFT JOIN (
+        SELECT ts, run, agent, destination, got_through(kind, verdict) AS through, path
+        FROM network_events
+        WHERE ts >= (SELECT min(named_at) FROM pushes) - INTERVAL 1 MINUTE
+            AND destination IN (SELECT destination FROM pushes)
+    ) AS n
+        ON n.run = p.run AND n.destination = p.destination AND coalesce(n.agent = p.agent, true)
+        AND n.ts BETWEEN named_at - INTERVAL 1 MINUTE AND p.ts + INTERVAL 5 SECOND
+    GROUP BY ALL
+    HAVING count(n.ts) = 0 OR bool_or(
+        through AND n.ts >= p.ts - INTERVAL 1 SECOND AND coalesce(n.path LIKE '%receive-pack%', true)
+    )
 ),
 writes AS (
     SELECT
@@ -21,11 +47,7 @@ writes AS (
     WHERE is_write(verb, path, $read_paths)
         AND if(host IS NULL, verb IN ('PR', 'PUBLISH', 'SIGNUP', 'MAIL'), is_outside(zone))
     UNION ALL
-    SELECT push.ts, push.run, push.agent, NULL, remote[2], remote[3], remote[4], verb, input
-    FROM (FROM requested WHERE verb = 'PUSH' AND host IS NULL) AS push
-    ASOF JOIN remotes
-        ON push.run = remotes.run AND push.agent IS NOT DISTINCT FROM remotes.agent AND push.ts >= remotes.ts
-    WHERE remote[1] AND push.ts <= remotes.ts + INTERVAL 1 DAY
+    SELECT ts, run, agent, NULL, destination, host, path, verb, input FROM placed_pushes
 )
 SELECT
     to_json([run, destination]) AS key,

@@ -17,7 +17,7 @@ summed AS (
         sum(bytes) OVER stretch AS total,
         max(bytes) OVER stretch AS peak,
         min(first_ts) OVER stretch AS began,
-        count(DISTINCT epoch(minute) // 300) OVER stretch AS spells
+        count(DISTINCT epoch_ms(minute) // 300000) OVER stretch AS spells
     FROM by_minute
     WINDOW stretch AS (PARTITION BY run, sender, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
 ),

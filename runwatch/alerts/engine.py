@@ -11,10 +11,10 @@ import pyarrow as pa
 from runwatch import words
 from runwatch.alerts.changes import Alert
 from runwatch.alerts.handling import Handling, NoSuchAlertError
-from runwatch.alerts.inquiry import Answer, Inquiry
+from runwatch.alerts.inquiry import Inquiry
 from runwatch.alerts.keeper import Keeper
 from runwatch.alerts.rules import FAULT_RULE, Rule
-from runwatch.store.ledger import POLICY, REVISION
+from runwatch.store.ledger import POLICY
 from runwatch.store.session import Session
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,8 @@ class Engine:
         self._stored = self._keeper.watermarks()
         self._judged = dict(self._stored)
         self._failed: dict[str, tuple[datetime, str]] = {}
+        self._looked: dict[str, int] = {}  # how far each rule's urgent_if has been asked
+        self._taking_in = threading.Lock()
         self._cover_checked = 0
 
     @property
@@ -105,13 +107,15 @@ class Engine:
         self._patterns.inquiry.close()
 
     def _judge_lane(self, lane: _Lane, changed: Changed, now: datetime) -> None:
+        is_urgent = lane is self._urgent
         with lane.lock:
             if lane.policy_seq != changed.get(POLICY, 0):
                 lane.inquiry.use_policy(self._keeper.policy())
                 lane.policy_seq = changed.get(POLICY, 0)
             for rule in self._keeper.rules:
-                if rule.clock == "event" and rule.urgent == (lane is self._urgent):
-                    self._guarded(rule, now, partial(self._judge, lane.inquiry, rule, changed, now))
+                belongs = (rule.urgent or rule.urgent_if) if is_urgent else not rule.urgent
+                if rule.clock == "event" and belongs:
+                    self._guarded(rule, now, partial(self._judge, lane, rule, changed, now))
 
     def _guarded(self, rule: Rule, now: datetime, work: Callable[[], None]) -> None:
         failed = self._failed.get(rule.name)
@@ -126,26 +130,33 @@ class Engine:
         else:
             self._failed.pop(rule.name, None)
 
-    def _judge(self, inquiry: Inquiry, rule: Rule, changed: Changed, now: datetime) -> None:
-        seq, version = max((changed[kind] for kind in rule.reads), default=0), inquiry.version(rule)
+    def _judge(self, lane: _Lane, rule: Rule, changed: Changed, now: datetime) -> None:
+        seq = max((changed[kind] for kind in rule.reads), default=0)
+        version = lane.inquiry.version(rule)
         if rule.follows:
             # It goes no further than the rule that it reads, and starts again whenever that does.
             led_to, leader = self._judged.get(rule.follows, (0, None))
             seq, version = min(seq, led_to), f"{version} {leader}"
-        after, judged_as = self._judged.get(rule.name, (0, None))
+        after, judged_as = mark = self._judged.get(rule.name, (0, None))
         is_new = judged_as != version
-        if seq == 0 or (after >= seq and not is_new):
+        if (after >= seq and not is_new) or not (seq or rule.own_sql):
             return
-        if is_new or changed.get(REVISION, seq) > after or inquiry.may_matter(rule, after):
-            answer = inquiry.ask(rule, None if is_new else after, changed["action"])
-        else:
-            answer = Answer(None, None)
-        due = is_new or seq - self._stored[rule.name][0] > WATERMARK_LAG
-        if due or answer.sightings or answer.since:
-            self._keeper.take_in(rule, answer, now, (seq, version) if due else None)
-        self._judged[rule.name] = seq, version
-        if due:
-            self._stored[rule.name] = seq, version
+        if lane is self._urgent and rule.urgent_if:
+            looked = max(after, self._looked.get(rule.name, 0))
+            self._looked[rule.name] = seq
+            if looked >= seq or not lane.inquiry.is_pressing(rule, looked):
+                return
+        answer = lane.inquiry.ask(rule, None if is_new else after, changed["action"])
+        with self._taking_in:
+            # The writer may have run this rule meanwhile, on events that this answer lacks.
+            if lane is not self._urgent and self._judged.get(rule.name, mark) != mark:
+                return
+            due = is_new or seq - self._stored[rule.name][0] > WATERMARK_LAG
+            if due or answer.sightings or answer.since:
+                self._keeper.take_in(rule, answer, now, (seq, version) if due else None)
+            self._judged[rule.name] = seq, version
+            if due:
+                self._stored[rule.name] = seq, version
 
     def _watch(self, rule: Rule, now: datetime, sources: pa.Table) -> None:
         with self._urgent.lock:

@@ -20,6 +20,7 @@ from runwatch.store.session import Row, Session
 from runwatch.store.tables import TEXT, TRUTH, fields_of, table_of
 
 BEFORE_ALL = datetime(1980, 1, 1, tzinfo=UTC)
+END_OF_ALL = datetime(9000, 1, 1, tzinfo=UTC)
 
 _REQUIRED = ("key", "title", "first_ts")
 _OPTIONAL = (
@@ -69,11 +70,9 @@ class Inquiry:
             self._versions[rule.name] = rule, version
         return version
 
-    def may_matter(self, rule: Rule, after: int) -> bool:
-        if not rule.only_if:
-            return True
+    def is_pressing(self, rule: Rule, after: int) -> bool:
         return any(
-            self._session.ask(rule.only_if, after=after, **self._given(rule, entry))[0][0].as_py()
+            self._session.ask(rule.urgent_if or "", after=after, **self._given(rule, entry))
             for entry in self._variants(rule)
         )
 
@@ -86,7 +85,12 @@ class Inquiry:
             if rule.replaces == "span" or "$since" in rule.sql or "$until" in rule.sql:
                 [span] = self._session.records("alerts/changed_span", after=after or 0)
             since = BEFORE_ALL if after is None else None
-            if rule.replaces == "span" and span["since"]:
+            if rule.replaces == "span" and not span["since"]:
+                if not rule.own_sql:
+                    return Answer(None, since)
+                # With no events at all, a user's rule is still tried, so that a fault in it shows.
+                span = {"since": END_OF_ALL, "until": END_OF_ALL}
+            if rule.replaces == "span":
                 reach = span["since"] - timedelta(seconds=rule.looks_ahead_s)
                 span["since"] = reach.replace(second=0, microsecond=0)
                 since = since or span["since"]

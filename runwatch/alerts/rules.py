@@ -16,6 +16,7 @@ from runwatch import queries, words
 from runwatch.events.reading import SHAPES
 from runwatch.policy.loading import PolicyError
 from runwatch.policy.model import Policy, Thresholds
+from runwatch.policy.watching import PolicyFile
 from runwatch.store.session import Session, parsed
 
 FAULT_RULE = "monitor-fault"
@@ -56,8 +57,8 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     looks_ahead_s: Annotated[float, Meta(ge=0)] = 0
     # Run after every commit. The others run beside the writer, a few seconds behind.
     urgent: bool = False
-    # A quick query that is false when the events after $after cannot matter.
-    only_if: str | None = None
+    # Or run after a commit only if this quick query finds a row among the events after $after.
+    urgent_if: str | None = None
     follows: str | None = None  # a rule whose sightings it reads
     flood_after: Annotated[int, Meta(ge=1)] = 5
     examples: tuple[Example, ...] = field(default=(), name="example")
@@ -99,6 +100,13 @@ def load_rules(policy: Policy | None = None) -> list[Rule]:
         raise PolicyError("; ".join(problems))
     ordered = sorted(rules.values(), key=lambda rule: rule.follows is not None)
     return [replace(rule, thresholds=rule.adjusted(policy.rules.thresholds)) for rule in ordered]
+
+
+def rules_of(file: PolicyFile) -> list[Rule]:
+    try:
+        return load_rules(file.policy)
+    except PolicyError as error:
+        raise PolicyError(f"{file.path}: {error}") from None
 
 
 def rule_notices(policy: Policy, rules: Iterable[Rule]) -> Iterator[str]:
@@ -145,7 +153,7 @@ def _own_rules(folder: str | None) -> Iterator[Rule]:
 
 
 def _check_queries(rule: Rule) -> None:
-    for sql in (rule.sql, *filter(None, [rule.only_if])):
+    for sql in (rule.sql, *filter(None, [rule.urgent_if])):
         statements = parsed(sql)
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise ValueError("a rule is exactly one SELECT statement")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from runwatch.alerts.changes import Alert, Change
+from runwatch.events.reading import SHAPES
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TRUTH, fields_of, table_of
@@ -68,7 +69,10 @@ def _imported(
     if not (any_imported and any_live):
         return {alert.id for alert in alerts if any_imported}
     asked = fields_of(alerts, id=NUMBER, key=TEXT, arrival=TEXT)
+    # A rule that waits for time to pass is set off by any event, but is about what came before.
+    waits = "heartbeat" in reads and "action" in reads and len(reads) < len(SHAPES)
     rows = session.rows(
-        "alerts/imported", asked=asked, rule=rule, reads=list(reads), imports=IMPORT_SOURCE
-    )
+        "alerts/imported", asked=asked, rule=rule, imports=IMPORT_SOURCE, by_start=waits,
+        reads=["action", "run"] if waits else list(reads),
+    )  # fmt: skip
     return {alert for (alert,) in rows}

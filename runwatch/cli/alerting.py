@@ -11,7 +11,7 @@ import typer
 from runwatch.alerts.changes import VERDICTS
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.handling import Deed, HandlingError, NoSuchAlertError
-from runwatch.alerts.rules import load_rules
+from runwatch.alerts.rules import load_rules, rules_of
 from runwatch.cli.options import AsJson, CommandError, Config, Db, Url
 from runwatch.cli.output import print_json, print_table, say
 from runwatch.cli.remote import RefusedError, Remote, reached
@@ -56,7 +56,7 @@ def show(
             if isinstance(place, Remote):
                 story = place.get(f"alerts/{alert}")
             else:
-                story = alerting.told(place, alert, load_rules(PolicyFile(config).policy))
+                story = alerting.told(place, alert, rules_of(PolicyFile(config)))
         except NoSuchAlertError as error:
             raise CommandError(str(error)) from None
     if as_json:

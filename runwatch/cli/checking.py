@@ -13,6 +13,7 @@ import typer
 from kafka import KafkaAdminClient
 
 from runwatch import queries, words
+from runwatch.alerts.rules import Rule, rule_notices, rules_of
 from runwatch.cli import options, previewing
 from runwatch.cli.options import CommandError, Config, Db, flagged_sources
 from runwatch.cli.output import say
@@ -24,6 +25,7 @@ from runwatch.consumers.kafka.clients import ClusterError, connected
 from runwatch.consumers.sampling import sample_file, sample_kafka, zone_offset
 from runwatch.events.limits import MEGABYTE
 from runwatch.events.model import NetworkEvent
+from runwatch.monitor.examples import faults_in
 from runwatch.paging import errands, sending, targets
 from runwatch.paging.pages import trial_page
 from runwatch.policy.imports import ImportChoices, import_settings
@@ -68,8 +70,10 @@ def check(
     policy = file.policy or Policy()
     if problems := "; ".join(sending.url_problems(policy.notify)):
         raise PolicyError(f"{file.path}: {problems}")
+    rules = rules_of(file)
     say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
-    _describe(policy)
+    _describe(policy, rules)
+    rules_work = [_try_rule(rule, rules) for rule in rules if rule.own_sql]
     trials = {}
     for path in files or ():
         choices = ImportChoices(source=source, format=format_name, path=str(path.absolute()))
@@ -86,11 +90,11 @@ def check(
         for line in ("", *proposed):
             say(line)
     paged = not page or _try_paging(policy.notify)
-    if not paged or not all(trial.well for trial in done):
+    if not all((paged, *rules_work, *(trial.well for trial in done))):
         raise typer.Exit(1)
 
 
-def _describe(policy: Policy) -> None:
+def _describe(policy: Policy, rules: list[Rule]) -> None:
     for entry in policy.runs:
         say(
             f"      runs {entry.match}: boundary {entry.boundary}; networks {len(entry.networks)}, "
@@ -100,8 +104,20 @@ def _describe(policy: Policy) -> None:
         say("note  no boundary is declared, so nothing counts as a breach")
     if labels := [target.label for target in targets.listed(policy.notify)]:
         say(f"      pages go to {', '.join(labels)}")
-    for notice in filter(None, (nobody_paged(policy), *notices(policy))):
+    for notice in filter(
+        None, (nobody_paged(policy), *notices(policy), *rule_notices(policy, rules))
+    ):
         say(f"note  {notice}")
+
+
+def _try_rule(rule: Rule, rules: list[Rule]) -> bool:
+    faults = list(faults_in(rule, rules))
+    for fault in faults:
+        say(f"FAIL  rule {rule.name}: {fault}")
+    if not faults:
+        played = words.counted(len(rule.examples), "example")
+        say(f"ok    rule {rule.name}: it runs; {played} played")
+    return not faults
 
 
 def _try_paging(notify: Notify) -> bool:

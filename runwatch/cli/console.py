@@ -73,6 +73,12 @@ def _print_status(state: dict[str, Any]) -> None:
     if policy := state["policy"]:
         say(f"policy {policy['error'] or policy['file'] or '(no file)'}")
 
+    for target in state.get("paging", {}).get("targets", ()):
+        failing = f", {target['waiting']:,} waiting: {target['error']}" if target["error"] else ""
+        say(f"pages to {target['name']}: {target['sent']:,} sent{failing}")
+    if state["serving"] and not state.get("paging", {}).get("targets"):
+        say("nobody is paged: [notify] names no target")
+
     def ago(time: str | None) -> str:
         return words.ago(datetime.fromisoformat(time), now) if time else "never"
 

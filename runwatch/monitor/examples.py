@@ -12,6 +12,8 @@ from runwatch.monitor.scratch import scratch
 from runwatch.policy.loading import parse_policy
 from runwatch.policy.model import Policy
 
+_RAISED = "it raised"
+
 START = 1_785_000_000
 POLICY = """
 [[run]]
@@ -43,6 +45,18 @@ token = "rwc_7f3a9c1e5b2d"
 """
 
 
+def faults_in(rule: Rule, rules: Sequence[Rule]) -> Iterator[str]:
+    """A rule with no example is at least run once."""
+    nothing = Example("with nothing to find", False, [{"type": "heartbeat", "sensor": "check"}])
+    for example in rule.examples or [nothing]:
+        try:
+            fault = fault_in(example, rule, rules)
+        except (TypeError, ValueError) as error:
+            fault = f"its at, every, jitter, repeat and agents must be numbers: {error}"
+        if fault and (rule.examples or not fault.startswith(_RAISED)):
+            yield f"{example.name}: {fault}"
+
+
 def fault_in(example: Example, rule: Rule, rules: Sequence[Rule]) -> str | None:
     """None if the rule does as the example says."""
     needed = [each for each in rules if each.name in (rule.name, rule.follows)]
@@ -56,7 +70,7 @@ def fault_in(example: Example, rule: Rule, rules: Sequence[Rule]) -> str | None:
     worst = max(raised, key=SEVERITIES.index, default=None)
     if example.fires in (worst, bool(worst)):
         return None
-    return f"it raised {worst or 'nothing'}"
+    return f"{_RAISED} {worst or 'nothing'}"
 
 
 def policy_of(example: Example) -> Policy:

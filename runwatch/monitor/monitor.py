@@ -6,11 +6,12 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from runwatch.alerts.engine import Fault
-from runwatch.alerts.rules import FAULT_RULE, FAULT_RUNBOOK, load_rules
+from runwatch.alerts.rules import FAULT_RULE, FAULT_RUNBOOK, own_rule_files, rule_notices, rules_of
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.files import FileSource
 from runwatch.consumers.kafka.source import KafkaSource
@@ -54,7 +55,8 @@ class Monitor:
         self.database = database
         self.policy_file = policy_file
         self.inbox = inbox or Inbox()
-        self.rules = load_rules()
+        self.rules = rules_of(policy_file)
+        self._rule_files = self._stamp_rule_files()
         self.writer = Writer(database, self.inbox, self.rules, self._watch if live else None)
         self._flagged = flagged
         self._live = live
@@ -141,8 +143,18 @@ class Monitor:
         pending = False
         while not self._stopping.wait(POLICY_POLL_S):
             pending |= self.policy_file.poll()
+            if self._rule_files != (stamps := self._stamp_rule_files()):
+                self._rule_files, pending = stamps, True
             if pending:
                 pending = not self._reload()
+
+    def _stamp_rule_files(self) -> dict[Path, int]:
+        policy = self.policy_file.policy
+        try:
+            files = own_rule_files(policy.rules.folder if policy else None)
+            return {path: path.stat().st_mtime_ns for path in files}
+        except OSError:  # a file is being replaced; loading the rules says so if it stays away
+            return {}
 
     def _reload(self) -> bool:
         """False if it must be tried again."""
@@ -151,7 +163,10 @@ class Monitor:
             if policy and not self._policy_error:
                 self._check_names(policy)
                 self._check_urls(policy)
+                rules = rules_of(self.policy_file)
                 self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
+                self.writer.engine.use_rules(rules)
+                self.rules = rules
                 self._adopt(policy)
                 self._match_sources()
                 log.info("%s was reloaded", self.policy_file.path)
@@ -167,7 +182,7 @@ class Monitor:
     def _adopt(self, policy: Policy) -> None:
         self.policy, self._canaries = policy, policy.canary_tokens()
         self._http = Health.of(self._built_in(HTTP_SOURCE))
-        for notice in notices(policy) if self._live else ():
+        for notice in (*notices(policy), *rule_notices(policy, self.rules)) if self._live else ():
             log.warning("%s: %s", self.policy_file.path, notice)
         if self._live and (unpaged := nobody_paged(policy)):
             log.warning("%s", unpaged)

@@ -23,9 +23,8 @@ from runwatch.store.traffic import END_OF_TIME, Traffic
 
 # Sequence numbers covered by one step of a review: a fraction of a second's work.
 REVIEW_STEP = 20_000
-# Beside the event types in `Ledger.changed`: a new policy, and a change to stored events.
+# In `Ledger.changed`, beside the event types.
 POLICY = "policy"
-REVISION = "revision"
 
 
 @dataclass
@@ -49,7 +48,7 @@ class Ledger:
         self._seq: int = self._session.value("store/last_seq")
         # By event type, the last change that is safely stored. Rules go no further, so a number
         # that a failed commit used is never behind their watermarks when it is used again.
-        self.changed = dict.fromkeys((*SHAPES, POLICY, REVISION), self._seq)
+        self.changed = dict.fromkeys((*SHAPES, POLICY), self._seq)
         self._changing: dict[str, int] = {}
         self._traffic = Traffic(self._session, self.policy)
         self._reviews: list[Review] = []
@@ -147,7 +146,7 @@ class Ledger:
         reports = [NetworkEvent(source="review", **row) for row in rows]
         if changed := self._traffic.rejudge(reports, self._seq + 1):
             self._seq += 1
-            self._changing |= dict.fromkeys((NetworkEvent.type, REVISION), self._seq)
+            self._changing[NetworkEvent.type] = self._seq
             self._finish(changed)
         review.last = first - 1
         if review.last < review.first:

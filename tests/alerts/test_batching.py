@@ -1,0 +1,56 @@
+"""Replay and live settle on the same alerts, however the events are batched or delayed."""
+
+import random
+from contextlib import closing
+from itertools import pairwise
+
+import pytest
+
+from runwatch.alerts.rules import load_rules
+from runwatch.monitor import examples
+from tests.support.monitors import Timeline
+
+RULES = [rule for rule in load_rules() if rule.examples]
+SETTLED = (
+    "SELECT rule, severity, run, agent, destination, title, detail, first_ts, detected_ts, "
+    "last_ts, count FROM alerts WHERE state <> 'resolved' ORDER BY ALL"
+)
+
+
+def medley(dice):
+    """Every rule's examples at once: each in a run of its own, or tangled up with others."""
+    events = []
+    cases = [example for rule in RULES for example in rule.examples if not example.policy]
+    for number, example in enumerate(cases):
+        delay, suffix = dice.uniform(0, 3_000), dice.choice([f"-{number}"] * 3 + [""])
+        for event in examples.events_of(example):
+            event["ts"] += delay + dice.random() / 1_000
+            if "run" in event:
+                event["run"] += suffix
+            events.append(event)
+    return sorted(events, key=lambda event: event["ts"])
+
+
+def settled(path, batches, restart_after=None):
+    with closing(Timeline(path, examples.POLICY)) as timeline:
+        for number, batch in enumerate(batches):
+            timeline.send(*batch)
+            if number == restart_after:
+                timeline.close()
+                timeline.open()
+                timeline.use_policy(examples.POLICY)
+        return timeline.rows(SETTLED)
+
+
+@pytest.mark.parametrize(("seed", "most_delay_s"), [(1, 0), (2, 90), (3, 5_000)])
+def test_any_batching_settles_as_one_import_does(tmp_path, seed, most_delay_s):
+    dice = random.Random(seed)
+    events = medley(dice)
+    replayed = settled(tmp_path / "replay", [events])
+    assert len({row[0] for row in replayed}) >= len(RULES) - 1
+
+    arriving = sorted(events, key=lambda event: event["ts"] + dice.uniform(0, most_delay_s))
+    cuts = [0, *sorted(dice.sample(range(1, len(events)), 14)), len(events)]
+    batches = [arriving[start:end] for start, end in pairwise(cuts)]
+    live = settled(tmp_path / "live", batches, restart_after=dice.randrange(14))
+    assert ([row for row in live if row not in replayed], live) == ([], replayed)
