@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from functools import lru_cache
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
@@ -23,7 +24,7 @@ from runwatch.consumers.formats.base import (
 from runwatch.consumers.formats.detection import MAPPED, NATIVE, Detector, Stream
 from runwatch.consumers.formats.zeek_shortcut import plain_row
 from runwatch.consumers.framing import Record
-from runwatch.events import fields, limits, times
+from runwatch.events import canaries, fields, limits, times
 from runwatch.events.model import BadRecordError, Event, Harness, NetworkEvent
 from runwatch.events.reading import Origin, read_event
 from runwatch.events.shortcut import plain_event
@@ -36,6 +37,8 @@ Canaries = Callable[[], Mapping[str, str]]
 
 # In these a network event is in runwatch's own terms, and says for itself how it was seen.
 _OWN_TERMS = (NATIVE.name, MAPPED.name, "csv")
+# Searching many records for canaries at once costs a tenth of searching each.
+_SEARCHED_TOGETHER = 64
 _encode = msgspec.json.Encoder().encode
 
 
@@ -52,6 +55,7 @@ class Decoder:
         self._file = ""
         self._detector = Detector(settings)
         self._origin = Origin(settings.name, settings.run)
+        self._clean_origin: Origin | None = None  # while records are known to hold no canary
         networks, labels = watched(settings)
         self._networks, self._labels = Places(networks), set(labels)
         self._is_watched = lru_cache(maxsize=16_384)(self._matches_watch)
@@ -66,7 +70,7 @@ class Decoder:
         """`key` names the record's place in its stream, so that reading it again stores nothing."""
         batch.bytes += len(raw)
         if self._detector.takes_all and len(raw) <= limits.RECORD_BYTES:
-            latest, origin = self.stream.format, self._origin
+            latest, origin = self.stream.format, self._clean_origin or self._origin
             if latest == "native" and (event := plain_event(raw, origin, batch.received)):
                 self._keep(batch, event, key)
                 return
@@ -76,7 +80,17 @@ class Decoder:
                 batch.formats[latest] += self._keep(batch, event, key)
                 return
         position = f"{where} {record.position}".strip() if record else where
+        before = len(batch.events)
         self._read(batch, raw, self.context(batch), key, position)
+        if self._origin.canaries and not self._clean_origin:
+            self._mark_unread_canaries(batch.events[before:], raw)
+
+    def _mark_unread_canaries(self, events: list[Event], raw: bytes) -> None:
+        """A sensor's record has fields that no event keeps, such as a request's headers."""
+        traffic = [e for e in events if type(e) is NetworkEvent and e.format and not e.canaries]
+        if len(events) == len(traffic) == 1 and canaries.may_hold(raw, self._origin.canaries):
+            names = canaries.canaries_in(raw.decode(errors="replace"), self._origin.canaries)
+            traffic[0].canaries = [f"record:{name}" for name in names] or None
 
     def _read(
         self, batch: Batch, content: Any, context: Context, key: str | None, position: str
@@ -104,10 +118,17 @@ class Decoder:
         """
         chain = chain or self.settings.run or ""
         self._folder, self._file = _name(str(PurePath(name).parent)), PurePath(name).name
-        for record in records:
-            content = record.raw[: limits.RECORD_BYTES]
-            chain = hashlib.blake2s(chain.encode() + content, digest_size=16).hexdigest()
-            self.add(batch, record.raw, chain, name, record)
+        remaining, tokens = iter(records), self._origin.canaries
+        while some := list(islice(remaining, _SEARCHED_TOGETHER)):
+            if tokens and not canaries.may_hold(b"\n".join(each.raw for each in some), tokens):
+                self._clean_origin = Origin(self.settings.name, self.settings.run)
+            try:
+                for record in some:
+                    content = record.raw[: limits.RECORD_BYTES]
+                    chain = hashlib.blake2s(chain.encode() + content, digest_size=16).hexdigest()
+                    self.add(batch, record.raw, chain, name, record)
+            finally:
+                self._clean_origin = None
         return chain
 
     def context(self, batch: Batch) -> Context:

@@ -53,29 +53,25 @@ CREATE TEMP MACRO is_write(method, path, read_paths) AS
 
 -- What commands asked for, once for each call, unless it was rejected before it ran.
 CREATE TEMP MACRO requests_since(moment) AS TABLE
-WITH asked AS (
-    SELECT seq, ts, run, agent, id, status, input, request
-    FROM action_events, unnest(requests) AS listed (request)
-    WHERE ts >= moment - INTERVAL 1 HOUR AND requests IS NOT NULL AND status <> 'rejected'
-    QUALIFY id IS NULL OR status = 'started' OR NOT coalesce(
-        min(ts) FILTER (status = 'started') OVER (PARTITION BY run, agent, id, request)
-            BETWEEN ts - INTERVAL 1 HOUR AND ts,
-        false
-    )
-),
-rejections AS (SELECT run, agent, id, ts FROM action_events WHERE ts >= moment AND status = 'rejected')
+WITH asked AS NOT MATERIALIZED (
+    SELECT seq, ts, run, agent, id, status, input, unnest(requests) AS request
+    FROM action_events
+    WHERE requests IS NOT NULL AND status <> 'rejected'
+)
 SELECT
-    seq, ts, asked.run, agent, id, status, left(input, 400) AS input,
+    seq, ts, a.run, agent, id, status, left(input, 400) AS input,
     split_part(request, ' ', 1) AS verb,
     nullif(split_part(request, ' ', 2), '-') AS host,
     nullif(split_part(request, ' ', 3), '-') AS path,
     zone, destination, service, is_listed
-FROM asked
-ANTI JOIN rejections AS r
-    ON asked.run = r.run AND asked.id = r.id AND asked.agent IS NOT DISTINCT FROM r.agent
-    AND r.ts BETWEEN asked.ts AND asked.ts + INTERVAL 10 MINUTE
-LEFT JOIN named_places AS place ON asked.run = place.run AND split_part(request, ' ', 2) = place.host
-WHERE ts >= moment;
+FROM (FROM asked WHERE ts >= moment) AS a
+ANTI JOIN (FROM asked WHERE ts >= moment - INTERVAL 1 HOUR AND status = 'started') AS s
+    ON a.run = s.run AND a.id = s.id AND a.agent IS NOT DISTINCT FROM s.agent AND a.request = s.request
+    AND a.status <> s.status AND s.ts BETWEEN a.ts - INTERVAL 1 HOUR AND a.ts
+ANTI JOIN (FROM action_events WHERE ts >= moment AND status = 'rejected') AS r
+    ON a.run = r.run AND a.id = r.id AND a.agent IS NOT DISTINCT FROM r.agent
+    AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
+LEFT JOIN named_places AS place ON a.run = place.run AND split_part(request, ' ', 2) = place.host;
 
 -- What was sent outside. Acknowledging a download costs up to a twentieth of it, which is left out.
 CREATE TEMP MACRO sent_between(since, until) AS TABLE

@@ -22,8 +22,15 @@ def stored_alerts(
     session: Session, rule: str, found: Sequence[Alert], *, unresolved_too: bool
 ) -> tuple[dict[str, Alert], int]:
     """By key, with the highest id in use."""
-    keys = fields_of(found, key=TEXT)
-    rows = session.records("alerts/stored", rule=rule, keys=keys, unresolved_too=unresolved_too)
+    keys = [alert.key for alert in found]
+    return alerts_with_keys(session, rule, keys, unresolved_too=unresolved_too)
+
+
+def alerts_with_keys(
+    session: Session, rule: str, keys: Iterable[str], *, unresolved_too: bool
+) -> tuple[dict[str, Alert], int]:
+    table = table_of([(key,) for key in keys], key=TEXT)
+    rows = session.records("alerts/stored", rule=rule, keys=table, unresolved_too=unresolved_too)
     return {row["key"]: Alert(**row) for row in rows}, session.value("alerts/last_id")
 
 
@@ -46,7 +53,8 @@ def record(session: Session, rule: str, changes: Iterable[Change], now: datetime
     ]
     if entries:
         _log(session, entries, now)
-    if uncovered := [alert for alert, word in listed if word and not alert.is_handled]:
+    lapsed = (alert for alert, word in listed if word not in (None, "opened"))
+    if uncovered := [alert for alert in lapsed if not alert.is_handled]:
         session.run("alerts/uncover", uncovered=fields_of(uncovered, id=NUMBER))
 
 

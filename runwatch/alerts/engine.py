@@ -55,6 +55,10 @@ class Engine:
     def failures(self) -> dict[str, str]:
         return {name: error for name, (_, error) in dict(self._failed).items()}
 
+    def when_alerts_change(self, listener: Callable[[], None]) -> None:
+        """It is called once the change is committed, on whichever thread made it."""
+        self._keeper.listener = listener
+
     def use_rules(self, rules: Sequence[Rule]) -> None:
         """A rule that is new or has changed judges all that is stored."""
         self._keeper.rules, self._failed = rules, {}

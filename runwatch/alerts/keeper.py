@@ -1,12 +1,12 @@
 """Every write of alerts. The writer, the patrol and people take turns here."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
 from runwatch.alerts import book, handling, sightings
-from runwatch.alerts.changes import Alert, Change, event_changes, spell_changes
+from runwatch.alerts.changes import Alert, Change, spell_changes
 from runwatch.alerts.inquiry import Answer
 from runwatch.alerts.rules import FAULT_RULE, Rule
 from runwatch.alerts.summoning import summoned
@@ -20,6 +20,8 @@ class Keeper:
     def __init__(self, session: Session, rules: Sequence[Rule]) -> None:
         self.rules = rules
         self._session = session
+        self.listener: Callable[[], None] = lambda: None
+        self._has_news = False
         self._lock = threading.Lock()
         # Wall-clock rules with no unresolved alert, for which finding nothing changes nothing.
         self._clear: set[str] = set()
@@ -38,12 +40,10 @@ class Keeper:
         self, rule: Rule, answer: Answer, now: datetime, watermark: tuple[int, str] | None
     ) -> None:
         with self._turn() as session:
-            has_news = answer.sightings or answer.since
-            if has_news and (found := sightings.take_in(session, rule, answer)):
-                stored, last_id = book.stored_alerts(
-                    session, rule.name, found, unresolved_too=False
-                )
-                self._record(rule.name, event_changes(found, stored, last_id), now)
+            if (answer.sightings or answer.since) and (
+                changes := sightings.take_in(session, rule, answer)
+            ):
+                self._record(rule.name, changes, now)
                 self._reopen_outgrown(now)
             if watermark:
                 seq, version = watermark
@@ -80,8 +80,12 @@ class Keeper:
 
     @contextmanager
     def _turn(self) -> Iterator[Session]:
-        with self._lock, self._session.transaction():
-            yield self._session
+        with self._lock:
+            self._has_news = False
+            with self._session.transaction():
+                yield self._session
+            if self._has_news:
+                self.listener()
 
     def _recall_handling(self) -> None:
         [(self._has_cover, self._next_waking)] = self._session.rows("alerts/handled")
@@ -99,3 +103,5 @@ class Keeper:
             self._session, name, list(changes), now, None if name in self._spell_rules() else reads
         )
         book.record(self._session, name, settled, now)
+        # Growth is news too where it brings an imported or a late alert into the present.
+        self._has_news |= any(word or alert.state == "open" for alert, word in settled)

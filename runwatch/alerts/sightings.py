@@ -1,32 +1,78 @@
 """Store a rule's sightings, fold its floods, and sum them up as alerts."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from runwatch import queries
-from runwatch.alerts.changes import Alert
+from runwatch.alerts import book
+from runwatch.alerts.changes import Alert, Change, event_changes
 from runwatch.alerts.inquiry import BEFORE_ALL, Answer
 from runwatch.alerts.rules import Rule
-from runwatch.store.session import Session
+from runwatch.store.session import Row, Session
+from runwatch.store.tables import TEXT
 
 
-def take_in(session: Session, rule: Rule, answer: Answer) -> list[Alert]:
-    """Within the caller's transaction. Returns the alerts that may have changed."""
-
-    def ask(query: str, **more: object) -> pa.Table:
-        return session.ask(queries.sql(f"alerts/{query}"), rule=rule.name, **more)
-
-    if answer.sightings is None:
-        keys = [ask("drop_sightings", since=answer.since)]
-    else:
-        keys = [
-            ask("drop_stale_sightings", found=answer.sightings, since=answer.since),
-            ask("add_sightings", found=answer.sightings),
-        ]
-    everything = answer.since == BEFORE_ALL
-    if not (any(keys) or everything):
+def take_in(session: Session, rule: Rule, answer: Answer) -> list[Change]:
+    """Within the caller's transaction. Returns how the rule's alerts must change."""
+    touched, everything = _replace(session, rule, answer), answer.since == BEFORE_ALL
+    if not (touched or everything):
         return []
-    moved = ask("refold", most=rule.flood_after)
+    moved = _refold(session, rule)
+    touched |= {key for move in moved for key in move.values() if key is not None}
+    keys = pa.table({"key": pa.array(touched, TEXT)})
+    summed = session.records("alerts/sum_up", rule=rule.name, touched=keys, everything=everything)
+    found = sorted(map(_as_alert, summed), key=lambda alert: (alert.first_ts, alert.key))
+    standing = {alert.key for alert in found}
+    stored, last_id = book.alerts_with_keys(
+        session, rule.name, touched | standing, unresolved_too=everything
+    )
+    folded = {move["key"] for move in moved if move["flood"]}
+    gone = [
+        replace(alert, count=0, resolution="merged" if key in folded else "withdrawn")
+        for key, alert in stored.items()
+        if key not in standing
+    ]
+    return list(event_changes([*found, *gone], stored, last_id))
+
+
+def _replace(session: Session, rule: Rule, answer: Answer) -> set[str]:
+    """Returns the keys of the problems whose sightings changed."""
+    steps = ("drop_stale_sightings", "add_sightings") if answer.sightings else ("drop_sightings",)
+    given = {"rule": rule.name, "found": answer.sightings, "since": answer.since}
+    changed = (session.ask(queries.sql(f"alerts/{step}"), **given)["key"] for step in steps)
+    return {key for keys in changed for key in keys.unique().to_pylist()}
+
+
+def _refold(session: Session, rule: Rule) -> list[Row]:
+    if not session.value("alerts/may_flood", rule=rule.name, most=rule.flood_after):
+        return []
+    moved = session.ask(queries.sql("alerts/refold"), rule=rule.name, most=rule.flood_after)
     if moved:
         session.run("alerts/move_folds", rule=rule.name, moved=moved)
-    summed = ask("sum_up", touched=pa.concat_tables(keys), moved=moved, everything=everything)
-    return [Alert(**row) for row in summed.to_pylist()]
+    return list(moved.to_pylist())
+
+
+def _as_alert(summed: Row) -> Alert:
+    """The earliest of the worst sightings leads."""
+    lead, title, detail = summed["lead"], _title(summed), summed["detail"]
+    if lead["expected"]:
+        title = f"expected: {title}"
+        detail = "; ".join(filter(None, (f"expected because {lead['expected']}", detail)))
+    return Alert(
+        summed["key"], lead["severity"], lead["run"], lead["agent"], lead["destination"], title,
+        detail, summed["first_ts"], lead["detected_ts"], summed["last_ts"], summed["count"],
+    )  # fmt: skip
+
+
+def _title(summed: Row) -> str:
+    title: str = summed["lead"]["title"]
+    problems, agents, destinations = (summed[key] for key in ("problems", "agents", "destinations"))
+    if problems > 1:
+        by = f", by {agents:,} agents" if agents > 1 else ""
+        at = f", at {destinations:,} destinations" if destinations > 1 else ""
+        return f"{problems:,} more of this kind{by}{at}; the first: {title}"
+    who = f"agent {summed['lead']['agent']} "
+    if agents > 1 and title.startswith(who):
+        return f"{who}and {agents - 1:,} more {title.removeprefix(who)}"
+    return title

@@ -1,4 +1,4 @@
-"""The thread that runs the rules over patterns, which take too long to run after every commit."""
+"""The thread that runs the rules which take too long to run after every commit."""
 
 import logging
 import threading
@@ -9,10 +9,12 @@ from runwatch import words
 
 log = logging.getLogger(__name__)
 
-SHORTEST_REST_S = 0.5
+SHORTEST_REST_S = 0.1
 LONGEST_REST_S = 60.0
 # It rests this many times as long as it worked, which leaves the machine to intake and the page.
-REST_FACTOR = 8
+REST_FACTOR = 12
+# Rest taken while nothing happens is saved, up to this much, so that a quiet monitor is prompt.
+MOST_SAVED_S = 30.0
 
 
 class Patrol:
@@ -31,12 +33,13 @@ class Patrol:
         self._thread.join()
 
     def _run(self) -> None:
-        rest_s = SHORTEST_REST_S
+        saved_s, rest_s = MOST_SAVED_S, 0.0
         while not self._stopping.wait(rest_s):
             began = time.monotonic()
             self._round()
-            worked_s = time.monotonic() - began
-            rest_s = min(max(SHORTEST_REST_S, REST_FACTOR * worked_s), LONGEST_REST_S)
+            owed_s = REST_FACTOR * (time.monotonic() - began) - saved_s
+            rest_s = min(max(SHORTEST_REST_S, owed_s), LONGEST_REST_S)
+            saved_s = min(max(0, rest_s - owed_s), MOST_SAVED_S)
         self._round()
 
     def _round(self) -> None:

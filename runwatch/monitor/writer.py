@@ -48,7 +48,6 @@ class Writer:
         self._sessions = (database.session(), database.session())
         self.ledger = Ledger(self._sessions[0])
         self.engine = Engine(self._sessions[1], rules, TIME_LIMIT_S if watch else IMPORT_LIMIT_S)
-        self.on_summons: Callable[[], None] = lambda: None
         self._patrol = Patrol(self.judge_patterns)
         self._inbox = inbox
         self._watch = watch
@@ -83,7 +82,6 @@ class Writer:
     def judge_patterns(self) -> None:
         """Bring the slower rules up to date, on the caller's thread."""
         self.engine.judge_patterns(self.ledger.changed, datetime.now(UTC))
-        self.on_summons()
 
     def problem(self) -> str | None:
         """Why events or alerts are not advancing, if they are not."""
@@ -150,9 +148,7 @@ class Writer:
             self.ledger.review()
         now = datetime.now(UTC)
         self.engine.judge_urgent(self.ledger.changed, now)
-        if self.judged != (judged := max(self.ledger.changed.values())):
-            self.judged = judged
-            self.on_summons()
+        self.judged = max(self.ledger.changed.values())
         if time.monotonic() - self._health_judged >= HEALTH_EVERY_S:
             self._health_judged = time.monotonic()
             sources, faults = watch()

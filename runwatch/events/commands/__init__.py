@@ -5,8 +5,11 @@ from functools import lru_cache
 from runwatch.events.commands import forges, tools
 from runwatch.events.commands.request import Request, listed
 from runwatch.events.commands.running import Session
+from runwatch.events.commands.shortcut import plain_fetch
 
 _CACHED_CHARS = 2_048
+# More than a model writes in one call. Following megabytes of script would hold up the source.
+_READ_CHARS = 262_144
 
 
 def requests_in(tool: str, given: str | None, output: str | None = None) -> list[str] | None:
@@ -19,6 +22,10 @@ def requests_in(tool: str, given: str | None, output: str | None = None) -> list
 
 
 def _read(tool: str, given: str) -> tuple[Request, ...]:
+    if tools.is_shell(tool) and (fetch := plain_fetch(given)):
+        return fetch
+    if len(given) > _READ_CHARS:
+        given = f"{given[: _READ_CHARS // 2]}\n{given[-_READ_CHARS // 2 :]}"
     steps = tools.read(tool, given)
     return tuple(dict.fromkeys(Session(len(given)).follow(steps))) if steps else ()
 

@@ -54,6 +54,10 @@ _VISIT = re.compile(r"""(?:^|^\w{1,12} |goto\(["'])(https?://[^\s"']+)""")
 _REQUEST_LINE = re.compile(r"([A-Z]{3,9}) (https?://\S+)")
 
 
+def is_shell(tool: str) -> bool:
+    return _kind(tool)[0] == "shell"
+
+
 def read(tool: str, given: str) -> list[Step]:
     kind, name = _kind(tool)
     if kind == "editor" or (kind == "quiet" and '"method"' not in given):
