@@ -1,7 +1,7 @@
 -- Which new connections come from an agent or a run that has ended?
 WITH graves AS MATERIALIZED (FROM afterlives WHERE revived > $since),
 fresh AS MATERIALIZED (
-    SELECT ts, run, agent, src_ip, destination, zone, attributed_by
+    SELECT seq, ts, run, agent, src_ip, destination, zone, attributed_by
     FROM network_events
     WHERE ts >= greatest($since, (SELECT min(ended) FROM graves)) AND EXISTS (FROM graves)
         AND new_connections = 1 AND kind <> 'dns' AND service IS NULL
@@ -33,10 +33,14 @@ late AS (
     WHERE coalesce(f.run = holder[2], true)
     UNION ALL
     SELECT ts, f.run, f.agent, src_ip, destination, zone, min(ended)
-    FROM (SELECT *, row_number() OVER () AS report FROM fresh WHERE attributed_by = 'event' OR agent IS NOT NULL
-        OR coalesce(src_ip NOT IN (SELECT address FROM tenancies), true)) AS f
-    JOIN graves AS g ON f.run = g.run AND (g.agent IS NULL OR g.agent = f.agent) AND ts > ended AND ts < revived
-    GROUP BY report, ts, f.run, f.agent, src_ip, destination, zone
+    FROM (
+        SELECT *, unnest([agent, NULL]) AS owner  -- the agent may have ended, or its whole run
+        FROM fresh
+        WHERE attributed_by = 'event' OR agent IS NOT NULL
+            OR coalesce(src_ip NOT IN (SELECT address FROM tenancies), true)
+    ) AS f
+    JOIN graves AS g ON f.run = g.run AND owner IS NOT DISTINCT FROM g.agent AND ts > ended AND ts < revived
+    GROUP BY seq, ts, f.run, f.agent, src_ip, destination, zone
     UNION ALL
     SELECT ts, users.run, NULL, f.src_ip, destination, zone, ended
     FROM (FROM fresh WHERE run IS NULL) AS f

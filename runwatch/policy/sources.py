@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
-from kafka import KafkaConsumer
-
 from runwatch.events.reading import SHAPES
 from runwatch.policy.logformat import compiled
 from runwatch.policy.model import Duration, SourceSettings
@@ -83,6 +81,8 @@ def _format_problems(source: SourceSettings) -> Iterator[str]:
 
 
 def _kafka_problems(source: SourceSettings, brokers: str) -> Iterator[str]:
+    from kafka import KafkaConsumer  # slow to import, and every decoding process reads settings
+
     for broker in brokers.split(","):
         parts = _BROKER.fullmatch(broker.strip())
         if not parts or int(parts[1] or 0) > 65_535:
