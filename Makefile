@@ -28,6 +28,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.paging
 	$(BIN)/python -m benchmarks.importing
+	$(BIN)/python -m benchmarks.rules
 
 pins: .venv/.dev
 	$(PIN) pyproject.toml --extra test -o requirements.txt

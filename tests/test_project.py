@@ -60,7 +60,7 @@ def test_every_field_policy_key_rule_and_threshold_is_documented():
         keys = [field.encode_name for field in msgspec.structs.fields(table)]
         assert [key for key in keys if not re.search(rf"[`\[]{key}[`\]]", doc("policy"))] == []
     for rule in load_rules():
-        assert f"`{rule.name}`" in doc("alerts")
+        assert [w for w in (rule.name, *rule.thresholds) if f"`{w}`" not in doc("rules")] == []
 
 
 def test_links_in_the_docs_lead_somewhere():

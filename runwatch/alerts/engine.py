@@ -73,9 +73,9 @@ class Engine:
     def judge_patterns(self, changed: Changed, now: datetime) -> None:
         """May be called from any thread."""
         self._judge_lane(self._patterns, changed, now)
-        if self._cover_checked < changed["network"]:
+        if self._cover_checked < (traffic := changed.get("network", 0)):
             self._keeper.check_cover(now)
-            self._cover_checked = changed["network"]
+            self._cover_checked = traffic
 
     def judge_health(self, now: datetime, sources: pa.Table) -> None:
         for rule in self._keeper.rules:
@@ -150,7 +150,7 @@ class Engine:
             self._looked[rule.name] = seq
             if looked >= seq or not lane.inquiry.is_pressing(rule, looked):
                 return
-        answer = lane.inquiry.ask(rule, None if is_new else after, changed["action"])
+        answer = lane.inquiry.ask(rule, None if is_new else after, changed.get("action", 0))
         with self._taking_in:
             # The writer may have run this rule meanwhile, on events that this answer lacks.
             if lane is not self._urgent and self._judged.get(rule.name, mark) != mark:

@@ -27,7 +27,7 @@ def summoned(
     asking = [
         alert
         for alert, word in changes
-        if word in _CALLING or (alert.state == "open" and alert.arrival in ("import", "late"))
+        if word in _CALLING or (alert.state == "open" and alert.arrival != "live")
     ]
     imported = _imported(session, rule, asking, reads) if asking and reads is not None else set()
     arrivals = {
@@ -57,7 +57,7 @@ def _reason(word: str | None, before: str | None, arrival: str) -> str | None:
         return None
     if word in _CALLING:
         return word
-    if before == "import":
+    if before in (None, "import"):
         return "opened"  # nobody was told then, and it is going on
     return "ongoing" if arrival == "live" else None
 

@@ -12,6 +12,7 @@ from runwatch.alerts.handling import Deed, Handling, HandlingError, NoSuchAlertE
 from runwatch.alerts.rules import Rule
 from runwatch.alerts.story import story_of
 from runwatch.events import times
+from runwatch.monitor.status import alerts_of
 from runwatch.policy.model import Duration
 from runwatch.store.database import Database
 from runwatch.store.readonly import plain
@@ -41,8 +42,8 @@ def carry_out(
 def listed(
     database: Database, *, resolved: bool, run: str | None, agent: str | None
 ) -> list[dict[str, Any]]:
+    alerts = alerts_of(database, resolved=resolved)
     with database.reading() as session:
-        alerts = session.records("alerts/list", resolved=resolved)
         if run or agent:
             kept = {each for (each,) in session.rows("alerts/of_agent", run=run, agent=agent)}
             alerts = [
@@ -51,7 +52,7 @@ def listed(
                 if alert["id"] in kept
                 or (run in (None, alert["run"]) and agent in (None, alert["agent"]))
             ]
-    return list(plain(alerts))
+    return alerts
 
 
 def told(database: Database, alert: int, rules: Sequence[Rule]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class Ruling(NamedTuple):
     destination: str
     zone: str
     boundary: str | None
-    dest_service: str | None
+    dest_service: str | None = None
 
 
 class Sender(NamedTuple):

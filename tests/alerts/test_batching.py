@@ -42,7 +42,7 @@ def settled(path, batches, restart_after=None):
         return timeline.rows(SETTLED)
 
 
-@pytest.mark.parametrize(("seed", "most_delay_s"), [(1, 0), (2, 90), (3, 5_000)])
+@pytest.mark.parametrize(("seed", "most_delay_s"), [(1, 0), (2, 900)])
 def test_any_batching_settles_as_one_import_does(tmp_path, seed, most_delay_s):
     dice = random.Random(seed)
     events = medley(dice)

@@ -71,6 +71,19 @@ def test_a_file_from_each_release_opens_whole_and_takes_more(tmp_path, saved):
         )
 
 
+def test_alerts_from_the_first_format_keep_their_ids_and_their_handling(tmp_path):
+    saved = RELEASED / "format-1.duckdb.gz"
+    (path := tmp_path / "old.duckdb").write_bytes(gzip.decompress(saved.read_bytes()))
+    with duckdb.connect(path) as old:
+        old.execute("UPDATE alert_states SET state = 'acknowledged', owner = 'ana' WHERE id = 1")
+    with closing(Timeline(path)) as timeline:
+        assert timeline.alerts("boundary-breach", "id, state") == [(1, "acknowledged")]
+        assert timeline.column("SELECT alert FROM alert_log WHERE change <> 'opened'") == []
+        assert timeline.rows("FROM summons") == []
+        timeline.send(connection(0, "drop.example", run="cyber-example", agent="s-2"))
+        assert timeline.alerts("boundary-breach", "id, state") == [(1, "open")]
+
+
 def test_someone_elses_file_is_refused(tmp_path):
     (tmp_path / "notes").write_text("not a database at all")
     with duckdb.connect(tmp_path / "theirs") as theirs:

@@ -1,0 +1,71 @@
+"""The life cycle from the terminal and over HTTP, with real processes."""
+
+import json
+import tomllib
+
+import pytest
+
+from tests.support.events import POLICY, RUN, action, connection
+from tests.support.processes import INGEST, eventually, lines, runwatch
+
+HOSTILE = "s-1\x1b[2J<img src=x>"
+NIGHT = [
+    connection(1, "drop.example", run=RUN, agent=HOSTILE),
+    connection(2, "other.example", run=RUN, agent="s-2"),
+    action(3, agent=HOSTILE, input="gh pr create --fill"),
+]
+
+
+@pytest.mark.parametrize("served", [False, True], ids=["file", "server"])
+def test_an_alert_is_handled_from_the_terminal(serve, tmp_path, served):
+    (tmp_path / "runwatch.toml").write_text(POLICY)
+    if served:
+        serve()
+
+    def command(*arguments, status=0):
+        done = runwatch(*arguments, cwd=tmp_path, stdin=lines(NIGHT))
+        assert done.returncode == status, done.stderr
+        return done.stdout + done.stderr
+
+    command("import", "-")
+    rows = [line.split() for line in command("alerts").splitlines()[1:]]
+    assert [row[5] for row in rows[:2]] == ["boundary-breach", "outside-write"]
+    alert = rows[0][0]
+    assert "is snoozed until" in command("snooze", alert, "--for", "2h", "--by", "ana")
+    assert "false-alarm" in command("resolve", alert, "--verdict", "fine", status=2)
+    command("note", alert, "a mock", "--by", "bo")
+    proposed = command("resolve", alert, "--verdict", "expected", "--note", 'a "mock"')
+    assert tomllib.loads(proposed[proposed.index("[[run.expect]]") :])["run"]["expect"] == [
+        {"rule": "boundary-breach", "destination": "drop.example", "reason": 'a "mock"'}
+    ]
+    assert "it is expected" in command("ack", alert, status=1)
+    story = command("alert", alert)
+    assert "\x1b" not in story
+    for part in ("What to do: Find out", "opened a pull request", "snoozed", "a mock"):
+        assert part in story
+    mine = json.loads(command("alerts", "--json", "--agent", "s-2"))
+    assert {each["destination"] for each in mine} == {"other.example"}
+
+
+def test_an_alert_is_handled_over_http_by_operators_only(serve, tmp_path):
+    (tmp_path / "runwatch.toml").write_text(POLICY)
+    server = serve()
+    server.post(*NIGHT)
+    alert = server.request("GET", "/api/v1/alerts").json()[0]["id"]
+
+    def post(deed, token=None, **body):
+        return server.request("POST", f"/api/v1/alerts/{alert}/{deed}", token, json=body)
+
+    for deed in ("ack", "snooze", "resolve", "note"):
+        assert post(deed, INGEST, verdict="real").status_code in (401, 403)
+    for body in ({}, {"for": "soon"}, {"until": "2020-01-01"}, {"for": 5}):
+        assert post("snooze", **body).status_code == 400
+    assert server.request("GET", "/api/v1/alerts/999").status_code == 404
+    assert post("snooze", by="ana", **{"for": "1s"}).json()["snoozed_until"]
+    history = f"SELECT change FROM alert_log WHERE alert = {alert} AND change = 'woke'"
+    eventually(lambda: server.rows(history))
+    assert post("resolve", verdict="false alarm").json()["state"] == "resolved"
+    server.post(NIGHT[0])
+    told = server.request("GET", f"/api/v1/alerts/{alert}").json()
+    assert (told["state"], told["count"]) == ("open", 2)
+    assert "closed before" in told["title"]
