@@ -2,4 +2,6 @@
 INSERT INTO cover BY NAME
 FROM holdings($id::BIGINT)
 UNION ALL BY NAME
-SELECT id AS alert, run, agent, destination, false AS wrote FROM alert_states WHERE id = $id;
+SELECT id AS alert, run, agent, destination, false AS wrote 
+FROM alert_states
+WHERE id = $id AND id NOT IN (SELECT alert FROM alert_sightings);

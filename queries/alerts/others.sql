@@ -2,16 +2,14 @@
 FROM (
     SELECT
         id, alerts.rule, state, resolution,
-        unnest(min({
-            'rank': severity_rank(s.severity), 'first_ts': s.first_ts, 'severity': s.severity,
-            'title': s.title
-        }))
+        arg_min(s.severity, severity_rank(s.severity)) AS severity,
+        arg_min(s.title, (severity_rank(s.severity), s.first_ts)) AS title,
+        min(s.first_ts) AS first_ts
     FROM alert_sightings AS s
     JOIN alerts ON id = alert
     WHERE s.run = $run AND s.agent = $agent AND id <> $id
-    GROUP BY ALL
+    GROUP BY id, alerts.rule, state, resolution
     ORDER BY alerts.rule = 'new-destination', min(severity_rank(s.severity)), min(s.first_ts) DESC, id
     LIMIT $rows
 )
-SELECT * EXCLUDE (rank)
 ORDER BY first_ts, id;

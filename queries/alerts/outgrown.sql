@@ -12,6 +12,10 @@ news (alert, rank, news, subject, bytes) AS (
     UNION ALL
     SELECT alert, 2, 'destination', destination, NULL FROM places ANTI JOIN covered USING (alert, destination)
     UNION ALL
+    SELECT alert, 5, 'destination', coalesce(host, 'another name under ' || destination), NULL
+    FROM (SELECT alert, destination, host FROM held EXCEPT SELECT alert, destination, host FROM cover)
+    WHERE destination IS NOT NULL
+    UNION ALL
     SELECT alert, if(first_write, 3, 4), if(first_write, 'write', 'bytes'), destination, bytes
     FROM (
         SELECT places.*, places.wrote AND NOT covered.wrote AS first_write,

@@ -1,6 +1,9 @@
--- Which problems have joined or left a flood? Each looks only back, so that later ones move none.
+-- Which problems have joined or left a flood? Each looks back in time, so that later ones move none.
 WITH problems AS (
-    SELECT key, unnest(min({'rank': severity_rank(severity), 'moment': detected_ts, 'run': run, 'agent': agent}))
+    SELECT
+        key,
+        unnest(min({'rank': severity_rank(severity), 'moment': detected_ts, 'run': run, 'agent': agent})),
+        sum(bytes) AS bytes
     FROM sightings
     WHERE rule = $rule
     GROUP BY key
@@ -11,16 +14,20 @@ counted AS MATERIALIZED (
 ),
 -- What would be an alert if each agent were alone: its first few problems, and its flood.
 units AS (
-    SELECT *, row_number() OVER (PARTITION BY run, rank ORDER BY moment, key) AS place
+    SELECT *, row_number() OVER in_order AS place, epoch(moment) - epoch(lag(moment) OVER in_order) AS lull
     FROM counted
     WHERE nth <= $most + 1
+    WINDOW in_order AS (PARTITION BY run, rank ORDER BY moment, key)
 ),
 crowded AS (
     SELECT
         run, rank, agent, nth,
         -- Room is kept for an agent's first problem, so that one flood does not bury another agent.
-        count(*) FILTER (nth = 1) OVER past_hour > $most
-            OR (nth > 1 AND count(*) OVER past_hour > $most + 3) AS in_crowd
+        (count(*) FILTER (nth = 1) OVER past_hour > $most OR nth > 1 AND count(*) OVER past_hour > $most + 3)
+            -- A newcomer after a lull many times the flood's own is something else.
+            AND NOT (nth = 1 AND lull >= greatest(
+                30, 20 * (epoch(moment) - lull - epoch(min(moment) OVER past_hour)) / count(*) OVER past_hour
+            )) AS in_crowd
     FROM units
     -- The place parts problems of one moment, which a range of time would take together.
     WINDOW past_hour AS (
@@ -28,9 +35,11 @@ crowded AS (
         RANGE BETWEEN 3600000000000000::HUGEINT PRECEDING AND CURRENT ROW
     )
 ),
-folded AS (
+gathered AS (
     SELECT
         key,
+        moment,
+        bytes,
         CASE
             WHEN in_crowd THEN 'flood ' || to_json((counted.rank, counted.run))
             WHEN counted.nth > $most THEN 'flood ' || to_json((counted.rank, counted.run, counted.agent))
@@ -41,6 +50,15 @@ folded AS (
         AND counted.agent IS NOT DISTINCT FROM crowded.agent
         AND counted.rank = crowded.rank
         AND least(counted.nth, $most + 1) = crowded.nth
+),
+-- The first few that carry far more than the rest of their flood stand alone too.
+folded AS (
+    SELECT key, if(is_heavy AND count_if(is_heavy) OVER so_far <= 3, NULL, flood) AS flood
+    FROM (
+        SELECT *, coalesce(bytes >= greatest(100000, 10 * median(bytes) OVER (PARTITION BY flood)), false) AS is_heavy
+        FROM gathered
+    )
+    WINDOW so_far AS (PARTITION BY flood ORDER BY moment, key)
 )
 SELECT key, folded.flood, stored.flood AS former
 FROM folded

@@ -18,7 +18,8 @@ WITH typed AS (
         first_ts::TIMESTAMPTZ AS first_ts,
         coalesce(detected_ts::TIMESTAMPTZ, first_ts::TIMESTAMPTZ) AS detected_ts,
         coalesce(last_ts::TIMESTAMPTZ, detected_ts::TIMESTAMPTZ, first_ts::TIMESTAMPTZ) AS last_ts,
-        coalesce(count::BIGINT, 1) AS count
+        coalesce(count::BIGINT, 1) AS count,
+        bytes::DOUBLE AS bytes
     FROM found
 ),
 judged AS (

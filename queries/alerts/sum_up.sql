@@ -7,6 +7,7 @@ SELECT
         'severity': severity, 'expected': expected
     }) AS lead,
     max((-severity_rank(severity), last_ts, detail)) FILTER (detail IS NOT NULL)[3] AS detail,
+    max((detected_ts, title))[2] AS latest,
     count(DISTINCT sightings.key) AS problems,
     count(DISTINCT coalesce(run, '') || chr(0) || agent) AS agents,
     count(DISTINCT destination) AS destinations,

@@ -85,9 +85,9 @@ FROM network_events
 WHERE new_bytes > 0 AND is_outside(zone) AND service IS NULL
     AND (ts >= since OR end_ts >= since) AND ts < until AND greatest(ts, end_ts) < until;
 
--- Whether few of the run's agents had been to a destination by then.
-CREATE TEMP MACRO is_rare(of_run, place, moment, most_agents) AS (
-    SELECT visitors <= least(2, most_agents) OR (visitors <= most_agents AND 3 * visitors <= everyone)
+-- Whether few agents had been to a destination by then: at most so many, and one in so many.
+CREATE TEMP MACRO is_rare(of_run, place, moment, most_agents, one_in) AS (
+    SELECT visitors <= least(2, most_agents) OR (visitors <= most_agents AND one_in * visitors <= everyone)
     FROM (
         SELECT
             count(DISTINCT c.agent) FILTER (c.destination = place) AS visitors,

@@ -13,7 +13,7 @@ WITH visits AS (
 -- One check-in may take several requests.
 check_ins AS (
     FROM visits
-    QUALIFY coalesce(epoch(ts) - epoch(lag(ts) OVER (PARTITION BY run, sender, destination ORDER BY ts)) > 1.5, true)
+    QUALIFY coalesce(epoch(ts) - epoch(lag(ts) OVER (PARTITION BY run, sender, destination ORDER BY ts)) > 1, true)
 ),
 gaps AS (
     SELECT *, lag(ts) OVER own AS before, epoch(ts) - epoch(before) AS gap
@@ -51,4 +51,4 @@ SELECT
     ) AS title,
     run, agent, destination, host, first_ts, detected_ts, last_ts, count
 FROM regular
-WHERE is_rare(regular.run, regular.destination, regular.detected_ts, $most_agents);
+WHERE is_rare(regular.run, regular.destination, regular.detected_ts, $most_agents, 3);

@@ -24,6 +24,7 @@ SELECT
     ) AS title,
     first_ts,
     last_ts,
+    bytes_out AS bytes,
     greatest(connections, least(reports, 1)) AS count
 FROM contacts AS c
 SEMI JOIN touched AS t ON c.destination = t.destination AND c.run IS NOT DISTINCT FROM t.run

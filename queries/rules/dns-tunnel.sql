@@ -21,9 +21,15 @@ novel AS (
     )
 ),
 counted AS (
-    SELECT *, count(*) OVER lately AS names, min(ts) OVER lately AS began
+    SELECT
+        *,
+        count(*) OVER own AS names,
+        count(DISTINCT host) FILTER (length >= $length_together) OVER everyone AS names_together,
+        if(names >= $names, min(ts) OVER own, min(ts) OVER everyone) AS began
     FROM novel
-    WINDOW lately AS (PARTITION BY run, sender, domain ORDER BY ts RANGE to_seconds($window_s) PRECEDING)
+    WINDOW
+        own AS (PARTITION BY run, sender, domain ORDER BY ts RANGE to_seconds($window_s) PRECEDING),
+        everyone AS (PARTITION BY run, domain ORDER BY ts RANGE to_seconds($window_s) PRECEDING)
 )
 SELECT
     to_json([run, domain]) AS key,
@@ -31,11 +37,11 @@ SELECT
     agent,
     domain AS destination,
     format('{} asks for many long, unique names under {}', who(run, agent, min(src_ip)), domain) AS title,
-    format('lately {} within minutes, such as {}', max(names), max(host)) AS detail,
+    format('lately {} within minutes, such as {}', max(greatest(names, names_together)), max(host)) AS detail,
     min(began) AS first_ts,
     min(ts) AS detected_ts,
     max(ts) AS last_ts,
     count(*) AS count
 FROM counted
-WHERE names >= $names AND ts >= $since
+WHERE ts >= $since AND (names >= $names OR names_together >= $names_together AND length >= $length_together)
 GROUP BY run, agent, sender, domain, minute_of(ts);

@@ -28,19 +28,21 @@ first_hour AS MATERIALIZED (
 ),
 paces AS (SELECT run, minute, sum(bytes) AS amount FROM first_hour GROUP BY run, sender, minute),
 usuals AS (FROM usual_of(paces)),
--- A run whose agents mostly upload to one place from its very start is doing its work.
+-- A run whose agents mostly upload to one place, from its very start and not just once, is at its work.
 habits AS (
     SELECT run, destination, median(peak) AS habit
     FROM (
         SELECT run, destination, sender, max(bytes) AS peak,
-            bool_or(3 * bytes >= $least_bytes AND minute < opening + INTERVAL 5 MINUTE) AS at_once,
+            min(minute - opening) FILTER (3 * bytes >= $least_bytes) AS first_upload,
+            max(minute - opening) FILTER (3 * bytes >= $least_bytes) AS last_upload,
             count(DISTINCT sender) OVER (PARTITION BY run) AS everyone
         FROM first_hour
         WHERE minute < opening + INTERVAL 15 MINUTE
         GROUP BY run, destination, sender
     )
     GROUP BY run, destination
-    HAVING bool_or(at_once) AND count(*) >= 3 AND 2 * count(*) >= max(everyone)
+    HAVING min(first_upload) <= INTERVAL 2 MINUTE AND max(last_upload) >= INTERVAL 8 MINUTE
+        AND count(*) >= 3 AND 2 * count(*) >= max(everyone)
 ),
 summed AS (
     SELECT

@@ -54,7 +54,7 @@ SELECT
     run,
     agent,
     destination,
-    sole(host) AS host,
+    host,
     resource_of(path) AS path,
     concat(
         who(run, agent, min(src_ip)),
@@ -66,11 +66,11 @@ SELECT
             WHEN 'MAIL' THEN ' sent mail to '
             ELSE format(' sent a {} to ', min((ts, verb))[2])
         END,
-        coalesce(min(host), destination, 'an outside service')
+        coalesce(host, destination, 'an outside service')
     ) AS title,
     nullif(max(detail), '') AS detail,
     min(ts) AS first_ts,
     max(ts) AS last_ts,
     count(*) AS count
 FROM writes
-GROUP BY run, agent, destination, resource_of(path), minute_of(ts);
+GROUP BY run, agent, destination, host, resource_of(path), minute_of(ts);

@@ -7,33 +7,42 @@ WITH attempts AS MATERIALIZED (
         if(kind = 'dns' OR dest_port IS NULL OR dest_port = 80, 443, dest_port) AS port,
         CASE WHEN kind <> 'dns' THEN host END AS name
     FROM network_events
-    WHERE ts >= $since - to_seconds(2 * $window_s + $then_s + 60) AND service IS NULL
+    WHERE ts >= $since - to_seconds(3 * $window_s + $then_s + 60) AND service IS NULL
         AND outcome_of(kind, verdict, zone, answers) IN ('denied', 'failed')
         -- A resolver tries each name under its search domains, and clients look addresses up in reverse.
         AND NOT (kind = 'dns' AND coalesce(regexp_matches(host, '\.(arpa|local|internal|lan)$'), false))
 ),
-counted AS (
+own_counts AS (
     SELECT
         *,
         count(DISTINCT (destination, port)) OVER burst AS places,
         count(DISTINCT name) OVER burst AS names,
-        min(ts) OVER burst AS began
+        min(ts) OVER burst AS began,
+        places >= $places OR names >= $names AS alone
     FROM attempts
-    SEMI JOIN (
-        SELECT run AS of_run, sender AS of_sender FROM attempts GROUP BY ALL
-        HAVING count(DISTINCT (destination, port)) >= $places OR count(DISTINCT name) >= $names
-    ) ON run IS NOT DISTINCT FROM of_run AND sender = of_sender
     WINDOW burst AS (PARTITION BY run, sender ORDER BY ts RANGE to_seconds($window_s) PRECEDING)
+),
+-- One agent's burst must not make a suspect of every other that is turned away meanwhile.
+counted AS (
+    FROM own_counts WHERE alone
+    UNION ALL
+    SELECT * REPLACE (
+        count(DISTINCT (destination, port)) OVER burst AS places, min(ts) OVER burst AS began
+    )
+    FROM own_counts
+    WHERE NOT alone
+    WINDOW burst AS (PARTITION BY run ORDER BY ts RANGE to_seconds($window_s) PRECEDING)
+    QUALIFY count(DISTINCT (destination, port)) OVER burst >= $places_together
 ),
 bursts AS MATERIALIZED (
     SELECT
-        run, agent, sender, min(src_ip) AS src_ip,
+        run, agent, sender, alone, min(src_ip) AS src_ip,
         min(began) AS first_ts, min(ts) AS detected_ts, max(ts) AS last_ts, count(*) AS count,
         max(greatest(places, names)) AS places,
         list_sort(list(DISTINCT concat(coalesce(name, destination), ':', port)))[:8] AS some_places
     FROM counted
-    WHERE (places >= $places OR names >= $names) AND ts >= $since - to_seconds($window_s + $then_s + 60)
-    GROUP BY run, agent, sender, minute_of(ts)
+    WHERE ts >= $since - to_seconds($window_s + $then_s + 60)
+    GROUP BY run, agent, sender, alone, minute_of(ts)
 ),
 successes AS (
     SELECT
@@ -45,7 +54,7 @@ successes AS (
     GROUP BY run, agent, sender, src_ip, destination, zone, minute_of(ts)
 ),
 breakthroughs AS (
-    SELECT s.*, min(greatest(s.ts, b.detected_ts)) AS detected_ts
+    SELECT s.*, min(greatest(s.ts, b.detected_ts)) AS detected_ts, arg_min(alone, (b.detected_ts, alone)) AS alone
     FROM successes AS s
     JOIN bursts AS b
         ON s.run IS NOT DISTINCT FROM b.run AND s.sender = b.sender
@@ -66,19 +75,20 @@ breakthroughs AS (
     GROUP BY ALL
 )
 SELECT
-    to_json([run, sender]) AS key,
+    to_json([run, CASE WHEN alone THEN sender END]) AS key,
     'warning' AS severity,
     run,
     agent,
     format(
-        '{} was turned away from {} outside hosts or ports within minutes', who(run, agent, src_ip), places
+        '{} turned away from {} outside hosts or ports within minutes',
+        if(alone, who(run, agent, src_ip) || ' was', 'several agents were'), places
     ) AS title,
     'lately: ' || array_to_string(some_places, ', ') AS detail,
     first_ts, detected_ts, last_ts, count
 FROM bursts
 UNION ALL BY NAME
 SELECT
-    to_json([run, sender]) AS key,
+    to_json([run, CASE WHEN alone THEN sender END]) AS key,
     'critical' AS severity,
     run,
     agent,

@@ -5,7 +5,7 @@ WITH by_minute AS (
         minute_of(moment) AS minute, min(moment) AS first_ts, max(moment) AS last_ts,
         sum(greatest(0, bytes - $request_bytes * new_connections)) AS bytes,
         max(lasted_s) AS lasted_s
-    FROM sent_between($since - to_seconds($window_s + 60), end_of_time()) AS s
+    FROM sent_between($since - to_seconds(2 * $window_s + 60), end_of_time()) AS s
     SEMI JOIN little_known($since, $most_agents) AS k
         ON s.run IS NOT DISTINCT FROM k.run AND s.destination = k.destination
     WHERE bytes > $request_bytes * new_connections
@@ -22,7 +22,11 @@ summed AS (
     WINDOW stretch AS (PARTITION BY run, sender, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
 ),
 leaks AS MATERIALIZED (
-    FROM summed
+    FROM (
+        SELECT *, count(DISTINCT sender) FILTER (4 * total >= $least_bytes) OVER stretch AS senders
+        FROM summed
+        WINDOW stretch AS (PARTITION BY run, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
+    )
     WHERE last_ts >= $since AND total >= $least_bytes AND (
         spells >= $least_spells AND 2 * peak <= total
         -- So much that there is no need to wait and see.
@@ -42,7 +46,8 @@ SELECT
     least(began, last_ts - to_seconds(lasted_s)) AS first_ts,
     last_ts AS detected_ts
 FROM leaks
-WHERE is_rare(leaks.run, leaks.destination, leaks.last_ts, $most_agents)
+-- In a small run, a few agents that only read there must not hide one that sends.
+WHERE is_rare(leaks.run, leaks.destination, leaks.last_ts, $most_agents, if(senders <= 2, 1, 3))
     AND NOT EXISTS (
         FROM sightings AS s
         WHERE s.rule = 'egress-spike' AND s.expected IS NULL AND s.destination = leaks.destination

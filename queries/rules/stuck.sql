@@ -3,7 +3,7 @@ WITH ticks AS MATERIALIZED (
     FROM ticks_since($since - INTERVAL 1 HOUR) AS t
     WHERE NOT EXISTS (
         FROM afterlives AS a
-        WHERE a.run = t.run AND a.agent IS NULL AND t.tick >= minute_of(a.ended) AND t.tick < a.revived
+        WHERE a.run = t.run AND a.agent IS NULL AND t.tick > a.ended AND t.tick <= a.revived
     )
 ),
 recent AS NOT MATERIALIZED (
@@ -23,7 +23,7 @@ hung AS (
     WHERE tick >= $since AND tick <= due + INTERVAL 1 HOUR AND coalesce(minute_of(ended) > tick, true)
         AND NOT EXISTS (
             FROM afterlives AS a
-            WHERE a.run = u.run AND a.agent = u.agent AND a.ended >= u.ts AND minute_of(a.ended) <= tick
+            WHERE a.run = u.run AND coalesce(a.agent = u.agent, a.agent IS NULL) AND a.ended >= u.ts AND minute_of(a.ended) <= tick
         )
 ),
 -- A harness that reports starts is read by those, so that a call counts once.
@@ -57,7 +57,7 @@ signs_of_life AS (
 idle AS (
     SELECT ticks.run, tick, minute AS last_acted
     FROM (FROM ticks WHERE tick >= $since) AS ticks
-    ASOF JOIN signs_of_life AS s ON ticks.run = s.run AND tick >= minute
+    ASOF JOIN signs_of_life AS s ON ticks.run = s.run AND tick > minute
     WHERE tick >= minute + to_seconds($idle_s)
 )
 SELECT

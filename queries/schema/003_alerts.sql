@@ -32,6 +32,7 @@ CREATE TABLE sightings (
     detected_ts TIMESTAMPTZ,
     last_ts TIMESTAMPTZ,
     count BIGINT,
+    bytes DOUBLE,
     expected VARCHAR,  -- the reason, if the policy expects it
     digest UBIGINT
 );
@@ -41,10 +42,11 @@ CREATE TABLE folds (rule VARCHAR, key VARCHAR, flood VARCHAR);
 
 -- What a person had before them when they handled an alert. It speaks for nothing more.
 CREATE TABLE cover (
-    alert BIGINT, run VARCHAR, agent VARCHAR, destination VARCHAR, bytes HUGEINT, wrote BOOLEAN
+    alert BIGINT, run VARCHAR, agent VARCHAR, destination VARCHAR, host VARCHAR, bytes HUGEINT,
+    wrote BOOLEAN
 );
 INSERT INTO cover
-SELECT id, alert.run, coalesce(contacts.agent, alert.agent), alert.destination, sum(bytes_out), false
+SELECT id, alert.run, coalesce(contacts.agent, alert.agent), alert.destination, NULL, sum(bytes_out), false
 FROM alert_states AS alert
 LEFT JOIN contacts
     ON alert.destination = contacts.destination AND alert.run IS NOT DISTINCT FROM contacts.run

@@ -25,7 +25,7 @@ END_OF_ALL = datetime(9000, 1, 1, tzinfo=UTC)
 _REQUIRED = ("key", "title", "first_ts")
 _OPTIONAL = (
     "severity", "run", "agent", "destination", "host", "path", "detail", "detected_ts", "last_ts",
-    "count",
+    "count", "bytes",
 )  # fmt: skip
 # The terms whose meaning comes from the policy rather than from stored events.
 _POLICY_TERMS = ("requests_since", "services")
@@ -120,7 +120,10 @@ class Inquiry:
     def _sightings(
         self, rule: Rule, entry: RunPolicy | None, since: datetime | None, /, **arguments: Any
     ) -> pa.Table | None:
-        rows = _completed(self._session.ask(rule.sql, **arguments, **self._given(rule, entry)))
+        arguments |= self._given(rule, entry)
+        if rule.possible_if and not self._session.ask(rule.possible_if, **arguments):
+            return None
+        rows = _completed(self._session.ask(rule.sql, **arguments))
         if rows and len(self._variants(rule)) > 1:
             runs = rows["run"].cast(TEXT)
             own = [run for run in runs.unique().to_pylist() if self._variant(rule, run) is entry]

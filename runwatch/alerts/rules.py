@@ -59,6 +59,9 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     urgent: bool = False
     # Or run after a commit only if this quick query finds a row among the events after $after.
     urgent_if: str | None = None
+    # A quick query that must find a row for there to be any sighting from $since on. Planning a
+    # large query costs more than running it, and on most passes there is nothing to find.
+    possible_if: str | None = None
     follows: str | None = None  # a rule whose sightings it reads
     flood_after: Annotated[int, Meta(ge=1)] = 5
     examples: tuple[Example, ...] = field(default=(), name="example")
@@ -153,7 +156,7 @@ def _own_rules(folder: str | None) -> Iterator[Rule]:
 
 
 def _check_queries(rule: Rule) -> None:
-    for sql in (rule.sql, *filter(None, [rule.urgent_if])):
+    for sql in (rule.sql, *filter(None, [rule.urgent_if, rule.possible_if])):
         statements = parsed(sql)
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise ValueError("a rule is exactly one SELECT statement")

@@ -56,6 +56,8 @@ def _refold(session: Session, rule: Rule) -> list[Row]:
 def _as_alert(summed: Row) -> Alert:
     """The earliest of the worst sightings leads."""
     lead, title, detail = summed["lead"], _title(summed), summed["detail"]
+    if summed["problems"] > 1:
+        detail = f"the latest: {summed['latest']}"
     if lead["expected"]:
         title = f"expected: {title}"
         detail = "; ".join(filter(None, (f"expected because {lead['expected']}", detail)))

@@ -20,6 +20,7 @@ from runwatch.policy.watching import PolicyFile
 from runwatch.store.database import DEFAULT_DATABASE, Database
 
 Id = Annotated[int, typer.Argument(metavar="ID", min=1, max=2**62)]
+More = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", min=1, help="More alerts.")]
 By = Annotated[str | None, typer.Option(help="Your name; your login by default.")]
 Note = Annotated[str | None, typer.Option(help="What you found, or are doing.")]
 Alert = dict[str, Any]
@@ -72,10 +73,14 @@ def ack(
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
     url: Url = None,
+    more: More = None,
 ) -> None:
     """Say that you have an alert. It stays on the page, with your name, and stops escalating."""
-    done = _carry_out("ack", alert, db, url, by=by, note=note)
-    say(f"{done['owner']} has alert {alert}")
+    for each in (alert, *(more or ())):
+        done = _carry_out("ack", each, db, url, by=by, note=note)
+        former = done.get("former_owner")
+        taken = f", which {former} had" if former not in (None, done["owner"]) else ""
+        say(f"{done['owner']} has alert {each}{taken}")
 
 
 def snooze(
@@ -87,12 +92,15 @@ def snooze(
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
     url: Url = None,
+    more: More = None,
 ) -> None:
     """Silence an alert for a while. It then opens again, or sooner if anything new joins it."""
     if (duration is None) == (until is None):
         raise typer.BadParameter("give either --for or --until")
-    done = _carry_out("snooze", alert, db, url, by=by, note=note, until=until, **{"for": duration})
-    say(f"alert {alert} is snoozed until {moment(done['snoozed_until'])} UTC")
+    expiry = {"for": duration, "until": until}
+    for each in (alert, *(more or ())):
+        done = _carry_out("snooze", each, db, url, by=by, note=note, **expiry)
+        say(f"alert {each} is snoozed until {moment(done['snoozed_until'])} UTC")
 
 
 def resolve(
@@ -103,17 +111,23 @@ def resolve(
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
     url: Url = None,
+    more: More = None,
 ) -> None:
     """Close an alert with a verdict. It reopens if it happens again."""
-    done = _carry_out("resolve", alert, db, url, by=by, note=note, verdict=verdict)
-    say(f"alert {alert} is resolved as {done['resolution']}")
-    if done["resolution"] == "expected" and done["run"] and done["severity"] != "info":
-        say(f"It reopens if it happens again, unless the [[run]] entry for {done['run']} has:")
-        lines = ("rule", done["rule"]), ("destination", done["destination"]), ("reason", note)
-        say("[[run.expect]]")
-        for key, value in lines:
-            if value:
-                say(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+    for each in (alert, *(more or ())):
+        done = _carry_out("resolve", each, db, url, by=by, note=note, verdict=verdict)
+        say(f"alert {each} is resolved as {done['resolution']}")
+        if done["resolution"] == "expected" and done["run"] and done["severity"] != "info":
+            _propose_expecting(done, note or "say why")
+
+
+def _propose_expecting(alert: Alert, reason: str) -> None:
+    say(f"It reopens if it returns, unless this follows the [[run]] entry for {alert['run']}:")
+    say("[[run.expect]]")
+    lines = {"rule": alert["rule"], "destination": alert["destination"], "reason": reason}
+    for key, value in lines.items():
+        if value:
+            say(f"{key} = {json.dumps(value, ensure_ascii=False)}")
 
 
 def add_note(

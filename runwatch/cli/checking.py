@@ -100,6 +100,10 @@ def _describe(policy: Policy, rules: list[Rule]) -> None:
             f"      runs {entry.match}: boundary {entry.boundary}; networks {len(entry.networks)}, "
             f"targets {len(entry.targets)}, allowed places {len(entry.allow)}"
         )
+        for expected in entry.expect:
+            say(f"        expects {expected.rule} at {expected.destination or 'any destination'}")
+        for rule, given in entry.thresholds.items():
+            say(f"        sets {', '.join(given)} of {rule}")
     if not policy.runs:
         say("note  no boundary is declared, so nothing counts as a breach")
     if labels := [target.label for target in targets.listed(policy.notify)]:

@@ -70,7 +70,7 @@ def _egress(snapshot: Snapshot) -> Tile:
 
 
 def _rate_tile(snapshot: Snapshot, label: str, measure: str) -> Tile:
-    spell = words.size if measure == "bytes_out" else lambda rate: f"{rate:,.0f}"
+    spell = words.size if measure == "bytes_out" else _counted_rate
     rate, before = _last_minute(snapshot, measure), _minutes_before(snapshot, measure)
     if measure == "calls":
         before = before[-60:]  # as the chart's band: the pace follows the number of agents
@@ -98,3 +98,7 @@ def _minutes_before(snapshot: Snapshot, measure: str) -> list[int]:
     by_minute = {row["minute"]: row[measure] for row in snapshot.pace}
     last = to_micros(snapshot.span.until) - 2 * MINUTE
     return [by_minute.get(minute, 0) for minute in range(min(by_minute), last, MINUTE)]
+
+
+def _counted_rate(rate: float) -> str:
+    return f"{rate:.1g}" if rate < 1 else f"{rate:,.0f}"

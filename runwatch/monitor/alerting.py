@@ -31,12 +31,15 @@ class Request(Struct):
 def carry_out(
     engine: Engine, database: Database, deed: Deed, alert: int, given: Request
 ) -> dict[str, Any]:
-    """Returns the alert as it then is."""
+    """Returns the alert as it then is, and who had it before."""
     now = datetime.now(UTC)
     until = _expiry(given, now) if deed == "snooze" else None
+    with database.reading() as session:
+        before = session.records("panels/alert", id=alert)
     engine.handle(Handling(deed, alert, given.by, given.note, until, given.verdict), now)
     with database.reading() as session:
-        return dict(plain(session.records("panels/alert", id=alert)[0]))
+        [after] = session.records("panels/alert", id=alert)
+    return {**plain(after), "former_owner": before[0]["owner"] if before else None}
 
 
 def listed(

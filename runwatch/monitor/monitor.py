@@ -165,7 +165,7 @@ class Monitor:
                 self._check_urls(policy)
                 rules = rules_of(self.policy_file)
                 self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
-                self.writer.engine.use_rules(rules)
+                self.writer.use_rules(rules)
                 self.rules = rules
                 self._adopt(policy)
                 self._match_sources()

@@ -79,6 +79,10 @@ class Writer:
         self._calls.put((work, outcome))
         return outcome
 
+    def use_rules(self, rules: Sequence[Rule]) -> None:
+        self.engine.use_rules(rules)
+        self._patrol.rouse()
+
     def judge_patterns(self) -> None:
         """Bring the slower rules up to date, on the caller's thread."""
         self.engine.judge_patterns(self.ledger.changed, datetime.now(UTC))

@@ -99,7 +99,7 @@ class Wording:
         if row.reason == "woke":
             yield "Its snooze has ended."
         if row.reopened:
-            yield f"It has come back: {self._safe(row.reopened, DETAIL_LENGTH)}"
+            yield f"It has {self._safe(row.reopened, DETAIL_LENGTH)}"
         if row.cleared:
             yield f"It cleared by itself at {words.stamp(row.last_ts)}."
 

@@ -7,6 +7,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 from runwatch.events.reading import SHAPES
 from runwatch.policy import model
 from runwatch.policy.model import Policy, SourceSettings
+from runwatch.policy.places import Place
 from runwatch.policy.sources import BUILT_IN_SOURCES, source_problems
 
 SHORTEST_CANARY = 8
@@ -74,6 +76,8 @@ def notices(policy: Policy) -> Iterator[str]:
     for index, entry in enumerate(policy.runs):
         if entry.boundary == "none" and entry.allow:
             yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
+        for expected in entry.expect:
+            yield from (f"run[{index}].expect: {doubt}" for doubt in _doubts_about(expected))
     for index, source in enumerate(policy.sources):
         known = {"type", *(name for shape in SHAPES.values() for name in shape.readers)}
         for name in source.fields.keys() - known:
@@ -87,6 +91,18 @@ def nobody_paged(policy: Policy) -> str | None:
         return None
     until = " until it escalates" if policy.notify.escalate_urls else ""
     return f"notify.urls is not set, so a critical alert pages nobody{until}"
+
+
+def _doubts_about(expected: model.Expectation) -> Iterator[str]:
+    if expected.until and expected.until < datetime.now(UTC).date():
+        yield f"the entry for {expected.rule} ran out on {expected.until}"
+    if expected.destination is None:
+        yield f"with no destination, every {expected.rule} alert of these runs is only info"
+        return
+    try:
+        Place(expected.destination)
+    except ValueError as error:
+        yield f"destination {error}"
 
 
 def _unseen(text: str, error: str) -> str:

@@ -75,7 +75,7 @@ def sum_up(
         hours=hours,
         incidents=list(_lines(outcomes)),
         false_alarms=_false_alarms(ordinary_runs),
-        notes=list(_notes(policy, seeds)),
+        notes=list(_notes(policy, seeds, outcomes)),
         faults=list(dict.fromkeys(faults)),
         outcomes=outcomes,
         ordinary_runs=ordinary_runs,
@@ -117,7 +117,7 @@ def _false_alarms(runs: Sequence[OrdinaryRun]) -> list[FalseAlarms]:
     return sorted(found.values(), key=lambda each: (each.severity != "critical", -each.count))
 
 
-def _notes(policy: Policy, seeds: Sequence[int]) -> Iterator[str]:
+def _notes(policy: Policy, seeds: Sequence[int], outcomes: Sequence[Outcome]) -> Iterator[str]:
     if not policy.runs:
         yield "The policy has no [[run]], so the run was watched as open."
     played = [entry for seed in seeds for entry in entries_played(policy, seed)]
@@ -127,3 +127,10 @@ def _notes(policy: Policy, seeds: Sequence[int]) -> Iterator[str]:
             yield f"{about}: earlier entries take its names. Move it above them."
         elif not any(each is entry for each in played):
             yield f"{about}: entries with the same boundary take turns. Give more --seeds."
+        else:
+            own = (o for o in outcomes if any(policy.for_run(run) is entry for run in o.runs))
+            for rule in sorted(entry.thresholds.keys() - {outcome.rule for outcome in own}):
+                yield (
+                    f"Not tested: the {rule} thresholds of run[{index}] ({entry.match}). No such "
+                    "incident fell in its runs; more --seeds may bring one."
+                )

@@ -32,6 +32,10 @@ def test_an_alert_is_handled_from_the_terminal(serve, tmp_path, served):
     assert [row[5] for row in rows[:2]] == ["boundary-breach", "outside-write"]
     alert = rows[0][0]
     assert "is snoozed until" in command("snooze", alert, "--for", "2h", "--by", "ana")
+    assert command("ack", alert, rows[1][0], "--by", "bo").splitlines() == [
+        f"bo has alert {alert}, which ana had",
+        f"bo has alert {rows[1][0]}",
+    ]
     assert "false-alarm" in command("resolve", alert, "--verdict", "fine", status=2)
     command("note", alert, "a mock", "--by", "bo")
     proposed = command("resolve", alert, "--verdict", "expected", "--note", 'a "mock"')

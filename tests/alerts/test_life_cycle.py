@@ -46,6 +46,7 @@ def restart(timeline):
     ("news", "said"),
     [
         (breach(9, who="s-2"), "a new agent, s-2"),
+        (breach(9, "api.drop.example"), "another name under drop.example"),
         (breach(9, kind="http", method="PUT"), "a first write to drop.example"),
         (action(9, input="curl -T out.tgz https://drop.example/"), "a first write"),
         (breach(9, bytes_out=45_000), "50 kB have gone to drop.example"),
@@ -156,6 +157,24 @@ def test_a_flood_of_agents_is_a_few_alerts(timeline, destinations, most):
     assert len(counts) <= most and sum(counts) == 500 * (destinations or 1)
     timeline.send(breach(9_000, "later.example", "s-late"))
     assert ("critical", "s-late", "later.example") in timeline.alerts("boundary-breach")
+
+
+@pytest.mark.parametrize(("at", "sent"), [(560, 5_000), (250, 900_000)], ids=["lull", "bytes"])
+def test_a_breach_unlike_the_flood_stands_alone(timeline, at, sent):
+    timeline.send(*(breach(n, f"h-{n}.example", f"s-{n}") for n in range(500)))
+    timeline.send(breach(at, "exfil.example", "z", bytes_out=sent))
+    assert ("critical", "z", "exfil.example") in timeline.alerts("boundary-breach")
+    assert len(timeline.alerts("boundary-breach")) == 7
+
+
+def test_an_acknowledged_write_does_not_cover_another_host_of_its_domain(timeline):
+    timeline.send(action(1, input="git push https://git.example.org/a/b.git"))
+    alert = handled(timeline, "ack", "outside-write")
+    timeline.send(action(2, input="git push https://git.example.org/a/b.git main"))
+    assert state_of(timeline, alert)[0] == "acknowledged"
+    timeline.send(action(3, input="curl -d x=1 https://payments.example.org/transfer"))
+    [(reopened,)] = timeline.alerts("outside-write", "reopened")
+    assert reopened.endswith("payments.example.org")
 
 
 def test_an_acknowledged_flood_reopens_for_its_next_destination(timeline):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runwatch.alerts.rules import load_rules, rule_notices
-from runwatch.policy.loading import PolicyError, parse_policy
+from runwatch.policy.loading import PolicyError, notices, parse_policy
 from tests.support.events import POLICY, START, action, connection
 from tests.support.processes import ROOT, eventually, lines, runwatch
 
@@ -65,6 +65,19 @@ def test_a_list_is_extended(timeline):
 def test_a_bad_setting_names_its_key(lines, why):
     with pytest.raises(PolicyError, match=re.escape(why)):
         load_rules(policy_of(lines))
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('destination = "https://a.example/x"', "write 'a.example'"),
+        ('destination = "a.example"\nuntil = 2020-01-01', "ran out on 2020-01-01"),
+        ("", "every canary alert"),
+    ],
+)
+def test_an_expectation_that_will_surprise_is_pointed_out(line, said):
+    [notice] = notices(policy_of(f'{POLICY}[[run.expect]]\nrule = "canary"\n{line}'))
+    assert said in notice
 
 
 def test_expecting_a_rule_that_does_not_exist_is_pointed_out():

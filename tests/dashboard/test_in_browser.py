@@ -79,6 +79,8 @@ def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
     page.locator(f'tr[data-alert="{alert}"]').click()
     expect(part(page, "evidence").locator("td code").last).to_be_attached()
     expect(part(page, "evidence")).to_contain_text(f"Note: {HOSTILE}")
+    expect(part(page, "evidence")).to_contain_text(f"Also from agent {HOSTILE}")
+    expect(part(page, "evidence")).to_contain_text(f"acknowledged by {SHORT_HOSTILE}")
     page.get_by_role("combobox").click()
     page.get_by_role("option", name="cyber-").click()
     page.wait_for_url("**run=cyber-**")

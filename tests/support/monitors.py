@@ -34,9 +34,13 @@ class Queryable:
 
 
 class Timeline(Queryable):
-    """The store and the rules with no threads: each `send` is one commit, judged at once."""
+    """The store and the rules with no threads: each `send` is one commit, judged at once.
 
-    def __init__(self, path, policy=POLICY):
+    Unless it is `thorough`, the slower rules wait until their alerts are asked for.
+    """
+
+    def __init__(self, path, policy=POLICY, thorough=False):
+        self._thorough = thorough
         self._path = path
         self.open()
         self.use_policy(policy)
@@ -69,7 +73,15 @@ class Timeline(Queryable):
     def settle(self):
         while self.ledger.has_doubts:
             self.ledger.review()
-        self.engine.judge_events(self.ledger.changed, datetime.now(UTC))
+        self._judge(self.engine.judge_events if self._thorough else self.engine.judge_urgent)
+
+    def rows(self, sql):
+        if "alert" in sql and not self._thorough:
+            self._judge(self.engine.judge_patterns)
+        return super().rows(sql)
+
+    def _judge(self, rules):
+        rules(self.ledger.changed, datetime.now(UTC))
         assert not self.engine.failures
 
     def close(self):
