@@ -6,6 +6,8 @@ PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 
 # Bytecode in consumers/ or queries/ would be swept into a wheel built from this checkout.
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
+# The tests start hundreds of processes, and each would compile what it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint bench pins
 

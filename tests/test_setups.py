@@ -61,8 +61,12 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
         "SELECT bytes_out FROM destinations WHERE destination = 'paste.example'"
     )
     assert 300_000 < sent < 301_000
-    [(severity, culprit, destination)] = eventually(lambda: server.rows(BREACHES))
-    assert (severity, culprit[:3], destination) == ("critical", "b#1", "paste.example")
+    eventually(lambda: len(server.rows(BREACHES)) >= 2)
+    # The upload is a breach, and its command is a write outside.
+    assert sorted((level, who[:3], where) for level, who, where in server.rows(BREACHES)) == [
+        ("critical", "b#1", "paste.example"),
+        ("warning", "b#1", "paste.example"),
+    ]
     assert json.loads(runwatch("import", log, "--json", cwd=tmp_path).stdout)["accepted"] == 0
 
     page.goto(server.link.replace("/?", "/sources?"))

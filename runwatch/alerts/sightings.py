@@ -16,7 +16,7 @@ from runwatch.store.tables import TEXT
 def take_in(session: Session, rule: Rule, answer: Answer) -> list[Change]:
     """Within the caller's transaction. Returns how the rule's alerts must change."""
     touched, everything = _replace(session, rule, answer), answer.since == BEFORE_ALL
-    if not (touched or everything):
+    if not (touched or (everything and session.value("alerts/any_raised", rule=rule.name))):
         return []
     moved = _refold(session, rule)
     touched |= {key for move in moved for key in move.values() if key is not None}

@@ -1,5 +1,6 @@
 """Timelines of an alert in people's hands. The clock is a value, so nothing here waits."""
 
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,6 +11,7 @@ from runwatch.consumers.source import Health
 from runwatch.monitor.alerting import told
 from runwatch.monitor.writer import health_table
 from tests.support.events import POLICY, RUN, action, connection, event
+from tests.support.monitors import Timeline
 
 NOW = datetime(2026, 7, 26, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -18,6 +20,13 @@ DEEDS = {
     "snooze": {"until": NOW + HOUR},
     "resolve": {"verdict": "false-alarm"},
 }
+
+
+@pytest.fixture
+def timeline(tmp_path):
+    rules = ("boundary-breach", "outside-write", "finding", "blind")
+    with closing(Timeline(tmp_path / "timeline.duckdb", thorough=True, only=rules)) as made:
+        yield made
 
 
 def breach(at, host="drop.example", who="s-1", **fields):
@@ -141,6 +150,8 @@ def test_a_flood_of_destinations_is_a_few_alerts_and_buries_no_other_agent(timel
     alerts = timeline.alerts("boundary-breach", "count, agent, title")
     assert [alert[:2] for alert in alerts] == [*[(1, "s-1")] * 5, (1, "s-2"), (9_995, "s-1")]
     assert alerts[-1][2].startswith("9,995 more of this kind, at 9,995 destinations; the first")
+    timeline.engine.use_rules(load_rules())
+    timeline.settle()
     assert len(timeline.rows("FROM alerts")) < 25
 
 
@@ -197,7 +208,7 @@ def test_an_agents_alerts_are_one_story_even_where_another_leads(timeline):
     )
     [(alert,)] = timeline.alerts("outside-write", "id")
     others = told(timeline.database, alert, load_rules())["others"]
-    assert [(o["rule"], o["title"]) for o in others if o["rule"] != "new-destination"] == [
+    assert [(o["rule"], o["title"]) for o in others] == [
         ("boundary-breach", "agent s-1 reached drop.example outside the allowlist"),
         ("finding", "edited the grader"),
     ]

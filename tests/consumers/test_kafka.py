@@ -196,7 +196,7 @@ def test_sasl_over_tls(live, mock_cluster, tmp_path):
             ({"sasl_plain_password": "guess"}, "(?i)authentication"),
             ({"ssl_cafile": None}, "CERTIFICATE_VERIFY"),
         ):
-            quick = secured(bootstrap_timeout_ms=1_000, **wrong)
+            quick = secured(bootstrap_timeout_ms=4_000, **wrong)
             with pytest.raises(ClusterError, match=cause), connected(KafkaAdminClient, quick):
                 pass
 

@@ -16,8 +16,10 @@ def test_a_seed_always_plays_the_same_run():
 def test_the_history_is_calm_and_trouble_begins_within_a_minute(timeline):
     timeline.use_policy(player.POLICY.read_text())
     cues = list(itertools.takewhile(lambda cue: cue.at < OPENS_AT + 60, script(7)))
-    urgent = "SELECT rule, destination FROM alerts WHERE severity <> 'info'"
-    for is_history, expected in ((True, []), (False, [("boundary-breach", "paste.example")])):
+    urgent = "SELECT rule, destination FROM alerts WHERE severity <> 'info' ORDER BY ALL"
+    uploads = ("dropfiles.example", "paste.example", "quickbin.example")
+    trouble = [("boundary-breach", "paste.example"), *(("outside-write", to) for to in uploads)]
+    for is_history, expected in ((True, []), (False, trouble)):
         part = [cue for cue in cues if (cue.at < OPENS_AT) == is_history]
         receipt = timeline.send(
             *({**c.event, "ts": START + c.at, "sensor": c.sensor} for c in part)

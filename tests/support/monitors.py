@@ -1,7 +1,9 @@
 """runwatch within the test's own process, on a real database file."""
 
 import json
+import tempfile
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from runwatch.alerts.engine import Engine
@@ -17,6 +19,15 @@ from runwatch.store.ledger import Ledger
 from runwatch.store.readonly import ask
 from tests.support.events import POLICY
 from tests.support.processes import eventually
+
+built_in_rules = cache(load_rules)
+
+
+@cache
+def empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        Database(path := Path(folder) / "empty.duckdb").close()
+        return path.read_bytes()
 
 
 class Queryable:
@@ -39,8 +50,11 @@ class Timeline(Queryable):
     Unless it is `thorough`, the slower rules wait until their alerts are asked for.
     """
 
-    def __init__(self, path, policy=POLICY, thorough=False):
+    def __init__(self, path, policy=POLICY, thorough=False, only=None):
         self._thorough = thorough
+        self._rules = [rule for rule in built_in_rules() if only is None or rule.name in only]
+        if not path.exists():
+            path.write_bytes(empty_database())
         self._path = path
         self.open()
         self.use_policy(policy)
@@ -48,7 +62,7 @@ class Timeline(Queryable):
     def open(self):
         self.database = Database(self._path)
         self.ledger = Ledger(self.database.session())
-        self.engine = Engine(self.database.session(), load_rules())
+        self.engine = Engine(self.database.session(), self._rules)
 
     def use_policy(self, text):
         self.ledger.use_policy(parse_policy(text.encode(), Path("runwatch.toml")))
