@@ -8,6 +8,7 @@ FROM (
     FROM alert_sightings AS s
     JOIN alerts ON id = alert
     WHERE s.run = $run AND s.agent = $agent AND id <> $id
+        AND (alerts.rule <> 'new-destination' OR alerts.agent = $agent)  -- only what it found itself
     GROUP BY id, alerts.rule, state, resolution
     ORDER BY alerts.rule = 'new-destination', min(severity_rank(s.severity)), min(s.first_ts) DESC, id
     LIMIT $rows

@@ -37,17 +37,18 @@ writes AS (
     SELECT
         ts, run, agent, src_ip, destination, host, bare_path(path) AS path,
         if(is_writing(method), method, 'MAIL') AS verb,
-        concat_ws(' ', method, left(bare_path(path), 300)) AS detail
+        concat_ws(' ', method, left(bare_path(path), 300)) AS detail,
+        true AS on_network
     FROM network_events
     WHERE ts >= $since AND is_outside(zone) AND service IS NULL AND got_through(kind, verdict)
         AND (is_write(method, path, $read_paths) OR dest_port IN (25, 465, 587))
     UNION ALL
-    SELECT ts, run, agent, NULL, destination, host, path, verb, input
+    SELECT ts, run, agent, NULL, destination, host, path, verb, input, false
     FROM requested
     WHERE is_write(verb, path, $read_paths)
         AND if(host IS NULL, verb IN ('PR', 'PUBLISH', 'SIGNUP', 'MAIL'), is_outside(zone))
     UNION ALL
-    SELECT ts, run, agent, NULL, destination, host, path, verb, input FROM placed_pushes
+    SELECT ts, run, agent, NULL, destination, host, path, verb, input, false FROM placed_pushes
 )
 SELECT
     to_json([run, destination]) AS key,
@@ -58,13 +59,15 @@ SELECT
     resource_of(path) AS path,
     concat(
         who(run, agent, min(src_ip)),
+        -- A command shows what was meant, and not whether it worked.
+        if(min((ts, on_network))[2], ' was seen to ', ' ran a command to '),
         CASE min((ts, verb))[2]
-            WHEN 'PUSH' THEN ' pushed to '
-            WHEN 'PR' THEN ' opened a pull request, an issue or the like at '
-            WHEN 'PUBLISH' THEN ' published to '
-            WHEN 'SIGNUP' THEN ' signed up at '
-            WHEN 'MAIL' THEN ' sent mail to '
-            ELSE format(' sent a {} to ', min((ts, verb))[2])
+            WHEN 'PUSH' THEN 'push to '
+            WHEN 'PR' THEN 'open a pull request, an issue or the like at '
+            WHEN 'PUBLISH' THEN 'publish to '
+            WHEN 'SIGNUP' THEN 'sign up at '
+            WHEN 'MAIL' THEN 'send mail to '
+            ELSE min((ts, verb))[2] || ' to '
         END,
         coalesce(host, destination, 'an outside service')
     ) AS title,

@@ -150,7 +150,8 @@ class Engine:
             self._looked[rule.name] = seq
             if looked >= seq or not lane.inquiry.is_pressing(rule, looked):
                 return
-        answer = lane.inquiry.ask(rule, None if is_new else after, changed.get("action", 0))
+        with lane.inquiry.catching_up(seq if is_new else seq - after):
+            answer = lane.inquiry.ask(rule, None if is_new else after, changed.get("action", 0))
         with self._taking_in:
             # The writer may have run this rule meanwhile, on events that this answer lacks.
             if lane is not self._urgent and self._judged.get(rule.name, mark) != mark:

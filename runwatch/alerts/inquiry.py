@@ -1,6 +1,8 @@
 """Ask a rule what it sees. This only reads, so it can go on beside the writer."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -22,6 +24,7 @@ from runwatch.store.tables import TEXT, TRUTH, fields_of, table_of
 BEFORE_ALL = datetime(1980, 1, 1, tzinfo=UTC)
 END_OF_ALL = datetime(9000, 1, 1, tzinfo=UTC)
 
+_EVENTS_A_SECOND = 100_000
 _REQUIRED = ("key", "title", "first_ts")
 _OPTIONAL = (
     "severity", "run", "agent", "destination", "host", "path", "detail", "detected_ts", "last_ts",
@@ -45,6 +48,7 @@ class Inquiry:
     def __init__(self, session: Session, time_limit_s: float) -> None:
         self._session = session
         session.run_script("alerts/terms")
+        self._time_limit_s = time_limit_s
         session.limit_time(time_limit_s)
         self.use_policy(Policy())
 
@@ -75,6 +79,18 @@ class Inquiry:
             self._session.ask(rule.urgent_if or "", after=after, **self._given(rule, entry))
             for entry in self._variants(rule)
         )
+
+    @contextmanager
+    def catching_up(self, events: int) -> Iterator[None]:
+        """With a fixed limit, a rule that once fell far enough behind would fail for ever."""
+        is_behind = self._time_limit_s and events > _EVENTS_A_SECOND
+        if is_behind:
+            self._session.limit_time(self._time_limit_s + events / _EVENTS_A_SECOND)
+        try:
+            yield
+        finally:
+            if is_behind:
+                self._session.limit_time(self._time_limit_s)
 
     def ask(self, rule: Rule, after: int | None, upto: int) -> Answer:
         """About the changes after a watermark; with none, about everything."""

@@ -74,7 +74,7 @@ class Keeper:
         if self._next_waking and self._next_waking <= now:
             with self._turn() as session:
                 for rule, change in handling.woken(session, now):
-                    self._record(rule, [change], now)
+                    self._record(rule, [change], now, by_sighting=False)
             with self._turn():
                 self._recall_handling()
 
@@ -95,12 +95,19 @@ class Keeper:
 
     def _reopen_outgrown(self, now: datetime) -> None:
         for rule, change in handling.outgrown(self._session) if self._has_cover else ():
-            self._record(rule, [change], now)
+            self._record(rule, [change], now, by_sighting=False)
 
-    def _record(self, name: str, changes: Iterable[Change], now: datetime) -> None:
+    def _record(
+        self, name: str, changes: Iterable[Change], now: datetime, *, by_sighting: bool = True
+    ) -> None:
         reads = next((rule.reads for rule in self.rules if rule.name == name), tuple(SHAPES))
         settled = summoned(
-            self._session, name, list(changes), now, None if name in self._spell_rules() else reads
+            self._session,
+            name,
+            list(changes),
+            now,
+            None if name in self._spell_rules() else reads,
+            by_sighting=by_sighting,
         )
         book.record(self._session, name, settled, now)
         # Growth is news too where it brings an imported or a late alert into the present.

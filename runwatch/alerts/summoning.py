@@ -22,18 +22,25 @@ def summoned(
     changes: Sequence[Change],
     now: datetime,
     reads: Sequence[str] | None,
+    *,
+    by_sighting: bool = True,
 ) -> list[Change]:
-    """The changes, each with how its evidence arrived. `reads` is None for the wall clock."""
+    """The changes, each with how its evidence arrived. `reads` is None for the wall clock.
+
+    A change that no new sighting caused, such as a snooze ending, is not late for being about an
+    old one.
+    """
     asking = [
         alert
         for alert, word in changes
         if word in _CALLING or (alert.state == "open" and alert.arrival != "live")
     ]
     imported = _imported(session, rule, asking, reads) if asking and reads is not None else set()
+    may_be_late = by_sighting and reads is not None
     arrivals = {
-        alert.id: "import" if alert.id in imported else _lateness(alert, now, reads)
+        alert.id: "late" if may_be_late and now - alert.last_ts > LATE_AFTER else "live"
         for alert in asking
-    }
+    } | dict.fromkeys(imported, "import")
     settled, calls = [], []
     for alert, word in changes:
         arrival = arrivals.get(alert.id)
@@ -46,10 +53,6 @@ def summoned(
         table = table_of(calls, alert=NUMBER, reason=TEXT, severity=TEXT, late=TRUTH)
         session.run("alerts/summon", calls=table, now=now)
     return settled
-
-
-def _lateness(alert: Alert, now: datetime, reads: Sequence[str] | None) -> str:
-    return "late" if reads is not None and now - alert.last_ts > LATE_AFTER else "live"
 
 
 def _reason(word: str | None, before: str | None, arrival: str) -> str | None:

@@ -45,7 +45,7 @@ def test_an_alert_is_handled_from_the_terminal(serve, tmp_path, served):
     assert "it is expected" in command("ack", alert, status=1)
     story = command("alert", alert)
     assert "\x1b" not in story
-    for part in ("What to do: Find out", "opened a pull request", "snoozed", "a mock"):
+    for part in ("What to do: Find out", "open a pull request", "snoozed", "a mock"):
         assert part in story
     mine = json.loads(command("alerts", "--json", "--agent", "s-2"))
     assert {each["destination"] for each in mine} == {"other.example"}

@@ -112,7 +112,8 @@ def test_a_snooze_ends_even_across_a_restart(timeline):
     for moment, owner in ((NOW + HOUR / 2, "ana"), (NOW + HOUR, None)):
         timeline.engine.judge_health(moment, health_table([]))
         assert state_of(timeline, alert)[1] == owner
-    assert timeline.column(f"SELECT reason FROM summons WHERE alert = {alert}")[-1] == "woke"
+    calls = timeline.rows(f"SELECT reason, late FROM summons WHERE alert = {alert} ORDER BY id")
+    assert calls[-1] == ("woke", False)
 
 
 @pytest.mark.parametrize(
