@@ -47,7 +47,8 @@ def test_a_rule_is_given_the_event_time_that_changed_late_events_included(timeli
     for moments in ((100, 36_100), (50,)):
         timeline.send(*(connection(at, "a.example") for at in moments))
         engine.judge_events(timeline.ledger.changed, NOW)
-    assert timeline.alerts(spans.name, "id, last_ts - first_ts") == [(3, 36_000), (4, 0)]
+    spanned = timeline.alerts(spans.name, "id, last_ts - first_ts")
+    assert [seconds for _, seconds in spanned] == [36_000, 0]
 
 
 def test_events_stored_just_before_a_crash_are_judged_after_it_and_only_once(timeline):

@@ -1,10 +1,12 @@
 import json
+import time
 from contextlib import closing
 
 import pytest
 from kafka import KafkaAdminClient
 
 from runwatch.consumers.kafka.clients import ClusterError, connected
+from runwatch.consumers.kafka.reader import PAUSE_S
 from runwatch.consumers.source import LagClock
 from runwatch.policy.model import SourceSettings
 from tests.support.events import action
@@ -169,6 +171,7 @@ def test_a_recreated_topic_shows_as_a_gap_and_is_read_whole(live, mock_cluster, 
     if not running:
         live.close()
     mock_cluster.delete(topic)
+    time.sleep(3 * PAUSE_S)  # the mock has no topic ids, and is quicker than any broker
     mock_cluster.create(topic)
     mock_cluster.send(topic, actions(refilled, "new"))
     if not running:
