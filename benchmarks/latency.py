@@ -45,14 +45,13 @@ def flow(address, topic, rate, seconds):
 
 
 def send_markers(cluster, topic, count):
-    """Each is a breach by its own agent, at a moment unrelated to the page's refresh."""
+    """Each is a breach in its own run, so that none is folded into a flood, at a random moment."""
     dice, sent = random.Random(3), {}
     for number in range(count):
         time.sleep(dice.uniform(0.2, 1.0))
         host = f"marker-{number}.test"
         sent[host] = time.time()
-        source = load.address_of(number % load.AGENTS)
-        event = {"type": "network", "ts": sent[host], "src_ip": source, "host": host}
+        event = {"type": "network", "ts": sent[host], "run": f"bench-{number}", "host": host}
         cluster.send(topic, [event], partition=number % PARTITIONS)
     return sent
 

@@ -6,7 +6,7 @@ import random
 AGENTS = 200
 POLICY = """
 [[run]]
-match = "bench"
+match = "bench*"
 boundary = "allowlist"
 networks = ["10.20.0.0/16"]
 allow = ["*.example"]

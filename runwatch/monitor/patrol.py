@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 SHORTEST_REST_S = 0.1
 LONGEST_REST_S = 30.0
+LONGEST_WAIT_S = 60.0  # beyond that, for a backlog
 # It rests this many times as long as it worked, which leaves the machine to intake and the page.
 REST_FACTOR = 12
 # Rest taken while nothing happens is saved, up to this much, so that a quiet monitor is prompt.
@@ -18,7 +19,8 @@ MOST_SAVED_S = 30.0
 
 
 class Patrol:
-    def __init__(self, make_round: Callable[[], None]) -> None:
+    def __init__(self, make_round: Callable[[], None], is_draining: Callable[[], bool]) -> None:
+        self._is_draining = is_draining
         self._make_round = make_round
         self._stopping = threading.Event()
         self._roused = threading.Event()
@@ -40,6 +42,7 @@ class Patrol:
     def _run(self) -> None:
         saved_s, rest_s = MOST_SAVED_S, 0.0
         while not (self._roused.wait(rest_s) and self._stopping.is_set()):
+            self._give_way()
             self._roused.clear()
             began = time.monotonic()
             self._round()
@@ -49,6 +52,12 @@ class Patrol:
             if self._stopping.is_set():
                 break
         self._round()
+
+    def _give_way(self) -> None:
+        """A round in the middle of a backlog slows it, and is soon out of date."""
+        deadline = time.monotonic() + LONGEST_WAIT_S
+        while self._is_draining() and time.monotonic() < deadline and not self._roused.wait(0.2):
+            pass
 
     def _round(self) -> None:
         try:

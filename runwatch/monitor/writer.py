@@ -1,6 +1,7 @@
 """The one thread that writes: it commits batches, reviews late facts, then runs the rules."""
 
 import logging
+import math
 import queue
 import threading
 import time
@@ -48,7 +49,8 @@ class Writer:
         self._sessions = (database.session(), database.session())
         self.ledger = Ledger(self._sessions[0])
         self.engine = Engine(self._sessions[1], rules, TIME_LIMIT_S if watch else IMPORT_LIMIT_S)
-        self._patrol = Patrol(self.judge_patterns)
+        self._patrol = Patrol(self.judge_patterns, lambda: time.monotonic() < self._draining_until)
+        self._draining_until = 0.0
         self._inbox = inbox
         self._watch = watch
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
@@ -101,7 +103,11 @@ class Writer:
             batches = self._inbox.take(0 if reviewing else gather_s)
             records = sum(batch.records for batch in batches)
             gather_s = BACKLOG_GATHER_S if records > BACKLOG_RECORDS else GATHER_S
+            is_backlog = records > BACKLOG_RECORDS
+            self._draining_until = math.inf if is_backlog else self._draining_until
             self._turn(batches)
+            if is_backlog:
+                self._draining_until = time.monotonic() + 4 * BACKLOG_GATHER_S
             del batches
             if self._error:
                 self._stopping.wait(RETRY_S)
