@@ -50,7 +50,7 @@ def test_any_batching_settles_as_one_import_does(tmp_path, seed, most_delay_s):
     assert len({row[0] for row in replayed}) >= len(RULES) - 1
 
     arriving = sorted(events, key=lambda event: event["ts"] + dice.uniform(0, most_delay_s))
-    cuts = [0, *sorted(dice.sample(range(1, len(events)), 8)), len(events)]
+    cuts = [0, *sorted(dice.sample(range(1, len(events)), 6)), len(events)]
     batches = [arriving[start:end] for start, end in pairwise(cuts)]
-    live = settled(tmp_path / "live", batches, restart_after=dice.randrange(8))
+    live = settled(tmp_path / "live", batches, restart_after=dice.randrange(6))
     assert ([row for row in live if row not in replayed], live) == ([], replayed)

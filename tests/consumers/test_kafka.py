@@ -170,8 +170,8 @@ def test_a_recreated_topic_shows_as_a_gap_and_is_read_whole(live, mock_cluster, 
     live.start(source(mock_cluster, topic)).until_stored(5)
     if not running:
         live.close()
-    mock_cluster.delete(topic)
     time.sleep(3 * PAUSE_S)  # the mock has no topic ids, and is quicker than any broker
+    mock_cluster.delete(topic)
     mock_cluster.create(topic)
     mock_cluster.send(topic, actions(refilled, "new"))
     if not running:
