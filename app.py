@@ -7,7 +7,9 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from runwatch.api.guard import Guard
+from runwatch.api.handovers import handover_routes
 from runwatch.api.routes import api_routes
+from runwatch.api.stops import stop_routes
 from runwatch.dashboard.assets import asset_routes
 from runwatch.dashboard.pages import show_pages
 from runwatch.server import Server
@@ -22,6 +24,11 @@ def page() -> None:
 app = st.App(
     page,
     lifespan=server.lifespan,
-    routes=[*api_routes(lambda: server.monitor), *asset_routes()],
+    routes=[
+        *stop_routes(lambda: server.courier),
+        *handover_routes(lambda: server.schedule),
+        *api_routes(lambda: server.monitor),
+        *asset_routes(),
+    ],
     middleware=[Middleware(Guard, rules=lambda: server.rules)],
 )

@@ -20,10 +20,12 @@ from runwatch.api import access
 from runwatch.api.guard import Rules
 from runwatch.dashboard.frames import Frames
 from runwatch.events.hosts import is_loopback
+from runwatch.handover.schedule import Schedule
 from runwatch.monitor.monitor import Monitor, tune_interpreter
 from runwatch.policy.loading import PolicyError
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.watching import PolicyFile
+from runwatch.stopping.courier import Courier
 from runwatch.store.database import DEFAULT_DATABASE, Database, StoreError
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,8 @@ class Settings:
 class Server:
     monitor: Monitor
     frames: Frames
+    courier: Courier
+    schedule: Schedule
 
     def __init__(self) -> None:
         self._settings: Settings | None = None
@@ -64,6 +68,8 @@ class Server:
         self.monitor = Monitor(
             database, policy_file, settings.sources, url=settings.url, secrets=secrets
         )
+        self.courier = Courier(self.monitor)
+        self.schedule = Schedule(self.monitor, synthetic=settings.synthetic)
         tokens_file = access.tokens_path(settings.database)
         self.frames = Frames(self.monitor, settings.url, tokens_file, synthetic=settings.synthetic)
         self._beyond_loopback = not is_loopback(settings.host)
@@ -81,12 +87,15 @@ class Server:
         settings = self._settings or self._open_from_environment()
         tune_interpreter()
         self.monitor.start()
+        self.courier.start()
+        self.schedule.start()
         access.announce(settings.database, settings.url)
         self._greet(settings)
         try:
             yield
         finally:
-            await run_in_threadpool(self.monitor.stop)
+            for worker in (self.schedule, self.courier, self.monitor):
+                await run_in_threadpool(worker.stop)
             self.monitor.database.close()
             access.withdraw(settings.database)
 

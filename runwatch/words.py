@@ -1,6 +1,6 @@
 """Sizes, ages and counts as people say them."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 
 def size(count: float) -> str:
@@ -32,8 +32,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def stamp(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+def stamp(moment: datetime, zone: tzinfo = UTC) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S} {zone}"
 
 
 def shortened(text: str, length: int) -> str:

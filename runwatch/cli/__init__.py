@@ -9,7 +9,16 @@ from typing import Annotated
 import typer
 
 from runwatch.api.access import AccessError
-from runwatch.cli import alerting, checking, console, importing, rehearsing, serving
+from runwatch.cli import (
+    alerting,
+    checking,
+    console,
+    handing_over,
+    importing,
+    rehearsing,
+    serving,
+    stopping,
+)
 from runwatch.cli.options import CommandError
 from runwatch.cli.output import warn
 from runwatch.consumers.kafka.clients import ClusterError
@@ -35,6 +44,8 @@ app.command()(alerting.ack)
 app.command()(alerting.snooze)
 app.command()(alerting.resolve)
 app.command("note")(alerting.add_note)
+stopping.add_commands(app)
+handing_over.add_commands(app)
 app.command()(checking.check)
 app.command()(rehearsing.rehearse)
 

@@ -18,6 +18,7 @@ from runwatch.consumers.kafka.source import KafkaSource
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.monitor.writer import Writer
 from runwatch.paging.pager import Orders, Pager
+from runwatch.paging.redacting import Redactor
 from runwatch.paging.sending import url_problems
 from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.loading import PolicyError, nobody_paged, notices
@@ -187,8 +188,9 @@ class Monitor:
         if self._live and (unpaged := nobody_paged(policy)):
             log.warning("%s", unpaged)
         runbooks = {FAULT_RULE: FAULT_RUNBOOK, **{rule.name: rule.runbook for rule in self.rules}}
-        canaries = (canary.token or "" for canary in policy.canaries)
-        self.pager.orders = Orders(policy.notify, self._url, runbooks, (*self._secrets, *canaries))
+        secrets = (*self._secrets, *(canary.token or "" for canary in policy.canaries))
+        self.redactor = Redactor(secrets)
+        self.pager.orders = Orders(policy.notify, self._url, runbooks, secrets)
 
     def _built_in(self, name: str) -> SourceSettings:
         configured = (source for source in self.policy.sources if source.name == name)

@@ -1,4 +1,4 @@
-"""Take tokens and secrets out of text that is about to leave the machine."""
+"""Take tokens and secrets out of text that is about to be shown, or to leave the machine."""
 
 import base64
 import re
@@ -60,12 +60,16 @@ class Redactor:
         self._lengths = {len(part) for part in self._parts}
 
     def __call__(self, text: str) -> str:
-        text = without_canaries(unicodedata.normalize("NFKC", text), self._tokens)
-        text = text.replace(MASK, REDACTED)
+        """For a page, which also loses whatever merely looks random."""
+        text = self.masked(unicodedata.normalize("NFKC", text))
+        return _OPAQUE.sub(lambda m: REDACTED if _MIXED.search(m[0]) else m[0], text)
+
+    def masked(self, text: str) -> str:
+        """For the screen and exports, where a hash or an encoded name is evidence."""
+        text = without_canaries(text, self._tokens).replace(MASK, REDACTED)
         for pieces in _PIECES if self._holds_part(text) else ():
             text = pieces.sub(lambda m: REDACTED if self._holds_part(m[0]) else m[0], text)
-        text = _ANNOUNCED.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
-        return _OPAQUE.sub(lambda m: REDACTED if _MIXED.search(m[0]) else m[0], text)
+        return _ANNOUNCED.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
 
     def _holds_part(self, text: str) -> bool:
         return any(

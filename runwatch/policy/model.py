@@ -1,19 +1,22 @@
 """The keys of runwatch.toml."""
 
 import hashlib
-import re
 from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
+from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.places import Place
+from runwatch.policy.stopping import StopSettings
+from runwatch.policy.tables import Duration as Duration
+from runwatch.policy.tables import Table as Table
+from runwatch.policy.tables import Text as Text
 
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 
-Text = Annotated[str, Meta(min_length=1)]
 FormatName = Literal[
     "auto", "native", "csv", "inspect", "claude-code", "codex", "atif", "otlp",
     "zeek", "suricata", "hubble", "squid", "envoy", "coredns", "dnsmasq", "vpcflow", "netfilter",
@@ -21,22 +24,6 @@ FormatName = Literal[
 DateOrder = Literal["dmy", "mdy"]
 # By rule, then by threshold. A number replaces the rule's own, and a list extends it.
 Thresholds = dict[str, dict[str, Any]]
-
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
-_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|min|s|m|h|d) ?")
-
-
-class Duration:
-    def __init__(self, text: str) -> None:
-        self.text = text.strip().lower()
-        parts = _PART.findall(self.text)
-        self.seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
-        if _PART.sub("", self.text) or not 0 < self.seconds < 1e9:
-            raise ValueError(f'{text!r} is not a duration such as "90s", "5m" or "24h"')
-
-
-class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
 
 
 class Expectation(Table, frozen=True, kw_only=True):
@@ -118,6 +105,8 @@ class Policy(Table, frozen=True, kw_only=True):
     sources: tuple[SourceSettings, ...] = field(default=(), name="source")
     notify: Notify = field(default_factory=Notify)
     rules: RuleSettings = field(default_factory=RuleSettings)
+    stop: StopSettings = field(default_factory=StopSettings)
+    handover: HandoverSettings = field(default_factory=HandoverSettings)
 
     def for_run(self, run: str) -> RunPolicy | None:
         return next((entry for entry in self.runs if fnmatchcase(run, entry.match)), None)

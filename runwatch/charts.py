@@ -1,0 +1,81 @@
+"""What all charts have in common, on the pages and in the handover.
+
+The colours work on light and dark alike, and a stylesheet colours the text, so one figure serves
+every viewer.
+"""
+
+import html
+from datetime import UTC, tzinfo
+from typing import Any
+
+import plotly.graph_objects as go
+
+from runwatch import words
+from runwatch.events.times import MINUTE, to_datetime
+
+Trace = dict[str, Any]
+
+CALM = ("#56718f", "#9db0c4", "#5f8d8a", "#b3aa98")
+REST = "#7c828a"
+RED = ("#e5383b", "#ff8a80", "#a4161a")
+AMBER = "#e09b1a"
+GRID = "rgba(128,138,150,0.2)"
+LABEL_CHARS = 26
+
+
+def over_time(
+    traces: list[Trace], left: int, right: int, unit: str, peak: float, zone: tzinfo = UTC
+) -> go.Figure:
+    """`left` and `right` are in microseconds. A trace on "y2" is placed by height, 0 to 1."""
+    layout = {
+        "template": {},
+        "barmode": "stack",
+        "bargap": 0.12,
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "margin": {"l": 72, "r": 22, "t": 10, "b": 30},
+        "font": {"family": '"Source Sans", sans-serif', "size": 15},
+        "showlegend": False,
+        "hovermode": "x unified",
+        "hoverlabel": {"namelength": -1},
+        "xaxis": time_axis(left, right, zone),
+        "yaxis": {
+            "title": {"text": unit},
+            "range": [0, (peak or 1) * 1.16],
+            "nticks": 6,
+            "gridcolor": GRID,
+            "zerolinecolor": GRID,
+            "fixedrange": True,
+        },
+        "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
+    }
+    # Validating costs more than all of the page's queries. The tests validate instead.
+    return go.Figure({"data": traces, "layout": layout}, _validate=False)
+
+
+def time_axis(left: int, right: int, zone: tzinfo = UTC) -> dict[str, Any]:
+    return {
+        "type": "date",
+        "range": [axis_time(left, zone), axis_time(right, zone)],
+        "tickformat": "%H:%M" if right - left <= 720 * MINUTE else "%d %b %H:%M",
+        "hoverformat": f"%Y-%m-%d %H:%M {zone}",
+        "nticks": 9,
+        "showgrid": False,
+        "ticks": "outside",
+        "tickcolor": GRID,
+    }
+
+
+def axis_time(micros: int, zone: tzinfo = UTC) -> str:
+    # Without a zone, Plotly shows a time as written, whatever the browser's own zone is.
+    return to_datetime(micros).astimezone(zone).isoformat(timespec="seconds")[:19]
+
+
+def label(text: str, length: int = LABEL_CHARS) -> str:
+    """Plotly reads tags in a label, and would turn an agent's <a href> into a link."""
+    return html.escape(words.shortened(words.visible(text), length), quote=False)
+
+
+def byte_unit(peak: float) -> tuple[float, str]:
+    units = ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
+    return next(((scale, unit) for scale, unit in units if peak >= scale), (1, "bytes"))

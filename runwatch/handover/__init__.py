@@ -1,0 +1,1 @@
+"""The shift handover: what it says, its four formats, and who accepted it."""
