@@ -14,7 +14,7 @@ from runwatch.api.access import Tokens
 from runwatch.events.hosts import canonical_address, is_loopback
 
 OPEN_PATHS = ("/healthz",)
-INGEST_PATHS = ("/api/v1/events", "/v1/traces")
+INGEST_PATHS = ("/api/v1/events", "/v1/traces", "/api/v1/stops", "/api/v1/stops/receipts")
 COOKIE_DAYS = 30
 
 # No origin but our own, so that nothing an agent wrote can make the browser call out.
