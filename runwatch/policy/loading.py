@@ -16,9 +16,11 @@ from msgspec.structs import replace
 
 from runwatch.events.reading import SHAPES
 from runwatch.policy import model
+from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.model import Policy, SourceSettings
 from runwatch.policy.places import Place
 from runwatch.policy.sources import BUILT_IN_SOURCES, source_problems
+from runwatch.policy.stopping import AutomaticStop, StopSettings, stop_problems
 
 SHORTEST_CANARY = 8
 
@@ -35,6 +37,9 @@ _TABLES: Mapping[str, type[model.Table]] = {
     "source": SourceSettings,
     "notify": model.Notify,
     "rules": model.RuleSettings,
+    "stop": StopSettings,
+    "stop.when": AutomaticStop,
+    "handover": HandoverSettings,
 }
 
 
@@ -185,6 +190,9 @@ def _problems(policy: Policy) -> Iterator[str]:
             yield f"source[{index}]: give kafka or path"
         yield from (f"source[{index}].{problem}" for problem in source_problems(source))
     yield from _notify_problems(policy.notify)
+    yield from stop_problems(policy.stop)
+    if policy.stop.webhook and not _WEB_URL.fullmatch(policy.stop.webhook):
+        yield "stop.webhook: give an http:// or https:// URL"
 
 
 def _notify_problems(notify: model.Notify) -> Iterator[str]:
@@ -211,6 +219,8 @@ def _explained(message: str) -> str:
         return f"{key}.{found[1]}: this key is required"
     if problem.startswith("Invalid enum value"):
         return f"{key}: {problem.split(maxsplit=3)[3]} is not one of {_choices(key)}"
+    if key.endswith("_command") and problem.startswith("Expected `array`"):
+        return f'{key}: give a list, such as ["program", "{{run}}"]; no shell reads it'
     if table and problem.startswith("Expected `array`"):
         return f"{key}: write [[{key}]], with two pairs of brackets"
     return f"{key}: {problem[0].lower()}{problem[1:]}".replace("`", "").replace(" | null", "")

@@ -1,0 +1,2 @@
+-- What state is an alert in?
+SELECT state FROM alert_states WHERE id = $id;
