@@ -4,23 +4,21 @@ import io
 import time
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO
-
-from kafka import KafkaConsumer, TopicPartition
+from typing import IO, TYPE_CHECKING
 
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.documents import document_batches, is_document
 from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.importing import DAMAGE, chunks_of
-from runwatch.consumers.kafka.clients import connected
-from runwatch.consumers.kafka.reader import LOOKUP_MS, POLL_MS, decode_messages
-from runwatch.consumers.kafka.survey import stream_of
 from runwatch.consumers.lines import LineReader
 from runwatch.events import times
 from runwatch.events.limits import MEGABYTE
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.sources import FIXED_KAFKA_OPTIONS
 from runwatch.store.batch import Batch, Reject
+
+if TYPE_CHECKING:
+    from kafka import TopicPartition
 
 KAFKA_RECORDS = 2_000
 KAFKA_PATIENCE_S = 5
@@ -55,8 +53,14 @@ def zone_offset(path: Path, decoder: Decoder) -> int | None:
     return half_hours if 0 < abs(half_hours) <= 14 * 60 and abs(minutes - half_hours) < 2 else None
 
 
-def sample_kafka(source: SourceSettings, partitions: Collection[TopicPartition]) -> Batch:
+def sample_kafka(source: SourceSettings, partitions: Collection["TopicPartition"]) -> Batch:
     """The latest records of each partition."""
+    from kafka import KafkaConsumer  # slow to import
+
+    from runwatch.consumers.kafka.clients import connected
+    from runwatch.consumers.kafka.reader import LOOKUP_MS, POLL_MS, decode_messages
+    from runwatch.consumers.kafka.survey import stream_of
+
     decoder = Decoder(source)
     batch, streams = decoder.new_batch(), {each.topic: Stream() for each in partitions}
     if not partitions:

@@ -9,6 +9,7 @@ from typing import Any
 from kafka.errors import KafkaTimeoutError, RequestTimedOutError
 from kafka.net.compat import KafkaNetClient
 
+from runwatch.consumers.kafka.errors import ClusterError as ClusterError
 from runwatch.policy.model import SourceSettings
 
 DEFAULT_GROUP = "runwatch"
@@ -22,10 +23,6 @@ _DEFAULTS = {
     "retry_backoff_ms": 10,
 }
 _numbers = itertools.count(1)
-
-
-class ClusterError(Exception):
-    """The message is the cause, in words fit for the page."""
 
 
 class _Complaints(logging.Handler):

@@ -1,22 +1,28 @@
-"""Keep a reader process going for whichever partitions there are, and queue what it reads."""
+"""Keep a reader process going for whichever partitions there are, and queue what it reads.
+
+kafka-python is slow to import, so it is imported only once there is a source.
+"""
 
 import subprocess
 import time
 from concurrent.futures import Future
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
-from kafka import TopicPartition
 
 from runwatch.consumers.kafka import pipe
-from runwatch.consumers.kafka.clients import ClusterError
+from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.pipe import Job, Parcel
-from runwatch.consumers.kafka.survey import Layout
-from runwatch.consumers.kafka.surveyor import Surveyor
 from runwatch.consumers.pipe import spawn
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.policy.model import SourceSettings, as_json
 from runwatch.store.batch import Batch, Receipt
+
+if TYPE_CHECKING:
+    from kafka import TopicPartition
+
+    from runwatch.consumers.kafka.survey import Layout
 
 # A second failure within this time is an outage, and this long without one is the end of it.
 FAILURE_MEMORY_S = 30
@@ -27,6 +33,8 @@ _BEGUN = "begun"
 
 class KafkaSource(Source):
     def __init__(self, settings: SourceSettings, intake: Intake) -> None:
+        from runwatch.consumers.kafka.surveyor import Surveyor
+
         super().__init__(settings, intake)
         self._surveyor = Surveyor(settings, self._stopping)
         self._reader: subprocess.Popen[bytes] | None = None
@@ -85,7 +93,7 @@ class KafkaSource(Source):
             finally:
                 reader.kill()
 
-    def _is_current(self, layout: Layout, outages: int, canaries: object) -> bool:
+    def _is_current(self, layout: "Layout", outages: int, canaries: object) -> bool:
         latest = self._surveyor.layout or layout
         return (
             not self._stopping.is_set()
@@ -94,7 +102,7 @@ class KafkaSource(Source):
             and self._intake.canaries() == canaries
         )
 
-    def _spawn(self, layout: Layout, positions: dict[str, str]) -> subprocess.Popen[bytes]:
+    def _spawn(self, layout: "Layout", positions: dict[str, str]) -> subprocess.Popen[bytes]:
         # All that is in a partition made since the first start is new.
         later = self.settings.start == "latest" and _BEGUN in positions
         job = Job(
@@ -110,6 +118,8 @@ class KafkaSource(Source):
         return reader
 
     def _queue(self, parcel: Parcel, extra: dict[str, str]) -> None:
+        from kafka import TopicPartition
+
         batch = parcel.batch(self.settings.name)
         batch.positions |= extra
         if parcel.gaps:
@@ -119,6 +129,6 @@ class KafkaSource(Source):
             batch.stored.add_done_callback(partial(self._stored, offsets))
             self._submit(batch)
 
-    def _stored(self, offsets: dict[TopicPartition, int], outcome: Future[Receipt]) -> None:
+    def _stored(self, offsets: dict["TopicPartition", int], outcome: Future[Receipt]) -> None:
         if outcome.exception() is None:
             self._surveyor.stored.update(offsets)

@@ -1,68 +1,16 @@
-"""The `runwatch` command."""
+"""The `runwatch` command. It imports its commands only once the interpreter is set up for that."""
 
 import signal
 import sys
 from contextlib import suppress
-from importlib.metadata import version
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
+from runwatch.cli.starting import load_libraries
 
-from runwatch.api.access import AccessError
-from runwatch.cli import (
-    alerting,
-    checking,
-    console,
-    handing_over,
-    importing,
-    rehearsing,
-    serving,
-    stopping,
-)
-from runwatch.cli.options import CommandError
-from runwatch.cli.output import warn
-from runwatch.consumers.kafka.clients import ClusterError
-from runwatch.policy.loading import PolicyError
-from runwatch.store.database import StoreError
-from runwatch.store.readonly import QueryError
+if TYPE_CHECKING:
+    from typer import Typer
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(serving.serve)
-app.command()(serving.demo)
-app.command("import")(importing.import_files)
-app.command()(console.query)
-app.command()(console.status)
-app.command()(alerting.alerts)
-app.command("alert")(alerting.show)
-app.command()(alerting.ack)
-app.command()(alerting.snooze)
-app.command()(alerting.resolve)
-app.command("note")(alerting.add_note)
-stopping.add_commands(app)
-handing_over.add_commands(app)
-app.command()(checking.check)
-app.command()(rehearsing.rehearse)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"runwatch {version('runwatch')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _runwatch(
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """A live monitor for long AI-agent eval runs."""
+    app: Typer
 
 
 def main() -> None:
@@ -70,11 +18,15 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        app(prog_name="runwatch")
-    except (PolicyError, AccessError) as error:
-        warn(f"runwatch: {error}")
-        sys.exit(2)
-    except (CommandError, StoreError, QueryError, ClusterError) as error:
-        warn(f"runwatch: {error}")
-        sys.exit(1)
+    load_libraries()
+    from runwatch.cli.commands import run
+
+    run(sys.argv[1:])
+
+
+def __getattr__(name: str) -> "Typer":
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from runwatch.cli.commands import app
+
+    return app

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from kafka import KafkaAdminClient
 
 from runwatch import queries, words
 from runwatch.alerts.rules import Rule, rule_notices, rules_of
@@ -20,8 +19,6 @@ from runwatch.cli.output import say
 from runwatch.cli.remote import Remote, reached
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.files import matching_files, nothing_matches
-from runwatch.consumers.kafka import survey
-from runwatch.consumers.kafka.clients import ClusterError, connected
 from runwatch.consumers.sampling import sample_file, sample_kafka, zone_offset
 from runwatch.events.limits import MEGABYTE
 from runwatch.events.model import NetworkEvent
@@ -156,6 +153,11 @@ def _reported(name: str, trial: Trial) -> Trial:
 
 
 def _try_kafka(source: SourceSettings) -> Trial:
+    from kafka import KafkaAdminClient  # slow to import
+
+    from runwatch.consumers.kafka import survey
+    from runwatch.consumers.kafka.clients import ClusterError, connected
+
     try:
         with connected(KafkaAdminClient, source) as admin:
             layout = survey.layout_of(admin, source.topics)

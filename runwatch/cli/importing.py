@@ -14,8 +14,6 @@ import duckdb
 import msgspec
 import typer
 from msgspec.structs import replace
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from runwatch import words
 from runwatch.cli import options
@@ -117,6 +115,9 @@ def _upload(server: Remote, stream: io.RawIOBase, name: str, choices: ImportChoi
 def _store_all(
     files: list[Path], choices: ImportChoices, store: Store
 ) -> list[tuple[str, Receipt]]:
+    from rich.console import Console  # slow to import
+    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+
     columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
     console, receipts = Console(stderr=True), []
     with Progress(

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import requests
-
 from runwatch.api import access
 from runwatch.cli.options import CommandError
 from runwatch.events.hosts import is_loopback
@@ -24,6 +22,8 @@ class RefusedError(CommandError):
 
 class Remote:
     def __init__(self, url: str, database: Path) -> None:
+        import requests  # slow to import, and most commands work on the file
+
         parts = urlsplit(url if "://" in url else f"http://{url}")
         self._url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
         token = access.known_tokens(database).get(access.OPERATOR_VARIABLE)
@@ -41,6 +41,8 @@ class Remote:
         return self._request("POST", route, **content)
 
     def _request(self, method: str, route: str, **content: Any) -> Any:
+        import requests
+
         try:
             answer = self._session.request(
                 method, f"{self._url}/api/v1/{route}", timeout=(10, 600), **content

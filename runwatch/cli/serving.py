@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from runwatch.cli import options
 from runwatch.cli.options import CommandError, flagged_sources
 from runwatch.cli.output import warn
-from runwatch.demo import player
 from runwatch.store.database import DEFAULT_DATABASE
 
 if TYPE_CHECKING:
@@ -70,6 +69,8 @@ def demo(
     """Serve a scratch database, with a synthetic 34-hour run playing."""
     if db and db.exists():
         raise typer.BadParameter(f"{db} exists, and synthetic events must not mix with real ones")
+    from runwatch.demo import player
+
     brokers = flagged_sources(
         kafka, topics or (list(player.TOPICS) if kafka else None), kafka_options
     )

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 
-import requests
-
 from runwatch.paging.errands import Errand
 from runwatch.paging.outbox import backoff
 from runwatch.policy.model import Notify
@@ -61,6 +59,8 @@ class Heartbeat:
 
 def ping(url: str) -> str | None:
     """Why it failed, if it did, in words that hold nothing of the URL."""
+    import requests  # slow to import, and only a server pings
+
     try:
         with requests.get(url, timeout=TIMEOUT_S, allow_redirects=False, stream=True) as answer:
             status = answer.status_code
