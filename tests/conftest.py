@@ -1,9 +1,11 @@
+import gc
 import os
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from runwatch.store.session import ARROW_ADVICE
 from tests.support.browser import chromium, chromium_path
 from tests.support.kafka import MockCluster, any_cluster
 from tests.support.monitors import LiveMonitor, Timeline
@@ -21,6 +23,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--installed", help="for tests/installed.py: the environment to try")
+
+
+def pytest_configure(config):
+    # pytest sets aside the filters that modules install.
+    config.addinivalue_line("filterwarnings", f"ignore:{ARROW_ADVICE}")
+    # Or each full collection would walk every imported library, hundreds of times in all.
+    gc.set_threshold(50_000, 10, 10)
 
 
 def pytest_sessionfinish(session):

@@ -1,11 +1,11 @@
--- Whom and what does each alert hold now, with the bytes sent there and whether any was a write?
-CREATE OR REPLACE TEMP MACRO holdings(only_alert) AS TABLE
+-- Whom and what does each of these alerts hold now, with the bytes sent there and whether any was a write?
+CREATE OR REPLACE TEMP MACRO holdings(ids) AS TABLE
 WITH members AS MATERIALIZED (
     -- Where a policy speaks of whole names, another name under the same domain is another place.
     SELECT DISTINCT alert, run, agent, destination,
         CASE WHEN rule IN ('boundary-breach', 'outside-write') THEN host END AS host
     FROM alert_sightings
-    WHERE if(only_alert IS NULL, alert IN (SELECT alert FROM cover), alert = only_alert)
+    WHERE alert IN (SELECT unnest(ids))
 )
 SELECT
     members.*,

@@ -1,4 +1,5 @@
--- Has a rule enough problems to make a flood, or had it?
-SELECT count(DISTINCT key) > $most OR EXISTS (FROM folds WHERE rule = $rule)
-FROM sightings
-WHERE rule = $rule;
+-- Has a rule enough problems in one run to make a flood, or had it?
+SELECT 1 FROM (SELECT DISTINCT run, key FROM sightings WHERE rule = $rule) GROUP BY run HAVING count(*) > $most
+UNION ALL
+SELECT 1 FROM folds WHERE rule = $rule
+LIMIT 1;

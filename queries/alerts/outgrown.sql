@@ -1,5 +1,8 @@
--- Which handled alerts now hold more than was handled, and what is the chief news in each?
-WITH held AS MATERIALIZED (FROM holdings(NULL::BIGINT)),
+-- Which of these handled alerts now hold more than was handled, and what is the chief news in each?
+WITH held AS MATERIALIZED (
+    FROM holdings(coalesce($among::BIGINT[], (SELECT list(DISTINCT alert) FROM cover)))
+    WHERE alert IN (SELECT alert FROM cover)
+),
 places AS (
     SELECT alert, destination, sum(bytes) AS bytes, bool_or(wrote) AS wrote
     FROM held WHERE destination IS NOT NULL GROUP BY ALL

@@ -43,8 +43,11 @@ def stored_alert(session: Session, alert: int) -> tuple[str, Alert] | None:
 
 def record(session: Session, rule: str, changes: Iterable[Change], now: datetime) -> None:
     listed = list(changes)
-    if listed:
-        save(session, rule, [alert for alert, _ in listed])
+    alerts = [alert for alert, _ in listed]
+    if any(word != "opened" for _, word in listed):
+        save(session, rule, alerts)
+    elif alerts:  # a third of the time of a merge, and somebody may be waiting for these
+        session.run("alerts/add", changed=fields_of(alerts, **_COLUMNS), rule=rule)
     notes = {"withdrawn": WITHDRAWN, "merged": MERGED}
     entries = [
         (alert.id, word, alert.first_ts, None, notes.get(word) or _news(alert, word))

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -34,8 +34,14 @@ class _Lane:
 
     def __init__(self, session: Session, time_limit_s: float) -> None:
         self.lock = threading.Lock()
-        self.inquiry = Inquiry(Session(session.connection.cursor()), time_limit_s)
+        self.session = Session(session.connection.cursor())
         self.policy_seq: int | None = None
+        self._time_limit_s = time_limit_s
+
+    @cached_property
+    def inquiry(self) -> Inquiry:
+        """Made on first use, under the lock, since a command that handles an alert runs no rule."""
+        return Inquiry(self.session, self._time_limit_s)
 
 
 class Engine:
@@ -59,6 +65,10 @@ class Engine:
         """It is called once the change is committed, on whichever thread made it."""
         self._keeper.listener = listener
 
+    def when_summoned(self, listener: Callable[[], None]) -> None:
+        """Likewise, but only for a change that calls for a person."""
+        self._keeper.summons_listener = listener
+
     def use_rules(self, rules: Sequence[Rule]) -> None:
         """A rule that is new or has changed judges all that is stored."""
         self._keeper.rules, self._failed = rules, {}
@@ -74,7 +84,7 @@ class Engine:
         """May be called from any thread."""
         self._judge_lane(self._patterns, changed, now)
         if self._cover_checked < (traffic := changed.get("network", 0)):
-            self._keeper.check_cover(now)
+            self._keeper.check_cover(now, self._cover_checked)
             self._cover_checked = traffic
 
     def judge_health(self, now: datetime, sources: pa.Table) -> None:
@@ -107,8 +117,8 @@ class Engine:
         return True
 
     def close(self) -> None:
-        self._urgent.inquiry.close()
-        self._patterns.inquiry.close()
+        self._urgent.session.close()
+        self._patterns.session.close()
 
     def _judge_lane(self, lane: _Lane, changed: Changed, now: datetime) -> None:
         is_urgent = lane is self._urgent
@@ -158,7 +168,7 @@ class Engine:
                 return
             due = is_new or seq - self._stored[rule.name][0] > WATERMARK_LAG
             if due or answer.sightings or answer.since:
-                self._keeper.take_in(rule, answer, now, (seq, version) if due else None)
+                self._keeper.take_in(rule, answer, now, (seq, version) if due else None, after)
             self._judged[rule.name] = seq, version
             if due:
                 self._stored[rule.name] = seq, version

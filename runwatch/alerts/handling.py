@@ -1,6 +1,6 @@
 """What a person does with an alert, and when that stops speaking for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
@@ -71,9 +71,9 @@ def handle(session: Session, handling: Handling, now: datetime, spells: set[str]
     book.cover(session, alert.id)
 
 
-def outgrown(session: Session) -> Iterator[tuple[str, Change]]:
+def outgrown(session: Session, among: Sequence[int] | None = None) -> Iterator[tuple[str, Change]]:
     """Handled alerts that now hold more than was handled, each with its rule."""
-    for row in session.records("alerts/outgrown"):
+    for row in session.records("alerts/outgrown", among=among):
         if stored := book.stored_alert(session, row["alert"]):
             rule, alert = stored
             yield rule, (reopened(alert, alert, _news(row)), "reopened")

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from runwatch import queries
 from runwatch.alerts.expecting import expected_among
@@ -76,7 +75,7 @@ class Inquiry:
 
     def is_pressing(self, rule: Rule, after: int) -> bool:
         return any(
-            self._session.ask(rule.urgent_if or "", after=after, **self._given(rule, entry))
+            self._session.finds(rule.urgent_if or "", after=after, **self._given(rule, entry))
             for entry in self._variants(rule)
         )
 
@@ -137,10 +136,12 @@ class Inquiry:
         self, rule: Rule, entry: RunPolicy | None, since: datetime | None, /, **arguments: Any
     ) -> pa.Table | None:
         arguments |= self._given(rule, entry)
-        if rule.possible_if and not self._session.ask(rule.possible_if, **arguments):
+        if rule.possible_if and not self._session.finds(rule.possible_if, **arguments):
             return None
         rows = _completed(self._session.ask(rule.sql, **arguments))
         if rows and len(self._variants(rule)) > 1:
+            import pyarrow.compute as pc  # slow to import
+
             runs = rows["run"].cast(TEXT)
             own = [run for run in runs.unique().to_pylist() if self._variant(rule, run) is entry]
             rows = rows.filter(pc.is_in(runs, pa.array(own, TEXT)))

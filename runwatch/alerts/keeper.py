@@ -9,11 +9,14 @@ from runwatch.alerts import book, handling, sightings
 from runwatch.alerts.changes import Alert, Change, spell_changes
 from runwatch.alerts.inquiry import Answer
 from runwatch.alerts.rules import FAULT_RULE, Rule
-from runwatch.alerts.summoning import summoned
+from runwatch.alerts.summoning import Stretch, summoned
 from runwatch.events.reading import SHAPES
 from runwatch.policy.model import Policy
 from runwatch.store.ledger import stored_policy
 from runwatch.store.session import Session
+
+# Its sightings are news to other rules' alerts too.
+_WRITE_RULE = "outside-write"
 
 
 class Keeper:
@@ -21,7 +24,9 @@ class Keeper:
         self.rules = rules
         self._session = session
         self.listener: Callable[[], None] = lambda: None
-        self._has_news = False
+        self.summons_listener: Callable[[], None] = lambda: None
+        self._has_news = self._has_summoned = False
+        self._opened_at: int = session.value("store/last_seq")
         self._lock = threading.Lock()
         # Wall-clock rules with no unresolved alert, for which finding nothing changes nothing.
         self._clear: set[str] = set()
@@ -37,14 +42,23 @@ class Keeper:
             return stored_policy(session)
 
     def take_in(
-        self, rule: Rule, answer: Answer, now: datetime, watermark: tuple[int, str] | None
+        self,
+        rule: Rule,
+        answer: Answer,
+        now: datetime,
+        watermark: tuple[int, str] | None,
+        after: int = 0,
     ) -> None:
+        """`after` is how far the rule had got before this answer."""
         with self._turn() as session:
             if (answer.sightings or answer.since) and (
                 changes := sightings.take_in(session, rule, answer)
             ):
-                self._record(rule.name, changes, now)
-                self._reopen_outgrown(now)
+                self._record(rule.name, changes, now, after=after)
+                in_doubt = [alert.id for alert, _ in changes if alert.is_handled]
+                if self._has_cover and rule.name == _WRITE_RULE:
+                    in_doubt += [alert for (alert,) in session.rows("alerts/cover_written_to")]
+                self._reopen_outgrown(in_doubt, now, after)
             if watermark:
                 seq, version = watermark
                 session.run("alerts/set_watermark", rule=rule.name, seq=seq, version=version)
@@ -64,11 +78,12 @@ class Keeper:
             handling.handle(session, what, now, self._spell_rules())
             self._recall_handling()
 
-    def check_cover(self, now: datetime) -> None:
+    def check_cover(self, now: datetime, after: int = 0) -> None:
         """Bytes grow without any rule's sightings changing."""
         if self._has_cover:
-            with self._turn():
-                self._reopen_outgrown(now)
+            with self._turn() as session:
+                rows = session.rows("alerts/cover_in_doubt", after=after)
+                self._reopen_outgrown([alert for (alert,) in rows], now, after)
 
     def wake(self, now: datetime) -> None:
         if self._next_waking and self._next_waking <= now:
@@ -81,9 +96,11 @@ class Keeper:
     @contextmanager
     def _turn(self) -> Iterator[Session]:
         with self._lock:
-            self._has_news = False
+            self._has_news = self._has_summoned = False
             with self._session.transaction():
                 yield self._session
+            if self._has_summoned:
+                self.summons_listener()
             if self._has_news:
                 self.listener()
 
@@ -93,12 +110,21 @@ class Keeper:
     def _spell_rules(self) -> set[str]:
         return {FAULT_RULE, *(rule.name for rule in self.rules if rule.clock == "wall")}
 
-    def _reopen_outgrown(self, now: datetime) -> None:
-        for rule, change in handling.outgrown(self._session) if self._has_cover else ():
-            self._record(rule, [change], now, by_sighting=False)
+    def _reopen_outgrown(self, among: Sequence[int], now: datetime, after: int) -> None:
+        for rule, change in handling.outgrown(self._session, among) if among else ():
+            self._record(rule, [change], now, by_sighting=False, after=after)
+
+    def _note_summons(self) -> None:
+        self._has_summoned = True
 
     def _record(
-        self, name: str, changes: Iterable[Change], now: datetime, *, by_sighting: bool = True
+        self,
+        name: str,
+        changes: Iterable[Change],
+        now: datetime,
+        *,
+        by_sighting: bool = True,
+        after: int | None = None,
     ) -> None:
         reads = next((rule.reads for rule in self.rules if rule.name == name), tuple(SHAPES))
         settled = summoned(
@@ -108,6 +134,8 @@ class Keeper:
             now,
             None if name in self._spell_rules() else reads,
             by_sighting=by_sighting,
+            stretch=None if after is None else Stretch(after, max(after, self._opened_at)),
+            on_summons=self._note_summons,
         )
         book.record(self._session, name, settled, now)
         # Growth is news too where it brings an imported or a late alert into the present.

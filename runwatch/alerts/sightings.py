@@ -41,7 +41,7 @@ def _replace(session: Session, rule: Rule, answer: Answer) -> set[str]:
     steps = ("drop_stale_sightings", "add_sightings") if answer.sightings else ("drop_sightings",)
     given = {"rule": rule.name, "found": answer.sightings, "since": answer.since}
     changed = (session.ask(queries.sql(f"alerts/{step}"), **given)["key"] for step in steps)
-    return {key for keys in changed for key in keys.unique().to_pylist()}
+    return {key for keys in changed for key in keys.to_pylist()}
 
 
 def _refold(session: Session, rule: Rule) -> list[Row]:

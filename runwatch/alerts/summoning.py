@@ -1,8 +1,9 @@
 """Decide which changes call for a person, and leave word for the pager."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from runwatch.alerts.changes import Alert, Change
 from runwatch.events.reading import SHAPES
@@ -16,6 +17,14 @@ LATE_AFTER = timedelta(minutes=15)
 _CALLING = ("opened", "raised", "reopened", "woke")
 
 
+class Stretch(NamedTuple):
+    """The stored events that a change answers to: those after these sequence numbers."""
+
+    after: int
+    # A stored watermark lags, so after a restart the stretch begins with old news.
+    live_after: int
+
+
 def summoned(
     session: Session,
     rule: str,
@@ -24,6 +33,8 @@ def summoned(
     reads: Sequence[str] | None,
     *,
     by_sighting: bool = True,
+    stretch: Stretch | None = None,
+    on_summons: Callable[[], None] = lambda: None,
 ) -> list[Change]:
     """The changes, each with how its evidence arrived. `reads` is None for the wall clock.
 
@@ -35,7 +46,9 @@ def summoned(
         for alert, word in changes
         if word in _CALLING or (alert.state == "open" and alert.arrival != "live")
     ]
-    imported = _imported(session, rule, asking, reads) if asking and reads is not None else set()
+    imported: set[int] = set()
+    if asking and reads is not None:
+        imported = _imported(session, rule, asking, reads, stretch, _older(changes))
     may_be_late = by_sighting and reads is not None
     arrivals = {
         alert.id: "late" if may_be_late and now - alert.last_ts > LATE_AFTER else "live"
@@ -52,6 +65,7 @@ def summoned(
     if calls:
         table = table_of(calls, alert=NUMBER, reason=TEXT, severity=TEXT, late=TRUTH)
         session.run("alerts/summon", calls=table, now=now)
+        on_summons()
     return settled
 
 
@@ -65,8 +79,22 @@ def _reason(word: str | None, before: str | None, arrival: str) -> str | None:
     return "ongoing" if arrival == "live" else None
 
 
+def _older(changes: Sequence[Change]) -> list[Alert]:
+    """Those whose latest moment may be live although an import has changed them."""
+    return [
+        alert
+        for alert, word in changes
+        if word in ("raised", "reopened") or (alert.state == "open" and alert.arrival == "import")
+    ]
+
+
 def _imported(
-    session: Session, rule: str, alerts: Sequence[Alert], reads: Sequence[str]
+    session: Session,
+    rule: str,
+    alerts: Sequence[Alert],
+    reads: Sequence[str],
+    stretch: Stretch | None,
+    older: Sequence[Alert],
 ) -> set[int]:
     [(any_imported, any_live)] = session.rows("alerts/ways_in", imports=IMPORT_SOURCE)
     if not (any_imported and any_live):
@@ -78,4 +106,9 @@ def _imported(
         "alerts/imported", asked=asked, rule=rule, imports=IMPORT_SOURCE, by_start=waits,
         reads=["action", "run"] if waits else list(reads),
     )  # fmt: skip
+    if older and stretch:
+        rows += session.rows(
+            "alerts/import_led", asked=fields_of(older, id=NUMBER, arrival=TEXT),
+            imports=IMPORT_SOURCE, reads=list(reads), **stretch._asdict(),
+        )  # fmt: skip
     return {alert for (alert,) in rows}

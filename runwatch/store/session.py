@@ -1,5 +1,6 @@
 """One connection to the database, running the named queries."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -14,6 +15,10 @@ Row = dict[str, Any]
 
 _PARSER = duckdb.connect(config={"threads": 1})
 
+# What DuckDB advises instead binds each query twice, which costs far more than the copy.
+ARROW_ADVICE = "Arrow output on a DB-API result"
+warnings.filterwarnings("ignore", ARROW_ADVICE, module=__name__)
+
 
 class Session:
     """For one thread at a time. An Arrow table among the arguments is visible under its name."""
@@ -24,7 +29,12 @@ class Session:
     def ask(self, sql: str, /, **arguments: Any) -> pa.Table:
         """For SQL that has no name, such as a user's rule, and for results that stay in bulk."""
         with self._bound(sql, arguments) as statement:
-            return self.connection.sql(statement[0], params=statement[1]).to_arrow_table()
+            return self.connection.execute(*statement).to_arrow_table()
+
+    def finds(self, sql: str, /, **arguments: Any) -> bool:
+        """Whether SQL that has no name gives any row."""
+        with self._bound(sql, arguments) as statement:
+            return bool(self.connection.execute(*statement).fetchall())
 
     def rows(self, query: str, /, **arguments: Any) -> list[tuple[Any, ...]]:
         with self._bound(_text(query, arguments), arguments) as statement:
@@ -34,7 +44,8 @@ class Session:
         self.rows(query, **arguments)
 
     def run_script(self, query: str) -> None:
-        self.connection.execute(queries.sql(query))
+        for statement in parsed(queries.sql(query)):
+            self.connection.execute(statement)
 
     def value(self, query: str, /, **arguments: Any) -> Any:
         rows = self.rows(query, **arguments)
