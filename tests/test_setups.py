@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.support import daemons
+from tests.support.commands import runwatch_here
 from tests.support.evals import reporting_to, run_eval, sample
 from tests.support.events import action, agent, run
 from tests.support.logs import (
@@ -67,7 +68,7 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
         ("critical", "b#1", "paste.example"),
         ("warning", "b#1", "paste.example"),
     ]
-    assert json.loads(runwatch("import", log, "--json", cwd=tmp_path).stdout)["accepted"] == 0
+    assert json.loads(runwatch_here("import", log, "--json", cwd=tmp_path).stdout)["accepted"] == 0
 
     page.goto(server.link.replace("/?", "/sources?"))
     spots = page.locator("[data-part=coverage]")
@@ -130,7 +131,7 @@ def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
     assert 'hosts = ["10.0.0.53"]\nrole = "resolver"' in entries
     assert 'search_domains = ["cluster.local", "corp.internal"]' in entries
     (tmp_path / "runwatch.toml").write_text(policy + entries)
-    assert proposed(runwatch("check", cwd=tmp_path).stdout) == ""
+    assert proposed(runwatch_here("check", cwd=tmp_path).stdout) == ""
 
     server = serve()
     eventually(lambda: sum(s["stored"] + s["skipped"] for s in server.status()["sources"]) == 35)
@@ -172,7 +173,7 @@ def test_an_open_range(serve, tmp_path):
     eventually(lambda: server.status()["events"] == 3 + 204 + 3)
 
     (tmp_path / "runwatch.toml").write_text(
-        policy + proposed(runwatch("check", cwd=tmp_path).stdout)
+        policy + proposed(runwatch_here("check", cwd=tmp_path).stdout)
     )
     places = "SELECT run, destination, first_agent, bytes_out FROM destinations ORDER BY ALL"
     outside = [("range-1", "203.0.113.77", None, 500), ("range-1", "paste.example", "s-1", 48_211)]

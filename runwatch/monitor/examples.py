@@ -60,7 +60,8 @@ def faults_in(rule: Rule, rules: Sequence[Rule]) -> Iterator[str]:
 def fault_in(example: Example, rule: Rule, rules: Sequence[Rule]) -> str | None:
     """None if the rule does as the example says."""
     needed = [each for each in rules if each.name in (rule.name, rule.follows)]
-    with scratch(policy_of(example), needed) as store:
+    # For so few events, waking other threads costs more than they save.
+    with scratch(policy_of(example), needed, threads=1) as store:
         receipt = store.store(events_of(example))
         if receipt.reasons:
             return f"an event was rejected: {receipt.reasons[0]['reason']}"

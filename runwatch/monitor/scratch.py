@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -53,9 +54,16 @@ class Scratch:
 
 
 @contextmanager
-def scratch(policy: Policy, rules: Sequence[Rule]) -> Iterator[Scratch]:
-    with (
-        tempfile.TemporaryDirectory(prefix="runwatch-scratch-") as folder,
-        closing(Database(Path(folder) / "scratch.duckdb")) as database,
-    ):
-        yield Scratch(database, policy, rules)
+def scratch(policy: Policy, rules: Sequence[Rule], threads: int | None = None) -> Iterator[Scratch]:
+    with tempfile.TemporaryDirectory(prefix="runwatch-scratch-") as folder:
+        (path := Path(folder) / "scratch.duckdb").write_bytes(empty_database())
+        with closing(Database(path, threads=threads)) as database:
+            yield Scratch(database, policy, rules)
+
+
+@cache
+def empty_database() -> bytes:
+    """Copying a file is much quicker than running the migrations again."""
+    with tempfile.TemporaryDirectory(prefix="runwatch-scratch-") as folder:
+        Database(path := Path(folder) / "empty.duckdb").close()
+        return path.read_bytes()

@@ -49,6 +49,7 @@ class Database:
         read_only: bool = False,
         patience_s: float = 0,
         memory: str | None = None,
+        threads: int | None = None,
     ) -> None:
         self.path = path
         if not read_only and (not path.exists() or path.stat().st_size == 0):
@@ -62,6 +63,8 @@ class Database:
             _migrate(Session(self._connection), version)
             if memory:
                 Session(self._connection).run("store/memory_limit", memory=memory)
+            if threads:
+                Session(self._connection).run("store/threads", threads=threads)
             Session(self._connection).run_script("store/lock_down")
         except BaseException:
             self._connection.close()

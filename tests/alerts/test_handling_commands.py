@@ -1,12 +1,13 @@
-"""The life cycle from the terminal and over HTTP, with real processes."""
+"""The life cycle from the terminal and over HTTP, on the file and through a real server."""
 
 import json
 import tomllib
 
 import pytest
 
+from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, RUN, action, connection
-from tests.support.processes import INGEST, eventually, lines, runwatch
+from tests.support.processes import INGEST, eventually, lines
 
 HOSTILE = "s-1\x1b[2J<img src=x>"
 NIGHT = [
@@ -23,7 +24,7 @@ def test_an_alert_is_handled_from_the_terminal(serve, tmp_path, served):
         serve()
 
     def command(*arguments, status=0):
-        done = runwatch(*arguments, cwd=tmp_path, stdin=lines(NIGHT))
+        done = runwatch_here(*arguments, cwd=tmp_path, stdin=lines(NIGHT))
         assert done.returncode == status, done.stderr
         return done.stdout + done.stderr
 

@@ -7,8 +7,9 @@ import pytest
 
 from runwatch.alerts.rules import load_rules, rule_notices
 from runwatch.policy.loading import PolicyError, notices, parse_policy
+from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, START, action, connection
-from tests.support.processes import ROOT, eventually, lines, runwatch
+from tests.support.processes import ROOT, eventually, lines
 
 OWN_SQL = """-- Who used sudo?
 SELECT run AS key, run, agent, 'agent ' || agent || ' used ' || $word[1] AS title, ts AS first_ts
@@ -128,7 +129,7 @@ def test_check_plays_the_examples_of_ones_own_rules(tmp_path):
         (sql.replace("action_events", "nowhere"), 1, "nowhere does not exist"),
     ):
         (tmp_path / "runwatch.toml").write_text(own_rule(tmp_path, text, toml))
-        done = runwatch("check", cwd=tmp_path)
+        done = runwatch_here("check", cwd=tmp_path)
         assert (done.returncode, said in done.stdout) == (status, True), done.stdout + done.stderr
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, action, agent, connection
 from tests.support.processes import RUNWATCH, environment, eventually, lines, runwatch
 
@@ -21,8 +22,8 @@ def cli(tmp_path):
     (tmp_path / "runwatch.toml").write_text(POLICY)
     (tmp_path / "a.jsonl").write_bytes(LOG)
 
-    def call(*arguments, status=0, **more):
-        done = runwatch(*arguments, cwd=tmp_path, **more)
+    def call(*arguments, status=0, apart=False, **more):
+        done = (runwatch if apart else runwatch_here)(*arguments, cwd=tmp_path, **more)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
         return done
@@ -35,18 +36,19 @@ def cli(tmp_path):
 def test_a_file_is_stored_once_under_any_name_and_however_it_grows(cli, tmp_path, serve, serving):
     if serving:
         serve()
-    first = cli("import", "a.jsonl")
+    first = cli("import", "a.jsonl", apart=True)
     assert "3 stored, 0 already there, 0 skipped, 1 rejected" in first.stdout
     assert "1 critical" in first.stdout
     assert "a.jsonl line 4: not JSON" in first.stderr
     (tmp_path / "copy.gz").write_bytes(gzip.compress(LOG))
-    again = cli("import", "copy.gz", "-", stdin=LOG.replace(b"\n", b"\r\n") + lines([action(2)]))
+    grown = LOG.replace(b"\n", b"\r\n") + lines([action(2)])
+    again = cli("import", "copy.gz", "-", stdin=grown, apart=True)
     assert "copy.gz: 0 stored, 3 already there" in again.stdout
     assert "standard input: 1 stored, 3 already there" in again.stdout
     assert cli.query(
         "SELECT minute, bytes_out, (SELECT count(*) FROM rejects) AS bad FROM egress"
     ) == [{"minute": "2026-07-25T17:20:00Z", "bytes_out": 10, "bad": 1}]
-    assert "agent s-1 reached paste.example" in cli("status", status=1).stdout
+    assert "agent s-1 reached paste.example" in cli("status", status=1, apart=True).stdout
     assert "exactly one SELECT" in cli("query", "DELETE FROM contacts", status=1).stderr
     cli("ack", 1, "--by", "night")
     assert "acknowledged by night" in cli("alerts").stdout
@@ -87,7 +89,7 @@ def test_import_shows_progress_on_a_terminal(cli, tmp_path):
 def test_without_a_policy_file_the_last_boundaries_stay_in_force(cli, tmp_path):
     cli("import", "a.jsonl")
     (tmp_path / "runwatch.toml").unlink()
-    again = cli("import", "-", stdin=lines([connection(9, "drop.example")]))
+    again = cli("import", "-", stdin=lines([connection(9, "drop.example")]), apart=True)
     assert "2 critical" in again.stdout
     assert "last used with this database" in again.stderr
 
@@ -110,7 +112,8 @@ def test_stored_text_cannot_drive_the_terminal(cli):
     ],
 )
 def test_a_mistake_gets_its_cause_and_exit_status(cli, arguments, status, says):
-    assert says in cli(*arguments, status=status).stderr
+    apart = arguments[0] not in ("import", "check")  # one that served by mistake would never end
+    assert says in cli(*arguments, status=status, apart=apart).stderr
 
 
 def test_check_tries_each_source(cli, mock_cluster):
@@ -119,7 +122,7 @@ def test_check_tries_each_source(cli, mock_cluster):
     assert "with 2 partitions" in well
     assert "3 of the first 4 records are events" in well
     mock_cluster.down()
-    unwell = cli("check", *flags, "--follow", "*.log", status=1).stdout
+    unwell = cli("check", *flags, "--follow", "*.log", status=1, apart=True).stdout
     assert "FAIL  source kafka: unreachable" in unwell
     assert "FAIL  source *.log" in unwell
 
@@ -135,7 +138,8 @@ def test_tokens_are_made_once_and_kept_private(cli, serve, tmp_path):
 
 def test_a_port_in_use_is_an_error_and_not_another_port(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "cannot listen" in cli("serve", "--port", taken.getsockname()[1], status=1).stderr
+        refused = cli("serve", "--port", taken.getsockname()[1], status=1, apart=True)
+    assert "cannot listen" in refused.stderr
 
 
 def test_a_killed_server_leaves_no_reader_behind(serve, cluster):

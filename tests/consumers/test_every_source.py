@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, SANDBOX
 from tests.support.logs import OUTSIDE, VISITS, as_line, coredns, squid, zeek_conn, zeek_tsv
 from tests.support.processes import eventually, lines, runwatch
@@ -31,11 +32,11 @@ def test_import(tmp_path):
     assert (first.returncode, first.stderr) == (0, "")
     assert "2 stored, 0 already there, 1 skipped, 0 rejected (read as hubble)" in first.stdout
     assert "skipped 1: a reply" in first.stdout
-    rows = json.loads(runwatch("query", SEEN, "--json", cwd=tmp_path).stdout)
+    rows = json.loads(runwatch_here("query", SEEN, "--json", cwd=tmp_path).stdout)
     assert [tuple(row.values()) for row in rows] == EXPECTED
     # A line with no time of its own is the same line, whenever its file was last touched.
     (tmp_path / "copy").write_text(coredns())
-    again = runwatch("import", "copy", "--at", "2026-01-01T00:00Z", cwd=tmp_path)
+    again = runwatch_here("import", "copy", "--at", "2026-01-01T00:00Z", cwd=tmp_path)
     assert "0 stored, 1 already there" in again.stdout
 
 
@@ -78,5 +79,5 @@ def test_an_import_takes_the_settings_of_the_source_for_its_path(serve, tmp_path
     server = serve()
     assert "2 stored" in runwatch("import", "a.log", "--source", "proxy", cwd=tmp_path).stdout
     assert server.rows("SELECT DISTINCT run, sensor FROM network") == [("cyber-9", "squid")]
-    wrong = runwatch("import", "a.log", "--source", "proxi", cwd=tmp_path)
+    wrong = runwatch_here("import", "a.log", "--source", "proxi", cwd=tmp_path)
     assert "no source 'proxi'; it has proxy" in wrong.stderr

@@ -8,7 +8,7 @@ from runwatch.paging.pager import Orders, Pager
 from runwatch.policy.model import from_mapping
 from runwatch.store.database import Database
 from tests.support.events import RUN, START
-from tests.support.monitors import Queryable
+from tests.support.monitors import Queryable, prepared
 from tests.support.receivers import Mailbox, Webhook
 
 RUNBOOKS = {"boundary-breach": "Stop the agent,\nand mend the firewall."}
@@ -18,7 +18,7 @@ class Desk(Queryable):
     """A pager with no thread and no rules. The test writes the alerts, and moves the clock."""
 
     def __init__(self, path):
-        self._path, self._ids, self._summons = path, count(1), count(1)
+        self._path, self._ids, self._summons = prepared(path), count(1), count(1)
         self.now, self.trouble = datetime.fromtimestamp(START, UTC), None
         self._open(Orders())
 

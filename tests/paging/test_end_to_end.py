@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, RUN
 from tests.support.processes import OPERATOR, eventually, lines, runwatch
 
@@ -57,7 +58,7 @@ def test_imports_page_nobody_and_a_backlog_pages_once(serve, notify, hook, tmp_p
         (tmp_path / name).write_bytes(lines([breach(f"{name}.example", name)]))
     assert "1 critical" in runwatch("import", "offline", cwd=tmp_path).stdout
     server = serve()
-    assert runwatch("import", "online", cwd=tmp_path).returncode == 0
+    assert runwatch_here("import", "online", cwd=tmp_path).returncode == 0
     server.post(breach("backlog.example", "late", ago_s=3600))
     eventually(hook.pages)
     server.post(breach("live.example", "live"))
@@ -138,7 +139,7 @@ def test_check_sends_a_test_page_only_when_asked(notify, hook, other_hook, mailb
 
 
 def test_check_says_when_nobody_would_be_paged(tmp_path):
-    done = runwatch("check", "--test-page", cwd=tmp_path)
+    done = runwatch_here("check", "--test-page", cwd=tmp_path)
     assert "pages nobody" in done.stdout
     assert done.returncode == 1
 

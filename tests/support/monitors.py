@@ -1,7 +1,6 @@
 """runwatch within the test's own process, on a real database file."""
 
 import json
-import tempfile
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -10,6 +9,7 @@ from runwatch.alerts.engine import Engine
 from runwatch.alerts.rules import load_rules
 from runwatch.consumers.decoding import Decoder
 from runwatch.monitor.monitor import Monitor
+from runwatch.monitor.scratch import empty_database
 from runwatch.monitor.status import status_of
 from runwatch.policy.loading import parse_policy
 from runwatch.policy.model import SourceSettings
@@ -23,11 +23,11 @@ from tests.support.processes import eventually
 built_in_rules = cache(load_rules)
 
 
-@cache
-def empty_database():
-    with tempfile.TemporaryDirectory() as folder:
-        Database(path := Path(folder) / "empty.duckdb").close()
-        return path.read_bytes()
+def prepared(path):
+    """With an empty database there, unless there is one."""
+    if not path.exists():
+        path.write_bytes(empty_database())
+    return path
 
 
 class Queryable:
@@ -53,9 +53,7 @@ class Timeline(Queryable):
     def __init__(self, path, policy=POLICY, thorough=False, only=None):
         self._thorough = thorough
         self._rules = [rule for rule in built_in_rules() if only is None or rule.name in only]
-        if not path.exists():
-            path.write_bytes(empty_database())
-        self._path = path
+        self._path = prepared(path)
         self.open()
         self.use_policy(policy)
 
@@ -112,7 +110,7 @@ class LiveMonitor(Queryable):
         self.monitor = None
 
     def start(self, *sources, **more):
-        self.database = Database(self.folder / "live.duckdb")
+        self.database = Database(prepared(self.folder / "live.duckdb"))
         self.monitor = Monitor(self.database, PolicyFile(self.config), sources, **more)
         self.monitor.start()
         return self

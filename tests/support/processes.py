@@ -19,10 +19,11 @@ TOKENS = {"RUNWATCH_TOKEN": OPERATOR, "RUNWATCH_INGEST_TOKEN": INGEST}
 
 def eventually(probe, timeout=40):
     """The probe's first true result. The timeout only ends a failing test; it measures nothing."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.05
     while not (result := probe()):
         assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(1.15 * pause, 0.2)  # a probe takes CPU from what it waits for
     return result
 
 

@@ -1,0 +1,2 @@
+-- How many threads may work on a query?
+SET GLOBAL threads = $threads;
