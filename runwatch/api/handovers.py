@@ -1,11 +1,111 @@
 """The routes that write, fetch and accept handovers."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from runwatch.handover import period, shelf
+from runwatch.handover.browser import BrowserError, NoBrowserError
 from runwatch.handover.schedule import Schedule
+from runwatch.handover.shelf import HandoverError, NoSuchHandoverError
+from runwatch.handover.writing import Desk, Format, exported, file_name
+from runwatch.store.readonly import plain
+
+_LARGEST_ID = 2**62
+_MEDIA_TYPES: dict[Format, str] = {
+    "html": "text/html",
+    "png": "image/png",
+    "pdf": "application/pdf",
+    "md": "text/markdown",
+}
+
+_Work = Callable[[Desk, Request, bytes], Response]
+
+
+class _Acceptance(msgspec.Struct, forbid_unknown_fields=True):
+    by: period.Name | None = None
 
 
 def handover_routes(schedule: Callable[[], Schedule]) -> list[Route]:
-    return []
+    def answering(work: _Work) -> Callable[[Request], Awaitable[Response]]:
+        async def answer(request: Request) -> Response:
+            try:
+                body = await request.body() or b"{}"
+                return await run_in_threadpool(work, schedule().desk, request, body)
+            except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+                return _error(400, f'send JSON such as {{"by": "night-shift"}}: {error}')
+            except HandoverError as error:
+                return _error(404 if isinstance(error, NoSuchHandoverError) else 400, str(error))
+            except BrowserError as error:
+                return _error(501 if isinstance(error, NoBrowserError) else 500, str(error))
+
+        return answer
+
+    return [
+        Route("/api/v1/handovers", answering(_listed), methods=["GET"]),
+        Route("/api/v1/handovers", answering(_written), methods=["POST"]),
+        Route("/api/v1/handovers/report", answering(_report), methods=["POST"]),
+        Route("/api/v1/handovers/{id:int}", answering(_whole)),
+        Route("/api/v1/handovers/{id:int}.{format}", answering(_file)),
+        Route("/api/v1/handovers/{id:int}/accept", answering(_accepted), methods=["POST"]),
+    ]
+
+
+def _listed(desk: Desk, request: Request, _: bytes) -> Response:
+    limit = request.query_params.get("limit", "50")
+    if not (limit.isascii() and limit.isdigit() and len(limit) < 10):
+        raise HandoverError(f"limit: {limit!r} is not a number of handovers")
+    with desk.database.reading() as session:
+        return JSONResponse(plain(shelf.kept(session, int(limit))))
+
+
+def _written(desk: Desk, _: Request, body: bytes) -> Response:
+    asked = msgspec.json.decode(body, type=period.Request)
+    return JSONResponse(plain(desk.hand_over(asked, datetime.now(UTC))))
+
+
+def _report(desk: Desk, _: Request, body: bytes) -> Response:
+    draft = desk.report(msgspec.json.decode(body, type=period.Request), datetime.now(UTC))
+    return JSONResponse(plain(draft.entry) | _texts(draft.texts))
+
+
+def _whole(desk: Desk, request: Request, _: bytes) -> Response:
+    with desk.database.reading() as session:
+        entry = shelf.entry_of(session, _id(request))
+        return JSONResponse(plain(entry) | _texts(shelf.texts_of(session, _id(request))))
+
+
+def _file(desk: Desk, request: Request, _: bytes) -> Response:
+    kind = request.path_params["format"]
+    if kind not in _MEDIA_TYPES:
+        return _error(404, f"a handover comes as {', '.join(_MEDIA_TYPES)}")
+    with desk.database.reading() as session:
+        entry, texts = shelf.entry_of(session, _id(request)), shelf.texts_of(session, _id(request))
+    how = "inline" if kind in ("html", "png") else "attachment"
+    return Response(
+        exported(texts, kind, desk.policy.handover.browser),
+        media_type=_MEDIA_TYPES[kind],
+        headers={"Content-Disposition": f'{how}; filename="{file_name(entry, kind)}"'},
+    )
+
+
+def _accepted(desk: Desk, request: Request, body: bytes) -> Response:
+    by = msgspec.json.decode(body, type=_Acceptance).by
+    return JSONResponse(plain(desk.accept(_id(request), by, datetime.now(UTC))))
+
+
+def _texts(texts: shelf.Texts) -> dict[str, str]:
+    return {"html": texts.page, "markdown": texts.markdown}
+
+
+def _id(request: Request) -> int:
+    return int(min(request.path_params["id"], _LARGEST_ID))
+
+
+def _error(status: int, reason: str) -> Response:
+    return JSONResponse({"error": reason}, status)

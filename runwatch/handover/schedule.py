@@ -1,14 +1,125 @@
 """Write and send a handover at each shift time."""
 
+import logging
+import threading
+from datetime import UTC, datetime, timedelta
+
+from runwatch import words
+from runwatch.alerts.engine import Fault
+from runwatch.handover import posting, shelf
+from runwatch.handover.period import LONGEST
+from runwatch.handover.writing import Desk
 from runwatch.monitor.monitor import Monitor
+from runwatch.paging.sending import target_problems
+from runwatch.policy.model import Policy
+
+log = logging.getLogger(__name__)
+
+TICK_S = 1.0
+RETRY_S = 30.0
+STOP_PATIENCE_S = 2.0
+# After downtime the sources first catch up, or a watched shift would be called blind.
+CAUGHT_UP_LAG_S = 5
+LONGEST_WAIT = timedelta(minutes=5)
 
 
 class Schedule:
     def __init__(self, monitor: Monitor, *, synthetic: bool = False) -> None:
         self.monitor = monitor
+        self._synthetic = synthetic
+        self._woken = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="handover", daemon=True)
+        self.post = posting.Post(monitor, self._woken.set)
+        self._followed: Policy | None = None
+        self._waiting_since: datetime | None = None
+        self._error: str | None = None
+        monitor.other_faults.append(self.faults)
+
+    @property
+    def desk(self) -> Desk:
+        """Under the policy that is in force now."""
+        monitor = self.monitor
+        return Desk(monitor.database, monitor.policy, monitor.redactor.masked, self._synthetic)
 
     def start(self) -> None:
-        pass
+        self._thread.start()
 
     def stop(self) -> None:
-        pass
+        self._stopping.set()
+        self._woken.set()
+        if self._thread.is_alive():
+            self._thread.join(2 * STOP_PATIENCE_S)
+
+    def faults(self, _now: datetime) -> dict[str, Fault]:
+        found = dict(self.post.faults)
+        if error := self._error:
+            found["handover"] = ("the scheduled handover cannot be written or sent", error)
+        return found
+
+    def turn(self, now: datetime) -> None:
+        policy = self.monitor.policy
+        is_new = policy is not self._followed
+        if is_new:
+            _point_out_problems(policy)
+        if is_new or policy.handover.times or self.post.is_busy:
+            self._keep_time(policy, now)
+            self.post.turn(now)
+        self._followed = policy
+
+    def _keep_time(self, policy: Policy, now: datetime) -> None:
+        settings, database = policy.handover, self.monitor.database
+        with database.reading() as session:
+            reached: datetime | None = session.value("handover/clock")
+        # Shifts that ended before the policy had times are owed nothing.
+        if reached is None or not settings.times:
+            if reached or settings.times:
+                with shelf.changing(database) as session:
+                    session.run("handover/clear_clock")
+                    if settings.times:
+                        session.run("handover/set_clock", reached=now)
+            return
+        due = settings.last_change(now)
+        if due <= reached or not self._has_caught_up(now):
+            return
+        # However many changes were missed, one handover covers them all.
+        draft = self.desk.scheduled(max(settings.last_change(reached), due - LONGEST), due, now)
+        with shelf.changing(database) as session:
+            handover = shelf.keep(session, draft.entry, draft.texts)
+            posting.owe(session, handover, policy, now)
+            session.run("handover/clear_clock")
+            session.run("handover/set_clock", reached=due)
+        self._waiting_since = None
+        log.info("handover %d is written: %s", handover, draft.entry["word"])
+
+    def _has_caught_up(self, now: datetime) -> bool:
+        self._waiting_since = self._waiting_since or now
+        sources = self.monitor.sources()
+        behind = any(it.state == "starting" or it.lag_s >= CAUGHT_UP_LAG_S for it in sources)
+        return not behind or now - self._waiting_since >= LONGEST_WAIT
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            self._woken.clear()
+            try:
+                self.turn(datetime.now(UTC))
+                self._error = None
+            except Exception as error:  # whatever went wrong, the next shift still needs one
+                cause = f"{type(error).__name__}: {words.first_line(error)}"
+                if cause != self._error:
+                    log.error("the scheduled handover failed, and will be tried again: %s", cause)
+                self._error = cause
+            self._woken.wait(RETRY_S if self._error else TICK_S)
+        # One that is about to land is recorded, so that a restart does not repeat it.
+        self.post.wait(STOP_PATIENCE_S)
+        self.post.land(datetime.now(UTC))
+
+
+def _point_out_problems(policy: Policy) -> None:
+    if not policy.handover.times:
+        return
+    targets = posting.targets_of(policy)
+    for problem in target_problems(targets.values()):
+        log.error("%s", problem)
+    if not targets and policy.handover.urls is None:
+        log.warning("handover.urls is not set, so each shift's handover is kept but not sent")

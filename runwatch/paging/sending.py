@@ -3,8 +3,9 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from runwatch.paging.pages import Page
@@ -41,7 +42,11 @@ _complaints = _Complaints()
 
 
 def url_problems(notify: Notify) -> Iterator[str]:
-    for target in listed(notify):
+    return target_problems(listed(notify))
+
+
+def target_problems(targets: Iterable[Target]) -> Iterator[str]:
+    for target in targets:
         if _service(target) is None:
             web = target.url.lower().startswith(("http:", "https:"))
             hint = (
@@ -52,9 +57,13 @@ def url_problems(notify: Notify) -> Iterator[str]:
             yield f"{target.key}: Apprise cannot use this URL; {hint}"
 
 
-def send(target: Target, page: Page) -> str | None:
+def takes_attachments(target: Target) -> bool:
+    return bool(getattr(_service(target), "attachment_support", False))
+
+
+def send(target: Target, page: Page, attachment: Path | None = None) -> str | None:
     """Why it failed, if it did, in words that hold nothing of the URL."""
-    from apprise import NotifyFormat, NotifyType, OverflowMode
+    from apprise import AppriseAttachment, NotifyFormat, NotifyType, OverflowMode
 
     service = _service(target)
     if service is None:
@@ -70,6 +79,7 @@ def send(target: Target, page: Page) -> str | None:
             notify_type=kind.get(page.severity, NotifyType.INFO),
             body_format=NotifyFormat.TEXT,
             overflow=OverflowMode.SPLIT if splits else OverflowMode.TRUNCATE,
+            attach=AppriseAttachment(str(attachment)) if attachment else None,
         )
     return None if delivered else _cause(" ".join(said))
 

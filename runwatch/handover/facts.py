@@ -1,0 +1,156 @@
+"""All that a handover tells, read in one transaction."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from runwatch import words
+from runwatch.handover import shelf
+from runwatch.handover.period import SHIFT, Period
+from runwatch.handover.sight import PAUSE, Sight, sight_of
+from runwatch.policy.model import Policy, from_mapping
+from runwatch.stopping import decisions
+from runwatch.store.session import Row, Session
+
+MOST_DEEDS = 20
+MOST_DESTINATIONS = 12
+MOST_CRITICALS = 60
+MOST_WARNINGS = 12
+TEXT_LENGTH, NAME_LENGTH = 240, 48
+# A handover written a little early is for the shift after the coming change.
+EARLY = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The rows hold stored text as it is. It reaches a document only through `text` or `name`."""
+
+    period: Period
+    mask: Callable[[str], str]
+    boundaries: Policy  # as they were at the end
+    public_url: str | None
+    next_shift_ends: datetime
+    runs: list[Row]  # those that were going, were asked for, or have an open alert
+    sight: Sight
+    last_event: datetime | None  # only for a shift that had none
+    alerts: list[Row]  # open at the end, worst first
+    closed: list[Row]  # raised and resolved within the shift
+    last_notes: dict[int, Row]
+    deeds: list[Row]
+    decisions: list[Row]  # this shift's, and earlier stops that are still open
+    destinations: list[Row]
+    pace: list[Row]
+    run_totals: dict[str, Row]
+    losses: list[Row]
+    policies: list[Row]
+    unsent: list[Row]
+
+    def text(self, stored: str | None, length: int = TEXT_LENGTH) -> str:
+        """Masked first: a cut inside a token would hide it from the mask."""
+        shown = words.visible(" ".join(self.mask(stored or "").split()))
+        return shown if len(shown) <= length else f"{shown[: length - 1]}…"
+
+    def name(self, stored: str | None, length: int = NAME_LENGTH) -> str:
+        return words.shortened(words.visible(self.mask(stored or "")), length)
+
+    def names(self, stored: list[str], most: int = 3) -> str:
+        shown = [self.name(each) for each in stored[:most]]
+        return listing([*shown, f"{len(stored) - most:,} more"] if stored[most:] else shown)
+
+    def open_alerts(self, severity: str) -> list[Row]:
+        return [alert for alert in self.alerts if alert["severity"] == severity]
+
+    def total(self, column: str, *, current: bool = True) -> float:
+        return float(sum(row[column] for row in self.pace if row["current"] == current))
+
+    @property
+    def open_stops(self) -> list[Row]:
+        """One row for each stop that nothing has confirmed."""
+        return list({row["stop"]: row for row in self.decisions if row["open"]}.values())
+
+    @property
+    def snoozes(self) -> list[Row]:
+        snoozed = (alert for alert in self.alerts if alert["snoozed_until"])
+        return sorted(snoozed, key=lambda alert: alert["snoozed_until"])
+
+    @property
+    def unbounded(self) -> list[str]:
+        return sorted(run for run in self.sight.active if not self.boundaries.for_run(run))
+
+
+def listing(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str], str]) -> Facts:
+    def read(name: str, **more: object) -> list[Row]:
+        return session.records(f"handover/{name}", **period.arguments, **more)
+
+    runs = read("runs")
+    stretches = read("stretches", pause_minutes=PAUSE // timedelta(minutes=1))
+    sight = sight_of(period, stretches, runs, read("blind_alerts"))
+    alerts, policies = read("alerts"), read("policies")
+    still_open = [alert for alert in alerts if alert["outcome"] is None]
+    held = [alert["id"] for alert in still_open]
+    relevant = {*period.runs, *sight.active, *(it.subject for it in sight.spells)}
+    relevant |= {alert["run"] for alert in still_open}
+    return Facts(
+        period=period,
+        mask=mask,
+        boundaries=from_mapping(json.loads(policies[-1]["boundaries"])) if policies else Policy(),
+        public_url=policy.notify.public_url,
+        next_shift_ends=_next_shift_end(period, policy),
+        runs=[run for run in runs if run["run"] in relevant],
+        sight=sight,
+        last_event=(
+            None if sight.now.anything else session.value("handover/last_event", **period.arguments)
+        ),
+        alerts=still_open,
+        closed=[alert for alert in alerts if alert["outcome"] is not None],
+        last_notes={row["alert"]: row for row in read("last_notes", ids=held)},
+        deeds=read("deeds", rows=MOST_DEEDS),
+        decisions=list(_decisions(session, period, policy)),
+        destinations=read("destinations", rows=MOST_DESTINATIONS),
+        pace=read("pace"),
+        run_totals={row["run"]: row for row in read("run_totals")},
+        losses=read("losses"),
+        policies=policies,
+        unsent=[
+            entry
+            for entry in shelf.kept(session)
+            if entry["unsent"]
+            and period.until - timedelta(days=1) <= entry["written"] <= period.until
+        ],
+    )
+
+
+def _next_shift_end(period: Period, policy: Policy) -> datetime:
+    if policy.handover.times:
+        return policy.handover.next_change(period.until + EARLY)
+    return period.until + min(max(period.length, SHIFT), timedelta(days=1))
+
+
+def _decisions(session: Session, period: Period, policy: Policy) -> Iterator[Row]:
+    for row in _every_decision(session, period.until, policy):
+        if period.runs and row["run"] not in period.runs:
+            continue
+        is_open = row["state"] in (*decisions.STUCK, *decisions.UNDER_WAY)
+        if period.past and row["confirmed"] and row["confirmed"] > period.until:
+            later = period.clock(row["confirmed"])
+            row["says"], is_open = f"NOT CONFIRMED by then; it was confirmed at {later}.", True
+        if is_open or row["decided"] > period.since:
+            yield {**row, "open": is_open}
+
+
+def _every_decision(session: Session, until: datetime, policy: Policy) -> list[Row]:
+    """They come in pages, and an old stop that still hangs may be on any of them."""
+    found: dict[int, Row] = {}
+    reached = until
+    while True:
+        page = decisions.decisions_of(session, until, policy, until=reached)
+        fresh = {row["id"]: row for row in page if row["id"] not in found}
+        found |= fresh
+        if len(page) < decisions.MOST_LISTED or not fresh:
+            return list(found.values())
+        reached = page[-1]["decided"]

@@ -1,0 +1,153 @@
+"""What the incoming operator must do. Each kind has its own room, so a flood hides no other."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from runwatch import words
+from runwatch.handover.document import Todo
+from runwatch.handover.facts import Facts, listing
+from runwatch.handover.sight import Spell
+from runwatch.store.session import Row
+
+TITLE_LENGTH = 110
+MOST_OF_A_KIND = 2
+MOST_UNOWNED = 3
+MOST_NUMBERS = 8
+
+Item = TypeVar("Item")
+
+
+def todos_of(facts: Facts) -> list[Todo]:
+    kinds = (_stops, _criticals, _blindness, _snoozes, _warnings, _unsent)
+    return [todo for kind in kinds for todo in kind(facts)]
+
+
+def subject_of(facts: Facts, decision: Row) -> str:
+    run = f"run {facts.name(decision['run'])}"
+    return f"agent {facts.name(decision['agent'])} of {run}" if decision["agent"] else run
+
+
+def spell_in_words(facts: Facts, spell: Spell) -> str:
+    if spell.cause == "source":
+        return facts.text(spell.subject, TITLE_LENGTH)
+    return {
+        "nothing": "no data at all",
+        "idle": "no run was going",
+        "run": f"no data from run {facts.name(spell.subject)}, which had not ended",
+        "network": f"no network data for run {facts.name(spell.subject)}",
+    }[spell.cause]
+
+
+def numbers(alerts: list[Row], most: int = MOST_NUMBERS) -> str:
+    ids = [str(alert["id"]) for alert in alerts[:most]]
+    more = [f"{len(alerts) - most:,} more"] if alerts[most:] else []
+    return f"alert{'s' if alerts[1:] else ''} {listing([*ids, *more])}"
+
+
+def _stops(facts: Facts) -> Iterator[Todo]:
+    shown, rest = _split(facts.open_stops, MOST_OF_A_KIND)
+    for stop in shown:
+        state = "it is still acting" if stop["state"] == "acting" else "nothing confirms it"
+        asked = f"{facts.name(stop['who'])} stopped it at {facts.period.clock(stop['decided'])}"
+        yield Todo(
+            "critical",
+            f"Make sure that {subject_of(facts, stop)} has ended",
+            f"{asked}, but {state}",
+        )
+    if rest:
+        whose = facts.names([stop["agent"] or stop["run"] for stop in rest])
+        yield Todo("critical", f"Check {len(rest):,} more unconfirmed stops", whose)
+
+
+def _criticals(facts: Facts) -> Iterator[Todo]:
+    criticals = facts.open_alerts("critical")
+    shown, rest = _split([a for a in criticals if not a["owner"]], MOST_UNOWNED)
+    for alert in shown:
+        yield Todo("critical", f"Take critical alert {alert['id']}", _title(facts, alert))
+    if rest:
+        yield Todo("critical", f"Take {len(rest):,} more criticals with no owner", numbers(rest))
+    held = [a for a in criticals if a["owner"] and not _wakes_next_shift(facts, a)]
+    shown, rest = _split(held, MOST_OF_A_KIND)
+    for alert in shown:
+        action = f"Take over critical alert {alert['id']} from {facts.name(alert['owner'], 30)}"
+        yield Todo("critical", action, _title(facts, alert))
+    if rest:
+        owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in rest)), 2)
+        yield Todo(
+            "critical", f"Take over {len(rest):,} more criticals from {owners}", numbers(rest)
+        )
+
+
+def _blindness(facts: Facts) -> Iterator[Todo]:
+    sight, clock = facts.sight, facts.period.clock
+    ongoing = [spell for spell in sight.blind_spells if spell.ongoing]
+    if not sight.now.anything:
+        ongoing = [spell for spell in ongoing if spell.cause == "source"]
+        yield Todo(
+            "warning",
+            "Find out why nothing arrives",
+            "check that the runs are going, then try the sources with runwatch status and "
+            "runwatch check",
+        )
+    elif not sight.now.network:
+        ongoing = [spell for spell in ongoing if spell.cause != "network"]
+        yield Todo("warning", "Get a network sensor reporting", "until then no breach can be seen")
+    shown, rest = _split(ongoing, MOST_OF_A_KIND)
+    for spell in shown:
+        since = f"since {clock(spell.since)}" if spell.since > facts.period.since else "all shift"
+        yield Todo("warning", "Restore sight", f"{spell_in_words(facts, spell)}, {since}")
+    if rest:
+        yield Todo("warning", "Restore sight", f"{len(rest):,} more blind spells go on; see below")
+
+
+def _snoozes(facts: Facts) -> Iterator[Todo]:
+    waking = [alert for alert in facts.snoozes if _wakes_next_shift(facts, alert)]
+    waking.sort(key=lambda alert: alert["severity"] != "critical")
+    shown, rest = _split(waking, MOST_OF_A_KIND)
+    for alert in shown:
+        what = "critical alert" if alert["severity"] == "critical" else "alert"
+        ends = facts.period.clock(alert["snoozed_until"])
+        action = f"Decide on {what} {alert['id']} before its snooze ends at {ends}"
+        yield Todo(alert["severity"], action, _title(facts, alert))
+    if rest:
+        action = f"Decide on {len(rest):,} more whose snoozes end in your shift"
+        yield Todo(rest[0]["severity"], action, numbers(rest))
+
+
+def _warnings(facts: Facts) -> Iterator[Todo]:
+    # An ongoing blind spell has its own line.
+    told = {spell.subject for spell in facts.sight.spells if spell.ongoing}
+    warnings = [
+        alert
+        for alert in facts.open_alerts("warning")
+        if not (alert["snoozed_until"] or alert["has_own_todo"])
+        and not (alert["rule"] == "blind" and alert["title"] in told)
+    ]
+    unowned = [alert for alert in warnings if not alert["owner"]]
+    held = [alert for alert in warnings if alert["owner"]]
+    if len(unowned) == 1:
+        yield Todo("warning", f"Look at warning {unowned[0]['id']}", _title(facts, unowned[0]))
+    elif unowned:
+        yield Todo("warning", f"Look at {len(unowned):,} warnings with no owner", numbers(unowned))
+    if held:
+        owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in held)), 2)
+        action = f"Take over {words.counted(len(held), 'warning')} from {owners}"
+        yield Todo("warning", action, numbers(held))
+
+
+def _unsent(facts: Facts) -> Iterator[Todo]:
+    for entry in facts.unsent[:1]:
+        yield Todo("warning", f"Mend the sending of handover {entry['id']}", entry["unsent"][0])
+
+
+def _wakes_next_shift(facts: Facts, alert: Row) -> bool:
+    return bool(alert["snoozed_until"] and alert["snoozed_until"] <= facts.next_shift_ends)
+
+
+def _title(facts: Facts, alert: Row) -> str:
+    return facts.text(alert["title"], TITLE_LENGTH)
+
+
+def _split(items: list[Item], most: int) -> tuple[list[Item], list[Item]]:
+    """A single one left over takes no more room than a line that says so."""
+    return (items, []) if len(items) <= most + 1 else (items[:most], items[most:])
