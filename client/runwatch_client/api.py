@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any, Literal, TypeVar
 
@@ -11,6 +11,7 @@ from runwatch_client.backlog import Counts
 from runwatch_client.encoding import text_of
 from runwatch_client.outbox import Outbox
 from runwatch_client.settings import Settings
+from runwatch_client.stops import OnStop, Watch
 
 Status = Literal["ok", "error", "rejected", "cancelled"]
 Severity = Literal["critical", "warning", "info"]
@@ -60,10 +61,20 @@ class Client(_Block):
         model: str | None = None,
         planned_hours: float | None = None,
         harness_id: str | None = None,
+        on_stop: OnStop | None = None,
     ) -> "Run":
-        """Report that a run starts."""
+        """Report that a run starts. `on_stop` is called, on a new thread, if it is to stop."""
         details = {"task": task, "model": model, "planned_hours": planned_hours}
-        return Run(self, "run", {"run": name}, {**details, "harness_id": harness_id})
+        run = Run(self, "run", {"run": name}, {**details, "harness_id": harness_id})
+        if on_stop:
+            run._unwatch = self.watch(Watch(str(name), {None: run._started}, on_stop))
+        return run
+
+    def watch(self, watch: Watch) -> Callable[[], None]:
+        """Listen for stops, until what this returns is called."""
+        if self.enabled and self._settings.stops:
+            return self._outbox().listener.add(watch)
+        return lambda: None
 
     def send(self, event: Mapping[str, Any]) -> None:
         """Report any event. `ts`, `id` and `sensor` are added where they are missing."""
@@ -98,7 +109,9 @@ class _Scope(_Block):
         self._kind = kind
         self._names = names
         self._ended = False
-        self._send(type=kind, state="start", **details)
+        self._started = time.time()
+        self._unwatch: Callable[[], None] = lambda: None
+        self._send(type=kind, state="start", ts=self._started, **details)
 
     def action(self, tool: str, input: object = None, *, id: str | None = None) -> "Action":  # noqa: A002
         """Report that a tool call starts."""
@@ -119,6 +132,7 @@ class _Scope(_Block):
     def end(self) -> None:
         if not self._ended:
             self._ended = True
+            self._unwatch()
             self._send(type=self._kind, state="end")
 
     def _leave(self, error: BaseException | None) -> None:
@@ -139,11 +153,19 @@ class Run(_Scope):
         *,
         ips: Iterable[str] | None = None,
         labels: Mapping[str, str] | None = None,
+        on_stop: OnStop | None = None,
     ) -> Agent:
-        """Report that an agent starts, with what its traffic is known by."""
+        """Report that an agent starts, with what its traffic is known by.
+
+        `on_stop` is called, on a new thread, if the agent or its whole run is to stop.
+        """
         listed = list(ips) if isinstance(ips, Iterable) and not isinstance(ips, str) else ips
         names = {**self._names, "agent": name}
-        return Agent(self._client, "agent", names, {"ips": listed, "labels": labels})
+        agent = Agent(self._client, "agent", names, {"ips": listed, "labels": labels})
+        if on_stop:
+            started = {None: self._started, str(name): agent._started}
+            agent._unwatch = self._client.watch(Watch(str(names["run"]), started, on_stop))
+        return agent
 
 
 class Action(_Block):

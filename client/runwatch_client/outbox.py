@@ -17,6 +17,7 @@ from runwatch_client.sender import Sender
 from runwatch_client.sensor import stamped
 from runwatch_client.settings import MEGABYTE, Settings
 from runwatch_client.spool import Spool
+from runwatch_client.stops import Listener
 from runwatch_client.transports.http import HttpTransport
 from runwatch_client.transports.kafka import KafkaTransport
 
@@ -40,6 +41,7 @@ class Outbox:
         self._sender = Sender(settings, transport, self.backlog, spool)
         self._keeper = Keeper(self.backlog, spool)
         self._has_threads = False
+        self.listener = Listener(settings, transport.stop_feed(), self.put)
 
     def start(self) -> None:
         atexit.register(self.close)
@@ -81,6 +83,7 @@ class Outbox:
                 return
             self._closed = True
         atexit.unregister(self.close)
+        self.listener.close()
         self._sender.finish()
         try:
             # A request that is already hanging has used up that much of the wait.

@@ -25,6 +25,8 @@ class Settings:
     memory_mb: float = 32
     heartbeat_s: float = 15
     exit_wait_s: float = 3
+    stops: bool = True
+    stop_topic: str = "runwatch-stops"
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -40,6 +42,8 @@ class Settings:
             memory_mb=_number("RUNWATCH_MEMORY_MB", cls.memory_mb, least=0.01),
             heartbeat_s=_number("RUNWATCH_HEARTBEAT_S", cls.heartbeat_s, least=0.1),
             exit_wait_s=_number("RUNWATCH_EXIT_WAIT_S", cls.exit_wait_s),
+            stops=_switch("RUNWATCH_STOPS"),
+            stop_topic=variable("RUNWATCH_KAFKA_STOP_TOPIC") or cls.stop_topic,
         )
 
     @property
@@ -67,6 +71,15 @@ def _number(name: str, default: float, least: float = 0) -> float:
         pass
     log.warning("runwatch: %s must be from %s to a million; using %s", name, least, default)
     return default
+
+
+def _switch(name: str) -> bool:
+    value = (variable(name) or "on").lower()
+    if value in ("off", "0", "false", "no"):
+        return False
+    if value not in ("on", "1", "true", "yes"):
+        log.warning("runwatch: %s must be on or off; using on", name)
+    return True
 
 
 def _options(name: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from runwatch.events import times
 from runwatch.stopping.courier import Courier
 from runwatch.stopping.deciding import LARGEST_ID, Decision, DecisionError, NotFoundError
 from runwatch.stopping.decisions import decisions_of
+from runwatch.stopping.following import Receipt
 from runwatch.store.readonly import plain
 
 LARGEST_BODY = 64 * 1024
@@ -32,6 +33,13 @@ class Asked(Signed, kw_only=True):
     run: str = ""
     agent: str | None = None
     alert: int | None = None
+
+
+class Acknowledged(msgspec.Struct):
+    id: str
+    state: Literal["delivered", "confirmed", "failed"]
+    by: str = "its harness"
+    detail: str | None = None
 
 
 def stop_routes(courier: Callable[[], Courier]) -> list[Route]:
@@ -68,7 +76,18 @@ def stop_routes(courier: Callable[[], Courier]) -> list[Route]:
         courier().vouch(request.path_params["id"], signed.by.strip(), signed.reason.strip())
         return decision(request, None)
 
+    async def stops(request: Request) -> Response:
+        if run := request.query_params.get("run"):
+            return JSONResponse(courier().offers(run), headers={"Cache-Control": "no-store"})
+        return JSONResponse({"error": "name the run: /api/v1/stops?run=NAME"}, 400)
+
+    def receipt(_: Request, given: Acknowledged) -> Any:
+        courier().take_receipt(Receipt(given.id, given.state, given.by, given.detail))
+        return {"accepted": 1}
+
     return [
+        Route("/api/v1/stops", stops),
+        Route("/api/v1/stops/receipts", _endpoint(receipt, Acknowledged), methods=["POST"]),
         Route("/api/v1/decisions", _endpoint(decisions, type(None))),
         Route("/api/v1/decisions", _endpoint(decide, Asked), methods=["POST"]),
         Route("/api/v1/decisions/{id:int}", _endpoint(decision, type(None))),

@@ -4,14 +4,21 @@ import gc
 import logging
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from runwatch.alerts.engine import Fault
-from runwatch.alerts.rules import FAULT_RULE, FAULT_RUNBOOK, own_rule_files, rule_notices, rules_of
+from runwatch.alerts.rules import (
+    FAULT_RULE,
+    FAULT_RUNBOOK,
+    Rule,
+    own_rule_files,
+    rule_notices,
+    rules_of,
+)
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.files import FileSource
 from runwatch.consumers.kafka.source import KafkaSource
@@ -24,6 +31,7 @@ from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.loading import PolicyError, nobody_paged, notices
 from runwatch.policy.model import Policy, SourceSettings, as_json
 from runwatch.policy.sources import HTTP_SOURCE
+from runwatch.policy.stopping import unknown_rules
 from runwatch.policy.watching import PolicyFile
 from runwatch.store.database import Database
 from runwatch.store.inbox import Inbox
@@ -69,6 +77,8 @@ class Monitor:
         self._stopping = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, name="policy", daemon=True)
         self._policy_error: str | None = None
+        # For the workers that are built on the monitor. Each is asked on the writer's thread.
+        self.other_faults: list[Callable[[datetime], Mapping[str, Fault]]] = []
         # Starting in the wrong folder must not turn every boundary into "open".
         self.policy = policy_file.policy or self.writer.ledger.policy
         if policy_file.policy is None and (self.policy.runs or self.policy.services):
@@ -77,6 +87,7 @@ class Monitor:
             )
         self._check_names(self.policy)
         self._check_urls(self.policy)
+        self._check_stops(self.policy, self.rules)
         self.writer.ledger.use_policy(self.policy)
         self._adopt(self.policy)
 
@@ -110,6 +121,9 @@ class Monitor:
     def sources(self) -> list[Health]:
         return [*(source.health() for source in self._sources.values()), self._http]
 
+    def kafka_sources(self) -> list[SourceSettings]:
+        return [source.settings for source in self._sources.values() if source.settings.kafka]
+
     def has_begun(self) -> bool:
         """Whether every source knows where it starts, so that anything sent from now on is read."""
         sources = self._sources.values()
@@ -126,7 +140,10 @@ class Monitor:
 
     def _watch(self) -> tuple[Sequence[Health], Mapping[str, Fault]]:
         title = "the policy file has an error; the last good policy stays in force"
-        faults = self.pager.faults(datetime.now(UTC))
+        now = datetime.now(UTC)
+        faults = self.pager.faults(now)
+        for other in self.other_faults:
+            faults |= other(now)
         if error := self._policy_error:
             faults["policy"] = (title, error)
         return self.sources(), faults
@@ -165,6 +182,7 @@ class Monitor:
                 self._check_names(policy)
                 self._check_urls(policy)
                 rules = rules_of(self.policy_file)
+                self._check_stops(policy, rules)
                 self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
                 self.writer.use_rules(rules)
                 self.rules = rules
@@ -206,6 +224,11 @@ class Monitor:
 
     def _check_urls(self, policy: Policy) -> None:
         if self._live and (problems := "; ".join(url_problems(policy.notify))):
+            raise PolicyError(f"{self.policy_file.path}: {problems}")
+
+    def _check_stops(self, policy: Policy, rules: Sequence[Rule]) -> None:
+        names = [rule.name for rule in rules if rule.clock == "event"]
+        if problems := "; ".join(unknown_rules(policy.stop, names)):
             raise PolicyError(f"{self.policy_file.path}: {problems}")
 
     def _match_sources(self) -> None:

@@ -191,8 +191,6 @@ def _problems(policy: Policy) -> Iterator[str]:
         yield from (f"source[{index}].{problem}" for problem in source_problems(source))
     yield from _notify_problems(policy.notify)
     yield from stop_problems(policy.stop)
-    if policy.stop.webhook and not _WEB_URL.fullmatch(policy.stop.webhook):
-        yield "stop.webhook: give an http:// or https:// URL"
 
 
 def _notify_problems(notify: model.Notify) -> Iterator[str]:

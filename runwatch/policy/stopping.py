@@ -39,6 +39,8 @@ class StopSettings(Table, frozen=True, kw_only=True):
 
 
 def stop_problems(settings: StopSettings) -> Iterator[str]:
+    if settings.webhook and not re.fullmatch(r"(?i)https?://[^\s/]\S*", settings.webhook):
+        yield "stop.webhook: give an http:// or https:// URL"
     if not _TOPIC.fullmatch(settings.topic):
         yield f"stop.topic: {settings.topic!r} is not the name of a Kafka topic"
     yield from _command_problems("agent_command", settings.agent_command, ("run", "agent", "id"))

@@ -1,33 +1,197 @@
 """Carry stop requests to the harness, and watch for their confirmation."""
 
+import logging
 import threading
-from datetime import UTC, datetime
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 
+from runwatch import words
+from runwatch.alerts.engine import Fault
 from runwatch.monitor.monitor import Monitor
-from runwatch.stopping import deciding
-from runwatch.stopping.deciding import Decision
+from runwatch.policy.model import as_json
+from runwatch.stopping import automatic, deciding, following
+from runwatch.stopping.deciding import Decision, NotFoundError
+from runwatch.stopping.decisions import subject_of
+from runwatch.stopping.dispatching import Dispatcher
+from runwatch.stopping.faults import faults_of
+from runwatch.stopping.following import Receipt
+from runwatch.stopping.offers import Offer, offer_of
+from runwatch.stopping.publishing import Publisher
+from runwatch.store.session import Row
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.1
+CLOCK_EVERY_S = 1.0
+STOP_PATIENCE_S = 2.0
+# A stop that is confirmed at once still goes to the webhook and the command, but not much later.
+FRESH = timedelta(seconds=30)
+# So that the first of a crowd are on their way while the rest are being recorded.
+AUTOMATIC_AT_ONCE = 20
+
+# The event types that tell of a stop's fate.
+_TELLING = ("run", "agent", "heartbeat")
 
 
 class Courier:
+    """Every write of stops takes its turn here. Nothing that can hang is done under the lock."""
+
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         self._session = monitor.database.session()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._woken = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
+        self._dispatcher = Dispatcher(monitor, self._woken.set)
+        self._publishers: dict[str, Publisher] = {}
+        self._published: dict[tuple[str, str], str | None] = {}
+        self._read_to = 0
+        self._error: str | None = None
+        # Known before the monitor starts, or a restart would clear their alerts and reopen them.
+        self._open = self._open_stops(datetime.now(UTC))
+        # Nothing is offered before the first turn has looked for its end.
+        self._offers: Sequence[Offer] = ()
+        monitor.other_faults.append(self.faults)
 
     def start(self) -> None:
-        pass
+        self._thread.start()
 
     def stop(self) -> None:
-        self._session.close()
+        """A command that is about to end is recorded, so that a restart does not run it again."""
+        self._stopping.set()
+        self._woken.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        for publisher in self._publishers.values():
+            publisher.close()
+        self._dispatcher.wait(STOP_PATIENCE_S)
+        with self._lock:
+            try:
+                self._dispatcher.land(self._session, datetime.now(UTC))
+            except Exception as error:  # the monitor has yet to be stopped
+                log.error("a stop's delivery was not recorded: %s", words.first_line(error))
+            self._session.close()
 
     def decide(self, made: Decision) -> tuple[int, bool]:
+        """The decision's id, and whether it only repeats a stop."""
         engine, policy = self.monitor.writer.engine, self.monitor.policy
         with self._lock:
-            return deciding.decide(self._session, engine, policy, made, datetime.now(UTC))
+            now = datetime.now(UTC)
+            outcome = deciding.decide(self._session, engine, policy, made, now)
+            # At once, so that the answer is true and a withdrawn stop is offered no longer.
+            self._follow(now)
+        self._woken.set()
+        return outcome
 
     def vouch(self, decision_id: int, who: str, reason: str) -> None:
         engine, policy = self.monitor.writer.engine, self.monitor.policy
         with self._lock:
-            deciding.vouch(
-                self._session, engine, policy, decision_id, who, reason, datetime.now(UTC)
-            )
+            now = datetime.now(UTC)
+            deciding.vouch(self._session, engine, policy, decision_id, who, reason, now)
+            self._follow(now)
+
+    def take_receipt(self, receipt: Receipt) -> None:
+        with self._lock:
+            now = datetime.now(UTC)
+            if not self._session.value("stops/exists", id=receipt.id):
+                raise NotFoundError("there is no stop with this id")
+            with self._session.transaction():
+                following.take_receipt(self._session, receipt, now)
+            self._follow(now)
+
+    def offers(self, run: str) -> list[Offer]:
+        """From memory, since every harness asks every second."""
+        return [offer for offer in self._offers if offer["run"] == run]
+
+    def faults(self, now: datetime) -> dict[str, Fault]:
+        found = faults_of(self._open, now, self.monitor.policy)
+        if error := self._error:
+            found["stop courier"] = ("stops are not being carried or confirmed", error)
+        return found
+
+    def turn(self, now: datetime) -> None:
+        with self._lock:
+            self._dispatcher.land(self._session, now)
+            self._decide_automatically(now)
+            self._follow(now)
+            self._dispatcher.send(self._session, self._open, now)
+            self._publish(now)
+
+    def _run(self) -> None:
+        due, told = 0.0, 0
+        while not self._stopping.is_set():
+            latest = max(self.monitor.writer.ledger.changed[kind] for kind in _TELLING)
+            if self._woken.is_set() or time.monotonic() >= due or (self._offers and latest > told):
+                self._woken.clear()
+                self._guarded_turn()
+                due, told = time.monotonic() + CLOCK_EVERY_S, latest
+            self._woken.wait(TICK_S)
+
+    def _guarded_turn(self) -> None:
+        try:
+            self.turn(datetime.now(UTC))
+        except Exception as error:  # whatever went wrong, stopping must never end quietly
+            cause = f"{type(error).__name__}: {words.first_line(error)}"
+            if cause != self._error:
+                log.error("stops are not being carried: %s", cause)
+            self._error = cause
+            self._stopping.wait(CLOCK_EVERY_S)
+        else:
+            self._error = None
+
+    def _decide_automatically(self, now: datetime) -> None:
+        engine, policy = self.monitor.writer.engine, self.monitor.policy
+        called_for = automatic.called_for(self._session, policy.stop, now)
+        for made in islice(called_for, AUTOMATIC_AT_ONCE):
+            _, repeated = deciding.decide(self._session, engine, policy, made, now)
+            if not repeated:
+                subject = words.visible(subject_of(made.run, made.agent))
+                log.warning("stopping %s: %s", subject, made.reason)
+                self._woken.set()
+
+    def _follow(self, now: datetime) -> None:
+        session = self._session
+        latest = max(self.monitor.writer.ledger.changed.values())
+        earliest = session.value("stops/watched", since=now - following.EXPIRES_AFTER)
+        if earliest is not None or self._open:
+            after = max(self._read_to, earliest or 0)
+            with session.transaction():
+                if after < latest:
+                    following.take_sent_receipts(session, after, latest, now)
+                following.follow_lives(
+                    session, session.records("stops/open", fresh=now - FRESH), now
+                )
+                if after < latest:
+                    following.notice_acting(session, after, now)
+            self._open = self._open_stops(now)
+            self._offers = [offer_of(stop) for stop in self._open if not stop["confirmed"]]
+        self._read_to = latest
+
+    def _open_stops(self, now: datetime) -> list[Row]:
+        stops = self._session.records("stops/open", fresh=now - FRESH)
+        return [stop for stop in stops if not stop["closed"]]
+
+    def _publish(self, now: datetime) -> None:
+        """On each cluster by which the stop's harness reports."""
+        topic = self.monitor.policy.stop.topic
+        unconfirmed = [stop for stop in self._open if not stop["confirmed"]]
+        before, self._publishers = self._publishers, {}
+        outcomes: dict[tuple[str, str], str | None] = {}
+        for source in self.monitor.kafka_sources():
+            if not (stops := [stop for stop in unconfirmed if source.name in stop["sources"]]):
+                continue
+            key = f"{topic} {as_json(source)}"
+            publisher = before.pop(key, None) or Publisher(source, topic, self._woken.set)
+            self._publishers[key] = publisher
+            publisher.offer([offer_of(stop) for stop in stops])
+            if publisher.has_tried:
+                way = f"Kafka source {source.name}"
+                outcomes |= {(stop["id"], way): publisher.error for stop in stops}
+        for publisher in before.values():
+            publisher.close()
+        for (stop_id, way), error in outcomes.items() - self._published.items():
+            self._session.run("stops/attempt", id=stop_id, way=way, error=error, now=now)
+        self._published = outcomes

@@ -10,6 +10,7 @@ from runwatch.alerts.engine import Engine
 from runwatch.alerts.handling import Handling, NoSuchAlertError
 from runwatch.policy.model import Policy
 from runwatch.stopping.decisions import decisions_of, subject_of
+from runwatch.stopping.following import GRACE_S
 from runwatch.store.session import Row, Session
 
 LONGEST_NAME = 80
@@ -42,7 +43,8 @@ def decide(
     """The decision's id, and whether it only repeats a stop that is under way or has worked."""
     _check(session, made)
     with session.transaction():
-        standing = next(iter(session.records("stops/standing", **vars(made))), None)
+        found = session.records("stops/standing", grace_s=GRACE_S, **vars(made))
+        standing = found[0] if found else None
         stop, repeated = None, False
         if made.decision == "stop":
             stop = _stop_for(session, policy, made, standing, now)
@@ -84,7 +86,7 @@ def _stop_for(
     session: Session, policy: Policy, made: Decision, standing: Row | None, now: datetime
 ) -> str:
     if standing and standing["confirmed"]:
-        if not (standing["is_history"] or standing["was_over"]):
+        if standing["is_still_over"] and not standing["was_over"]:
             return str(standing["id"])
     elif standing:
         overdue = (now - standing["requested"]).total_seconds() >= policy.stop.confirm_within_s

@@ -48,8 +48,9 @@ def standing(stop: Row, now: datetime, policy: Policy) -> tuple[str, str]:
     """Its state, and one sentence on it."""
     if stop["requested"] is None:
         return "continue", "It was left to continue."
+    failed = f" ({stop['problem']})" if stop["problem"] else ""
     if stop["was_over"]:
-        return "ended", "It had already ended, so there was nothing for its harness to stop."
+        return "ended", f"It had already ended, so its harness had nothing to stop{failed}."
     if stop["confirmed"]:
         took = words.span((stop["confirmed"] - stop["requested"]).total_seconds())
         late = ", although the stop had been withdrawn" if stop["closed_as"] == "withdrawn" else ""
@@ -61,7 +62,6 @@ def standing(stop: Row, now: datetime, policy: Policy) -> tuple[str, str]:
             "STILL ACTING after it was reported to have ended: take its sandbox down by hand, "
             "and mark it as stopped."
         )
-    failed = f" ({stop['problem']})" if stop["problem"] else ""
     overdue = (now - stop["requested"]).total_seconds() >= policy.stop.confirm_within_s
     if stop["delivered"]:
         taken = f"to {stop['delivered_by']}, but nothing shows that it has ended{failed}"

@@ -29,6 +29,7 @@ class Endpoint:
         self.answer = lambda body: TAKEN
         self.requests = []
         self.events = []
+        self.stops = []
         endpoint = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -44,7 +45,13 @@ class Endpoint:
                 self.end_headers()
                 self.wfile.write(said)
 
-            do_GET = do_POST  # noqa: N815
+            def do_GET(self):
+                if not self.path.startswith("/api/v1/stops?"):
+                    self.do_POST()
+                    return
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(json.dumps(endpoint.stops).encode())
 
             def log_message(self, *_):
                 pass

@@ -105,11 +105,11 @@ class Eval:
     def output(self):
         return (self.folder / "eval.out").read_text()
 
-    def wait(self):
+    def wait(self, *, cancelled=False):
         """The logs, once the eval has ended with no hook having raised."""
         assert self.process.wait(120) == 0, self.output()
         assert "Exception calling hook" not in self.output(), self.output()
-        assert "Task interrupted" not in self.output(), self.output()
+        assert cancelled or "Task interrupted" not in self.output(), self.output()
         logs = sorted((self.folder / "logs").glob("*.eval"))
         assert logs, self.output()
         return logs

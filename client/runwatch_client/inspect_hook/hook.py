@@ -42,7 +42,9 @@ class RunwatchHooks(Hooks):
         return bool(variable("RUNWATCH_URL") or variable("RUNWATCH_KAFKA"))
 
     async def on_task_start(self, data: TaskStart) -> None:
-        self._tasks.start(data.spec)
+        if cancel := self._tasks.start(data.spec):
+            # Awaited, so that none of its samples begins.
+            await anyio.to_thread.run_sync(cancel)
 
     async def on_sample_init(self, data: SampleInit) -> None:
         self._tasks.start_sample(data.eval_id, data.sample_id, data.summary)

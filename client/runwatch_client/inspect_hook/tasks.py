@@ -2,14 +2,18 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from inspect_ai.log import EvalSampleSummary, EvalSpec
 
 from runwatch_client.api import Client
+from runwatch_client.inspect_hook.control import Control
 from runwatch_client.inspect_hook.samples import Sample
 from runwatch_client.inspect_hook.sandboxes import proxy_user_in
 from runwatch_client.settings import variable
+from runwatch_client.stops import Stop, Watch
 
 
 @dataclass
@@ -17,7 +21,10 @@ class _Task:
     spec: EvalSpec
     run: str
     agent_suffix: str
+    control: Control = field(default_factory=Control)
     samples: dict[str, Sample] = field(default_factory=dict)
+    # What ends the listening for each sample's stop, by its uuid, and under None for the task's.
+    unwatch: dict[str | None, Callable[[], None]] = field(default_factory=dict)
 
 
 class Tasks:
@@ -25,8 +32,10 @@ class Tasks:
         self._client = client
         self._live: dict[str, _Task] = {}
         self._latest_ts = 0.0
+        self._stopped: set[tuple[str, str]] = set()
 
-    def start(self, spec: EvalSpec) -> None:
+    def start(self, spec: EvalSpec) -> Callable[[], None] | None:
+        """If its run has been stopped, returns what cancels it, which blocks."""
         default = f"{spec.task.rpartition('/')[2]}-{spec.eval_id[:6]}"
         run = variable("RUNWATCH_RUN") or default
         # Under a chosen name tasks may share a run, and their sample ids may collide.
@@ -36,10 +45,15 @@ class Tasks:
             spec.metadata = {**(spec.metadata or {}), "runwatch_run": run}
         self._live[spec.eval_id] = task
         self._report(task, "start", "start", **_details(spec))
+        on_stop = partial(self._cancel, task)
+        task.unwatch[None] = self._client.watch(Watch(run, {None: self._latest_ts}, on_stop))
+        return on_stop if _launch(task) in self._stopped else None
 
     def end(self, eval_id: str) -> None:
         if not (task := self._live.pop(eval_id, None)):
             return
+        for unwatch in task.unwatch.values():
+            unwatch()
         for sample in task.samples.values():
             sample.end()
         self._report(task, "end", "end", **_details(task.spec))
@@ -59,9 +73,12 @@ class Tasks:
         proxy_user = summary.metadata.get("proxy_user")
         if proxy_user is None and task.spec.sandbox and task.spec.sandbox.type == "local":
             proxy_user = proxy_user_in(os.environ)
-        task.samples[uuid] = Sample(
+        task.samples[uuid] = sample = Sample(
             lambda event: self._client.send({**names, **event}), uuid, proxy_user
         )
+        cancel = partial(task.control.cancel_sample, eval_id, str(summary.id), summary.epoch)
+        watch = Watch(task.run, {names["agent"]: sample.attempt_began}, lambda _: cancel())
+        task.unwatch[uuid] = self._client.watch(watch)
 
     def sample(self, eval_id: str, uuid: str) -> Sample | None:
         task = self._live.get(eval_id)
@@ -69,7 +86,13 @@ class Tasks:
 
     def end_sample(self, eval_id: str, uuid: str) -> None:
         if self.sample(eval_id, uuid):
+            self._live[eval_id].unwatch.pop(uuid)()
             self._live[eval_id].samples.pop(uuid).end()
+
+    def _cancel(self, task: _Task, _stop: Stop | None = None) -> None:
+        # The tasks that wait their turn under the same name are part of the run as well.
+        self._stopped.add(_launch(task))
+        task.control.cancel_task(task.spec.task_id)
 
     def _report(self, task: _Task, state: str, suffix: str, /, **fields: str) -> None:
         # A log gives its end in whole seconds, which must not come before this start.
@@ -78,6 +101,11 @@ class Tasks:
         self._latest_ts = max(now, self._latest_ts + 0.001)
         event = {"type": "run", "ts": self._latest_ts, "run": task.run, "state": state}
         self._client.send({**event, "id": f"{task.spec.eval_id}:{suffix}", **fields})
+
+
+def _launch(task: _Task) -> tuple[str, str]:
+    """The run, as one call of `eval` or `eval_set` has it."""
+    return task.run, task.spec.eval_set_id or task.spec.run_id
 
 
 def _details(spec: EvalSpec) -> dict[str, str]:

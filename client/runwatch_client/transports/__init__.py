@@ -2,7 +2,7 @@
 
 # Sockets import this at first use. A fork during a thread's import leaves it locked in the child.
 import encodings.idna  # noqa: F401
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 
@@ -21,6 +21,13 @@ class AwayError(Exception):
 
 class TooLargeError(Exception):
     """The lines will never be taken at this size."""
+
+
+class StopFeed(Protocol):
+    def fetch(self, runs: Collection[str]) -> list[object]:
+        """What is on offer, as decoded JSON. It may hold other runs' stops, or anything at all."""
+
+    def close(self) -> None: ...
 
 
 class Transport(Protocol):

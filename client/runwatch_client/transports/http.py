@@ -1,19 +1,21 @@
-"""POST to the monitor's events route."""
+"""POST to the monitor's events route, and GET its stops."""
 
 import ipaddress
 import json
 import ssl
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from urllib.error import URLError
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from runwatch_client.settings import MEGABYTE
 from runwatch_client.transports import AwayError, Receipt, TooLargeError
 
 ROUTE = "/api/v1/events"
+STOPS_ROUTE = "/api/v1/stops"
 TIMEOUT_S = 30
+STOPS_TIMEOUT_S = 5
 LONGEST_RETRY_AFTER_S = 60
 
 
@@ -43,6 +45,30 @@ class HttpTransport:
             if hung_up and len(body) > MEGABYTE:
                 raise TooLargeError from error
             raise AwayError(str(error.reason)) from error
+
+    def stop_feed(self) -> "HttpTransport":
+        return self
+
+    def fetch(self, runs: Collection[str]) -> list[object]:
+        return [offer for run in runs for offer in self._stops_of(run)]
+
+    def _stops_of(self, run: str) -> list[object]:
+        self._opener = self._opener or self._new_opener()
+        query = urlencode({"run": run}, errors="replace")
+        request = urllib.request.Request(f"{self._url.removesuffix(ROUTE)}{STOPS_ROUTE}?{query}")
+        if self._token:
+            request.add_header("Authorization", f"Bearer {self._token}")
+        try:
+            with self._opener.open(request, timeout=STOPS_TIMEOUT_S) as answer:
+                status, body = answer.status, answer.read(8 * MEGABYTE)
+        except URLError as error:
+            raise AwayError(str(error.reason)) from error
+        if status != 200:
+            raise _refusal(status, "")
+        with suppress(ValueError):
+            if isinstance(offers := json.loads(body), list):
+                return offers
+        raise AwayError("what answers at RUNWATCH_URL is not runwatch")
 
     def close(self) -> None:
         """No connection outlives its request."""

@@ -1,0 +1,87 @@
+"""Offer stops on a Kafka topic, again and again until they are settled.
+
+Clients read only the topic's end. So one that restarts still gets a pending stop, and none ever
+gets an old one.
+"""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kafka import KafkaProducer
+from kafka.errors import KafkaTimeoutError, UnknownTopicOrPartitionError
+
+from runwatch.consumers.kafka.clients import ClusterError, connected
+from runwatch.policy.model import SourceSettings
+from runwatch.stopping.offers import Offer
+
+TIMEOUT_S = 3
+RETRY_S = 2
+# A stop is repeated after a quarter of the time that it has been on offer, within these bounds.
+SOONEST_S, LATEST_S = 1, 15
+
+
+class Publisher:
+    """One cluster's. It is connected only while it has something to offer."""
+
+    def __init__(self, source: SourceSettings, topic: str, on_news: Callable[[], None]) -> None:
+        self.source, self.topic = source, topic
+        self.error: str | None = None
+        self.has_tried = False
+        self._on_news = on_news
+        self._offers: Sequence[Offer] = ()
+        self._times: dict[str, tuple[float, float]] = {}  # first sent, and next due
+        self._woken = threading.Event()
+        self._closed = threading.Event()
+        threading.Thread(target=self._run, name="stops on Kafka", daemon=True).start()
+
+    def offer(self, offers: Sequence[Offer]) -> None:
+        self._offers = offers
+        self._woken.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._woken.set()
+
+    def _run(self) -> None:
+        options = {"acks": "all", "enable_idempotence": False, "max_block_ms": TIMEOUT_S * 1000}
+        while not self._closed.is_set():
+            try:
+                with connected(KafkaProducer, self.source, **options) as producer:
+                    while not self._closed.is_set():
+                        self._woken.clear()
+                        self._publish(producer)
+                        self._woken.wait(SOONEST_S / 4)
+            except ClusterError as error:
+                self._report(str(error))
+                self._closed.wait(RETRY_S)
+
+    def _publish(self, producer: Any) -> None:
+        now = time.monotonic()
+        due = [each for each in self._offers if self._times.get(each["id"], (0, 0))[1] <= now]
+        if not due:
+            return
+        try:
+            producer.partitions_for(self.topic)
+        except (KafkaTimeoutError, UnknownTopicOrPartitionError):
+            raise ClusterError(
+                f"{self.source.kafka} has no topic {self.topic}, or does not answer; create the "
+                "topic, and the stop goes out by itself"
+            ) from None
+        sends = [
+            producer.send(self.topic, json.dumps(each).encode(), each["run"].encode())
+            for each in due
+        ]
+        for sent in sends:
+            sent.get(TIMEOUT_S)
+        for each in due:
+            first = self._times.get(each["id"], (now, now))[0]
+            self._times[each["id"]] = first, now + min(max(SOONEST_S, (now - first) / 4), LATEST_S)
+        self._report(None)
+
+    def _report(self, error: str | None) -> None:
+        if not self.has_tried or error != self.error:
+            self.error, self.has_tried = error, True
+            self._on_news()
