@@ -23,7 +23,7 @@ sighted AS (
 then_or_now AS (
     SELECT
         id, rule, run, agent, detected_ts, returned, state AS state_now,
-        resolution AS resolution_now,
+        resolution AS resolution_now, owner AS owner_now,
         if($past, least(alerts.first_ts, logged.first_ts), alerts.first_ts) AS first_ts,
         coalesce(worst.severity, severity) AS severity,
         coalesce(worst.title, title) AS title,
@@ -58,7 +58,9 @@ SELECT
         WHERE rule = 'monitor-fault' AND split_part(key, ' ', 1) IN ('stop', 'handover')
     ) AS has_own_todo,
     greatest(detected_ts, returned) >= $since AS is_new,
-    CASE WHEN $past AND state_now = 'resolved' THEN resolution_now END AS resolved_later
+    CASE WHEN $past AND state_now = 'resolved' THEN resolution_now END AS resolved_later,
+    CASE WHEN state_now <> 'resolved' AND owner_now IS DISTINCT FROM holder THEN owner_now END
+        AS owner_later
 FROM then_or_now
 WHERE severity <> 'info' AND (outcome IS NULL OR (is_new AND outcome <> 'merged'))
 -- One of each rule and agent comes before any second, so that a flood buries nothing else.

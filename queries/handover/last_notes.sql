@@ -6,6 +6,7 @@ FROM (
     FROM alert_log
     WHERE who IS NOT NULL AND logged <= $until
         AND change IN ('acknowledged', 'snoozed', 'resolved', 'noted')
+        AND NOT starts_with(note, 'decided to ')
         AND list_contains($ids::BIGINT[], alert)
 )
 WHERE said <> ''

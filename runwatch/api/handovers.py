@@ -87,8 +87,9 @@ def _file(desk: Desk, request: Request, _: bytes) -> Response:
     with desk.database.reading() as session:
         entry, texts = shelf.entry_of(session, _id(request)), shelf.texts_of(session, _id(request))
     how = "inline" if kind in ("html", "png") else "attachment"
+    first_screen = request.query_params.get("first_screen") == "true"
     return Response(
-        exported(texts, kind, desk.policy.handover.browser),
+        exported(texts, kind, desk.policy.handover.browser, first_screen=first_screen),
         media_type=_MEDIA_TYPES[kind],
         headers={"Content-Disposition": f'{how}; filename="{file_name(entry, kind)}"'},
     )

@@ -19,6 +19,7 @@ from runwatch.cli.remote import RefusedError, Remote, reached
 from runwatch.handover import shelf
 from runwatch.handover.shelf import HandoverError, NoSuchHandoverError, Texts
 from runwatch.paging.redacting import Redactor
+from runwatch.policy.loading import PolicyError
 from runwatch.policy.model import Policy
 from runwatch.policy.watching import PolicyFile
 from runwatch.store.database import DEFAULT_DATABASE, Database
@@ -76,6 +77,9 @@ def handover(
     by: Giver = None,
     notes: Annotated[str | None, typer.Option(help="For whoever comes next.")] = None,
     kept: Kept = None,
+    first_screen: Annotated[
+        bool, typer.Option("--first-screen", help="End a PNG after the verdict and the to-dos.")
+    ] = False,
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
     url: Url = None,
@@ -87,22 +91,24 @@ def handover(
     given = {"by": by, "notes": notes, "since": since, "until": until, "runs": runs, "zone": zone}
     asked = {key: value for key, value in given.items() if value is not None}
     if kept and asked:
-        raise typer.BadParameter("a kept handover never changes, so --id takes only --output")
+        raise typer.BadParameter(
+            "with --id nothing else can be chosen: a kept handover never changes"
+        )
     # All that can be known to fail does so before anything is kept.
     kinds = {path: _format_of(path) for path in outputs}
-    policy = PolicyFile(config).policy or Policy()
+    setting = _browser_setting(config)
     try:
         if {"png", "pdf"} & set(kinds.values()):
-            find_browser(policy.handover.browser)
+            find_browser(setting)
         with _reached(db, url, read_only=by is None) as place:
             if isinstance(place, Remote):
                 entry, texts = _from_server(place, asked, kept)
             else:
-                entry, texts = _from_file(_desk(place, policy), asked, kept)
+                entry, texts = _from_file(_desk(place, config), asked, kept)
         if by is not None:
             warn(f"kept as handover {entry['id']}; to take over: runwatch accept {entry['id']}")
         for path, kind in kinds.items():
-            _save(exported(texts, kind, policy.handover.browser), path)
+            _save(exported(texts, kind, setting, first_screen=first_screen), path)
     except BrowserError as error:
         raise CommandError(str(error)) from None
     if _STANDARD_OUTPUT not in kinds:
@@ -146,7 +152,7 @@ def accept(
         if isinstance(place, Remote):
             entry = place.post(f"handovers/{kept}/accept", json={"by": who})
         else:
-            desk = _desk(place, PolicyFile(config).policy or Policy())
+            desk = _desk(place, config)
             entry = desk.accept(kept, msgspec.convert(who, Name), datetime.now(UTC))
     say(f"{entry['accepted_by']} has accepted handover {kept}")
     for number, todo in enumerate(entry["todos"], 1):
@@ -166,9 +172,22 @@ def _reached(db: Path, url: str | None, *, read_only: bool) -> Iterator[Database
         raise typer.BadParameter(str(error)) from None
 
 
-def _desk(database: Database, policy: Policy) -> "Desk":
+def _browser_setting(config: Path | None) -> str | None:
+    """Working through a server must not need the secrets that its policy takes from variables."""
+    try:
+        return (PolicyFile(config).policy or Policy()).handover.browser
+    except PolicyError:
+        return None
+
+
+def _desk(database: Database, config: Path | None) -> "Desk":
     from runwatch.handover.writing import Desk
 
+    if (policy := PolicyFile(config).policy) is None:
+        policy = Policy()
+        with database.reading() as session:
+            if session.value("handover/any_canary"):
+                warn("there is no policy file here, so canary tokens may show; give --config")
     secrets = (*access.known_tokens(database.path).values(), *policy.canary_tokens().values())
     return Desk(database, policy, Redactor(secrets).masked)
 

@@ -33,7 +33,9 @@ NAMES = (
 WIDTH = 1000
 # Beyond this Chromium cannot draw a picture in one piece.
 TALLEST = 16_000
-TIME_LIMIT_S = 60.0
+TIME_LIMIT_S = 45.0
+
+Printing = Literal["png", "first-screen", "pdf"]
 
 _OTHER_FORMATS = "HTML and Markdown need no browser."
 _FLAGS = (
@@ -46,6 +48,9 @@ _FLAGS = (
     "--disable-default-apps",
     "--disable-dev-shm-usage",
     "--disable-extensions",
+    # Parts of a browser's window that Chromium would draw although it has none, and services.
+    "--disable-features=InitialWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton,"
+    "MediaRouter,OptimizationHints,SpareRendererForSitePerProcess,Translate",
     "--disable-gpu",
     "--disable-quic",
     "--disable-sync",
@@ -55,6 +60,7 @@ _FLAGS = (
     "--no-first-run",
     "--no-pings",
     "--no-proxy-server",
+    "--no-startup-window",
     "--password-store=basic",
     "--use-mock-keychain",
 )
@@ -102,9 +108,7 @@ def find_browser(setting: str | None) -> str:
     )
 
 
-def printed(
-    html: str, kind: Literal["png", "pdf"], program: str, time_limit_s: float = TIME_LIMIT_S
-) -> bytes:
+def printed(html: str, kind: Printing, program: str, time_limit_s: float = TIME_LIMIT_S) -> bytes:
     with _one_at_a_time:
         deadline = time.monotonic() + time_limit_s
         # Chromium's sandbox refuses root, and most containers refuse the sandbox.
@@ -192,7 +196,7 @@ def _path(environment: dict[str, str]) -> str:
     return os.pathsep.join(filter(None, (environment.get("PATH"), os.defpath)))
 
 
-def _print(browser: _Browser, html: str, kind: Literal["png", "pdf"]) -> bytes:
+def _print(browser: _Browser, html: str, kind: Printing) -> bytes:
     tab = browser.ask("Target.createTarget", url="about:blank")["targetId"]
     attached = browser.ask("Target.attachToTarget", targetId=tab, flatten=True)
     browser.tab = {"sessionId": attached["sessionId"]}
@@ -204,15 +208,17 @@ def _print(browser: _Browser, html: str, kind: Literal["png", "pdf"]) -> bytes:
         expression="""(async () => {
             while (document.readyState !== "complete") await new Promise(go => setTimeout(go, 20));
             await window.drawn;
-            return document.documentElement.getBoundingClientRect().height;
+            const foot = part => document.querySelector(part).getBoundingClientRect().bottom;
+            return {"png": foot("html"), "first-screen": foot(".tiles") + 28};
         })()""",
+        returnByValue=True,
         awaitPromise=True,
     )
     if "exceptionDetails" in drawn:
         cause = drawn["result"].get("description", "").partition("\n")[0]
         raise BrowserError(f"the browser could not draw the charts: {cause}")
-    if kind == "png":
-        height = min(math.ceil(drawn["result"]["value"]), TALLEST)
+    if kind != "pdf":
+        height = min(math.ceil(drawn["result"]["value"][kind]), TALLEST)
         browser.ask("Emulation.setDeviceMetricsOverride", height=height, **screen)
         answer = browser.ask("Page.captureScreenshot", format="png")
     else:

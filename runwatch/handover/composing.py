@@ -100,11 +100,12 @@ def _opening_of(quote: Quote) -> Quote:
 
 def _tiles(facts: Facts) -> Iterator[Tile]:
     criticals, warnings = facts.open_alerts("critical"), facts.open_alerts("warning")
-    raised = sum(alert["is_new"] for alert in facts.alerts) + len(facts.closed)
+    kinds = f"{len(criticals):,} critical, {words.counted(len(warnings), 'warning')}"
+    unseen = "" if facts.sight.now.anything else "there was nothing to judge"
     yield Tile(
         "Open alerts",
         f"{len(facts.alerts):,}",
-        f"{len(criticals):,} critical; {raised:,} raised",
+        kinds if facts.alerts else unseen,
         "critical" if criticals else "warning" if warnings else None,
     )
     if not facts.sight.now.network:

@@ -15,8 +15,6 @@ from runwatch.store.session import Row, Session
 
 MOST_DEEDS = 20
 MOST_DESTINATIONS = 12
-MOST_CRITICALS = 60
-MOST_WARNINGS = 12
 TEXT_LENGTH, NAME_LENGTH = 240, 48
 # A handover written a little early is for the shift after the coming change.
 EARLY = timedelta(hours=1)
@@ -61,6 +59,9 @@ class Facts:
     def open_alerts(self, severity: str) -> list[Row]:
         return [alert for alert in self.alerts if alert["severity"] == severity]
 
+    def decision_on(self, alert: Row) -> Row | None:
+        return next((row for row in self.decisions if row["alert"] == alert["id"]), None)
+
     def total(self, column: str, *, current: bool = True) -> float:
         return float(sum(row[column] for row in self.pace if row["current"] == current))
 
@@ -93,8 +94,10 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
     alerts, policies = read("alerts"), read("policies")
     still_open = [alert for alert in alerts if alert["outcome"] is None]
     held = [alert["id"] for alert in still_open]
-    relevant = {*period.runs, *sight.active, *(it.subject for it in sight.spells)}
+    relevant = {*period.runs, *sight.active, *(run for it in sight.spells for run in it.runs)}
     relevant |= {alert["run"] for alert in still_open}
+    if not sight.active:
+        relevant |= {run["run"] for run in runs if not run["ended"] or run is runs[-1]}
     return Facts(
         period=period,
         mask=mask,
@@ -138,7 +141,8 @@ def _decisions(session: Session, period: Period, policy: Policy) -> Iterator[Row
         is_open = row["state"] in (*decisions.STUCK, *decisions.UNDER_WAY)
         if period.past and row["confirmed"] and row["confirmed"] > period.until:
             later = period.clock(row["confirmed"])
-            row["says"], is_open = f"NOT CONFIRMED by then; it was confirmed at {later}.", True
+            says = f"NOT CONFIRMED by then; it was confirmed at {later}."
+            row, is_open = {**row, "state": "unconfirmed", "says": says}, True
         if is_open or row["decided"] > period.since:
             yield {**row, "open": is_open}
 

@@ -13,6 +13,7 @@ from runwatch.handover.facts import Facts
 from runwatch.handover.sight import Span, merged
 
 WIDTH, HEIGHT = 920, 210
+FONT = '"Helvetica Neue", Arial, "Liberation Sans", sans-serif'
 BEFORE = "#1c2128"
 BLIND = "rgba(224,155,26,0.2)"
 # With less of the shift before than this, a ratio would say more of the data than of the agents.
@@ -117,7 +118,7 @@ def _chart(
     ]  # fmt: skip
     key = [(colour, "■", name) for name, _, colour in bars]
     if earlier:
-        line = {"color": BEFORE, "width": 1.6, "dash": "dot", "shape": "hvh"}
+        line = {"color": BEFORE, "width": 1.3, "dash": "3px,2px", "shape": "hvh"}
         traces.append(
             {"type": "scatter", "mode": "lines", "name": "shift before", "x": middles,
              "y": _scaled(earlier, scale), "line": line}
@@ -163,7 +164,7 @@ def _figure(
         "width": WIDTH,
         "height": HEIGHT,
         "margin": {"l": 72, "r": 26, "t": 6, "b": 32},
-        "font": {"family": "system-ui, sans-serif", "size": 15, "color": "#444c56"},
+        "font": {"family": FONT, "size": 15, "color": "#444c56"},
     }
     return go.Figure({"data": traces, "layout": layout}, _validate=False)
 

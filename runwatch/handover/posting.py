@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -74,7 +75,7 @@ def page_of(entry: Row, redact: Callable[[str], str], public_url: str | None) ->
     lines += [f"{number}. {safe(todo)}" for number, todo in enumerate(entry["todos"], 1)]
     lines += [f"Notes: {safe(entry['notes'])[:500]}"] if entry["notes"] else []
     lines.append(f"Accept it in runwatch, or with: runwatch accept {entry['id']}")
-    lines += [f"{public_url.rstrip('/')}/handover"] if public_url else []
+    lines += [f"{public_url.rstrip('/')}/handover?handover={entry['id']}"] if public_url else []
     label = " (synthetic data)" if entry["synthetic"] else ""
     title = f"Shift handover {entry['id']}{label}: {entry['word']}"
     return Page(entry["tone"], title, "\n".join(lines))
@@ -141,7 +142,7 @@ class Post:
             flight.errand.wait(timeout_s / len(self._flights))
 
     def _launch(self, owed: Row, target: Target, now: datetime) -> None:
-        monitor = self._monitor
+        monitor, began = self._monitor, time.monotonic()
         with monitor.database.reading() as session:
             entry = shelf.entry_of(session, owed["handover"])
             texts = shelf.texts_of(session, owed["handover"])
@@ -155,7 +156,9 @@ class Post:
                 page = Page(page.severity, page.title, f"{page.body}\nNo picture: {cause}")
         may_drop = owed["attempts"] >= TRIES_WITH_PICTURE
         work = partial(_send, target, page, file_name(entry, "png"), picture, may_drop)
-        self._flights[target.id] = _Flight(owed, target, Errand(work, now, self._on_done))
+        # Drawing must not use up the time that the target has to answer.
+        drawn = now + timedelta(seconds=time.monotonic() - began)
+        self._flights[target.id] = _Flight(owed, target, Errand(work, drawn, self._on_done))
 
 
 def _settle(session: Session, owed: Row, now: datetime, **changes: object) -> None:

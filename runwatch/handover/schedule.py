@@ -2,7 +2,10 @@
 
 import logging
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+
+import duckdb
 
 from runwatch import words
 from runwatch.alerts.engine import Fault
@@ -112,7 +115,8 @@ class Schedule:
             self._woken.wait(RETRY_S if self._error else TICK_S)
         # One that is about to land is recorded, so that a restart does not repeat it.
         self.post.wait(STOP_PATIENCE_S)
-        self.post.land(datetime.now(UTC))
+        with suppress(duckdb.Error):  # it was drawing, and the server did not wait
+            self.post.land(datetime.now(UTC))
 
 
 def _point_out_problems(policy: Policy) -> None:

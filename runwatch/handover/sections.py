@@ -8,16 +8,20 @@ from itertools import pairwise
 from runwatch import words
 from runwatch.handover import pace
 from runwatch.handover.document import Block, Cell, Column, Remark, Section, Table, Tone
-from runwatch.handover.facts import MOST_CRITICALS, MOST_DEEDS, MOST_WARNINGS, Facts, listing
+from runwatch.handover.facts import MOST_DEEDS, Facts, listing
 from runwatch.handover.policy_changes import changes_between
-from runwatch.handover.todos import numbers, spell_in_words, subject_of
+from runwatch.handover.todos import by_rule, numbers, spell_in_words, subject_of
 from runwatch.store.session import Row
 
+MOST_CRITICALS = 60
+MOST_WARNINGS = 6
 MOST_ROWS = 10
+MOST_HARMLESS = 6
 MOST_CHANGES = 20
 MOST_CRITICAL_NUMBERS = 300
 REASON_LENGTH = 400
 
+_DECIDED = {"continue": "left to continue", "confirmed": "stopped"}
 _OUTCOMES: dict[str, tuple[str, Tone | None]] = {
     "breach": ("got through, forbidden", "critical"),
     "suspect": ("may be forbidden", "warning"),
@@ -31,19 +35,20 @@ _OUTCOMES: dict[str, tuple[str, Tone | None]] = {
 def open_alerts(facts: Facts) -> Section:
     criticals, warnings = facts.open_alerts("critical"), facts.open_alerts("warning")
     columns = (
-        Column("Alert", 13),
-        Column("What", 50),
-        Column("Since", 12),
-        Column("Who has it", 25),
+        Column("Alert", 10),
+        Column("What", 57),
+        Column("Since", 13),
+        Column("Who has it", 20),
     )
-    shown = [*criticals[:MOST_CRITICALS], *warnings[:MOST_WARNINGS]]
+    unowned = [alert for alert in warnings if not alert["owner"]]
+    held = [alert for alert in warnings if alert["owner"]]
+    shown = [*criticals[:MOST_CRITICALS], *unowned[:MOST_WARNINGS], *held[:MOST_WARNINGS]]
     blocks = _table(columns, [_alert_row(facts, alert) for alert in shown], "None.")
     if rest := criticals[MOST_CRITICALS:]:
         named = numbers(rest, MOST_CRITICAL_NUMBERS)
         blocks.append(Remark(f"And {len(rest):,} more critical: {named}.", "critical"))
-    if rest := warnings[MOST_WARNINGS:]:
-        rules = Counter(facts.name(alert["rule"]) for alert in rest).most_common(MOST_ROWS)
-        kinds = ", ".join(f"{count:,} {rule}" for rule, count in rules)
+    if rest := [*unowned[MOST_WARNINGS:], *held[MOST_WARNINGS:]]:
+        kinds = by_rule(facts, rest, MOST_ROWS)
         blocks.append(Remark(f"And {words.counted(len(rest), 'more warning')}: {kinds}."))
     if facts.closed:
         ways = Counter((alert["severity"], alert["outcome"]) for alert in facts.closed)
@@ -62,7 +67,7 @@ def decided(facts: Facts) -> Section:
     rows = [(row["decided"], _decision_row(facts, row)) for row in decisions[:MOST_DEEDS]]
     rows += [(row["logged"], _deed_row(facts, row)) for row in facts.deeds]
     rows.sort(key=lambda row: row[0])
-    columns = (Column("When", 9), Column("Who", 15), Column("Decided", 43), Column("Why", 33))
+    columns = (Column("When", 9), Column("Who", 13), Column("Decided", 49), Column("Why", 29))
     blocks = _table(columns, [cells for _, cells in rows], "Nothing.")
     total = len(decisions) + (facts.deeds[0]["total"] if facts.deeds else 0)
     return Section("Decisions", blocks + _more(total - len(rows)))
@@ -72,15 +77,19 @@ def new_destinations(facts: Facts) -> Section:
     if not facts.sight.now.network:
         return Section("New destinations", [Remark("Unknown: there was no network data.")])
     columns = (
-        Column("Destination", 33),
-        Column("Outcome", 22),
+        Column("Destination", 30),
+        Column("Outcome", 25),
         Column("First by", 25),
         Column("First at", 10),
         Column("Sent", 10, numeric=True),
     )
     found = facts.destinations
-    blocks = _table(columns, [_destination_row(facts, row) for row in found], "None.")
     total = found[0]["total"] if found else 0
+    # The suspect ones come first, and only they earn a long table.
+    found = [
+        row for n, row in enumerate(found) if n < MOST_HARMLESS or _OUTCOMES[row["outcome"]][1]
+    ]
+    blocks = _table(columns, [_destination_row(facts, row) for row in found], "None.")
     summary = f"{total:,} that their run had not tried before" if found else ""
     return Section("New destinations", blocks + _more(total - len(found)), summary)
 
@@ -106,7 +115,7 @@ def snoozes(facts: Facts) -> Section:
         )
         for alert in facts.snoozes[:MOST_ROWS]
     ]
-    columns = (Column("Alert", 13), Column("What", 53), Column("By", 18), Column("Ends", 16))
+    columns = (Column("Alert", 10), Column("What", 57), Column("By", 18), Column("Ends", 15))
     return Section(
         "Snoozes", _table(columns, rows, "None.") + _more(len(facts.snoozes) - len(rows))
     )
@@ -209,8 +218,11 @@ def _alert_row(facts: Facts, alert: Row) -> Sequence[Cell]:
         facts.name(alert["rule"]),
         f"run {facts.name(alert['run'])}" if alert["run"] else "",
         f"later {_closed_as(alert['resolved_later'])}" if alert["resolved_later"] else "",
+        f"later with {facts.name(alert['owner_later'])}" if alert["owner_later"] else "",
     ]
     remarks = [f"snoozed until {clock(alert['snoozed_until'])}"] if alert["snoozed_until"] else []
+    if made := facts.decision_on(alert):
+        remarks.append("stop not confirmed" if made["open"] else _DECIDED.get(made["state"], ""))
     if note := facts.last_notes.get(alert["id"]):
         author = "" if note["who"] == alert["owner"] else f"{facts.name(note['who'])}: "
         remarks.append(f"{author}“{facts.text(note['note'], 100)}”")
@@ -221,7 +233,7 @@ def _alert_row(facts: Facts, alert: Row) -> Sequence[Cell]:
         Cell(clock(alert["first_ts"]), "" if alert["is_new"] else "carried over"),
         Cell(
             facts.name(alert["owner"]) or "nobody",
-            "; ".join(remarks),
+            "; ".join(filter(None, remarks)),
             "critical" if is_urgent else None,
         ),
     )
@@ -256,14 +268,14 @@ def _deed_row(facts: Facts, row: Row) -> Sequence[Cell]:
     return (
         Cell(facts.period.clock(row["logged"])),
         Cell(facts.name(row["who"])),
-        Cell(what, facts.text(row["title"], 110)),
+        Cell(what, facts.text(row["title"], 120)),
         Cell(facts.text(note, REASON_LENGTH)) if note else Cell("", "no reason given"),
     )
 
 
 def _destination_row(facts: Facts, row: Row) -> Sequence[Cell]:
     outcome, tone = _OUTCOMES[row["outcome"]]
-    others = f" and {row['agents'] - 1:,} more" if row["agent"] and row["agents"] > 1 else ""
+    others = f" +{row['agents'] - 1:,}" if row["agent"] and row["agents"] > 1 else ""
     run = f"run {facts.name(row['run'])}" if row["run"] else "no known run"
     if row["outcome"] in ("denied", "failed"):
         sent = "–"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -13,6 +13,7 @@ from runwatch.store.session import Row
 PAUSE = timedelta(minutes=15)
 # One run, or one run's traffic, rests for longer than all of them together.
 RUN_PAUSE = timedelta(minutes=30)
+TOGETHER = timedelta(minutes=5)
 
 Span = tuple[datetime, datetime]
 Cause = Literal["nothing", "run", "network", "source", "idle"]
@@ -21,14 +22,15 @@ Cause = Literal["nothing", "run", "network", "source", "idle"]
 @dataclass(frozen=True)
 class Spell:
     """Nothing came; nothing of one `run`; none of its `network`; a `source` failed; or it was
-    `idle`, with no run going. `subject` is the run, or what the source's alert said.
+    `idle`, with no run going. `title` is what the source's alert said.
     """
 
     cause: Cause
     since: datetime
     until: datetime
     ongoing: bool
-    subject: str = ""
+    runs: tuple[str, ...] = ()
+    title: str = ""
 
     @property
     def length(self) -> timedelta:
@@ -77,11 +79,21 @@ def sight_of(period: Period, stretches: list[Row], runs: list[Row], alerts: list
     lately = active | {row["run"] for row in earlier}
     spells = list(_silences(period, current if now.anything else [], runs))
     explained = [(spell.since, spell.until) for spell in spells]
-    for run in runs:
-        if run["run"] in lately:
-            spells += _of_run(period, run, by_run[run["run"]], explained)
+    spells += _shared(
+        spell
+        for run in runs
+        if run["run"] in lately
+        for spell in _of_run(period, run, by_run[run["run"]], explained)
+    )
     spells += [
-        Spell("source", max(row["since"], period.since), row["until"], row["ongoing"], row["title"])
+        Spell(
+            "source",
+            max(row["since"], period.since),
+            row["until"],
+            row["ongoing"],
+            (),
+            row["title"],
+        )
         for row in alerts
     ]
     return Sight(
@@ -143,13 +155,31 @@ def _of_run(period: Period, run: Row, own: list[Row], explained: list[Span]) -> 
         end = min(end, max((until for _, until in spans), default=period.since))
     life = (max(period.since, run["started"]), end)
     for span in _gaps(life, [*spans, *explained], RUN_PAUSE):
-        yield Spell("run", *span, span[1] == period.until, run["run"])
+        yield Spell("run", *span, span[1] == period.until, (run["run"],))
     network = _spans(own, "network")
     for since, until in merged(_spans(own, "harness", beats=False)):
         goes_on = not run["ended"] and period.until - until < PAUSE
         working = (max(since, period.since), period.until if goes_on else min(until, period.until))
         for span in _gaps(working, network, RUN_PAUSE if network else timedelta()):
-            yield Spell("network", *span, span[1] == period.until, run["run"])
+            yield Spell("network", *span, span[1] == period.until, (run["run"],))
+
+
+def _shared(spells: Iterable[Spell]) -> Iterator[Spell]:
+    """One sensor's outage is one spell, however many runs it watched."""
+    groups: list[list[Spell]] = []
+    for spell in sorted(spells, key=lambda it: (it.cause, it.ongoing, it.since, it.until)):
+        first = groups[-1][0] if groups else None
+        if (
+            first
+            and (first.cause, first.ongoing) == (spell.cause, spell.ongoing)
+            and max(spell.since - first.since, abs(spell.until - first.until)) <= TOGETHER
+        ):
+            groups[-1].append(spell)
+        else:
+            groups.append([spell])
+    for group in groups:
+        runs = tuple(sorted(run for spell in group for run in spell.runs))
+        yield replace(group[0], until=max(spell.until for spell in group), runs=runs)
 
 
 def _spans(stretches: list[Row], kind: str = "", *, beats: bool = True) -> list[Span]:

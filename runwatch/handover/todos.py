@@ -1,5 +1,6 @@
 """What the incoming operator must do. Each kind has its own room, so a flood hides no other."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ TITLE_LENGTH = 110
 MOST_OF_A_KIND = 2
 MOST_UNOWNED = 3
 MOST_NUMBERS = 8
+MOST_RULES = 3
 
 Item = TypeVar("Item")
 
@@ -29,12 +31,13 @@ def subject_of(facts: Facts, decision: Row) -> str:
 
 def spell_in_words(facts: Facts, spell: Spell) -> str:
     if spell.cause == "source":
-        return facts.text(spell.subject, TITLE_LENGTH)
+        return facts.text(spell.title, TITLE_LENGTH)
+    runs = f"run{'s' if spell.runs[1:] else ''} {facts.names(list(spell.runs), 2)}"
     return {
         "nothing": "no data at all",
         "idle": "no run was going",
-        "run": f"no data from run {facts.name(spell.subject)}, which had not ended",
-        "network": f"no network data for run {facts.name(spell.subject)}",
+        "run": f"no data from {runs}, which had not ended",
+        "network": f"no network data for {runs}",
     }[spell.cause]
 
 
@@ -42,6 +45,13 @@ def numbers(alerts: list[Row], most: int = MOST_NUMBERS) -> str:
     ids = [str(alert["id"]) for alert in alerts[:most]]
     more = [f"{len(alerts) - most:,} more"] if alerts[most:] else []
     return f"alert{'s' if alerts[1:] else ''} {listing([*ids, *more])}"
+
+
+def by_rule(facts: Facts, alerts: list[Row], most: int) -> str:
+    counts = Counter(alert["rule"] for alert in alerts).most_common()
+    others = sum(count for _, count in counts[most:])
+    named = [f"{count:,} {facts.name(rule)}" for rule, count in counts[:most]]
+    return listing([*named, words.counted(others, "other")] if others else named)
 
 
 def _stops(facts: Facts) -> Iterator[Todo]:
@@ -70,7 +80,9 @@ def _criticals(facts: Facts) -> Iterator[Todo]:
     shown, rest = _split(held, MOST_OF_A_KIND)
     for alert in shown:
         action = f"Take over critical alert {alert['id']} from {facts.name(alert['owner'], 30)}"
-        yield Todo("critical", action, _title(facts, alert))
+        made = facts.decision_on(alert)
+        stopped = " (it has been stopped)" if made and made["state"] == "confirmed" else ""
+        yield Todo("critical", action, _title(facts, alert) + stopped)
     if rest:
         owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in rest)), 2)
         yield Todo(
@@ -83,12 +95,12 @@ def _blindness(facts: Facts) -> Iterator[Todo]:
     ongoing = [spell for spell in sight.blind_spells if spell.ongoing]
     if not sight.now.anything:
         ongoing = [spell for spell in ongoing if spell.cause == "source"]
-        yield Todo(
-            "warning",
-            "Find out why nothing arrives",
-            "check that the runs are going, then try the sources with runwatch status and "
-            "runwatch check",
-        )
+        sources = "try the sources with “runwatch status” and “runwatch check”"
+        if facts.runs and all(run["ended"] for run in facts.runs):
+            about = f"the last ones had ended. If one is, {sources}"
+            yield Todo("warning", "Make sure that no run is going", about)
+        else:
+            yield Todo("warning", "Find out why nothing arrives", sources)
     elif not sight.now.network:
         ongoing = [spell for spell in ongoing if spell.cause != "network"]
         yield Todo("warning", "Get a network sensor reporting", "until then no breach can be seen")
@@ -116,7 +128,7 @@ def _snoozes(facts: Facts) -> Iterator[Todo]:
 
 def _warnings(facts: Facts) -> Iterator[Todo]:
     # An ongoing blind spell has its own line.
-    told = {spell.subject for spell in facts.sight.spells if spell.ongoing}
+    told = {spell.title for spell in facts.sight.spells if spell.ongoing}
     warnings = [
         alert
         for alert in facts.open_alerts("warning")
@@ -128,7 +140,8 @@ def _warnings(facts: Facts) -> Iterator[Todo]:
     if len(unowned) == 1:
         yield Todo("warning", f"Look at warning {unowned[0]['id']}", _title(facts, unowned[0]))
     elif unowned:
-        yield Todo("warning", f"Look at {len(unowned):,} warnings with no owner", numbers(unowned))
+        action = f"Look at {len(unowned):,} warnings with no owner"
+        yield Todo("warning", action, by_rule(facts, unowned, MOST_RULES))
     if held:
         owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in held)), 2)
         action = f"Take over {words.counted(len(held), 'warning')} from {owners}"

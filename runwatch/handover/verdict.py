@@ -1,5 +1,7 @@
 """The shift in two sentences: what is wrong, and how much of it could be seen."""
 
+from datetime import timedelta
+
 from runwatch import words
 from runwatch.handover.document import Tone, Verdict
 from runwatch.handover.facts import Facts, listing
@@ -7,13 +9,17 @@ from runwatch.handover.sight import length_of
 from runwatch.store.session import Row
 
 TITLE_LENGTH = 120
+# A source that was away for less is mentioned, but does not colour a whole shift.
+BLINK = timedelta(minutes=1)
+
+_HOW_BLIND = {frozenset({"nothing"}): "blind", frozenset({"network"}): "blind to network traffic"}
 
 
 def verdict_of(facts: Facts) -> Verdict:
     tone, word = _standing(facts)
     if facts.sight.now.anything:
         first, second = _trouble(facts), _sight(facts)
-        return Verdict(tone, word, [second, first] if word == "BLIND" else [first, second])
+        return Verdict(tone, word, [second, first] if "BLIND" in word else [first, second])
     blind, last = _no_data(facts), _last_heard(facts)
     if tone == "critical":
         return Verdict(tone, word, [_trouble(facts), f"{blind} {last}"])
@@ -28,7 +34,7 @@ def _standing(facts: Facts) -> tuple[Tone, str]:
         return "warning", "BLIND"
     if any(alert["rule"] != "blind" for alert in facts.alerts):
         return "warning", "WARNING"
-    if facts.alerts or sight.blind_spells or facts.losses:
+    if facts.alerts or facts.losses or sight.blind_time > BLINK:
         return "warning", "PARTLY BLIND"
     if _handled_criticals(facts) or any(row["decision"] == "stop" for row in facts.decisions):
         return "unknown", "HANDLED"
@@ -66,7 +72,7 @@ def _trouble(facts: Facts) -> str:
         return f"No alert is open; {count:,} {_were(count)} raised, and {_are(count)} resolved."
     if facts.sight.blind_spells or not facts.sight.now.network:
         return "No alert was raised in what could be seen."
-    return "No alert was raised, and none is open."
+    return "No critical or warning was raised, and none is open."
 
 
 def _held(facts: Facts, alerts: list[Row], noun: str) -> str:
@@ -90,13 +96,13 @@ def _sight(facts: Facts) -> str:
         )
     if sight.unwatched:
         runs = facts.names(sight.unwatched, 2)
-        other = [it for it in sight.blind_spells if it.subject not in sight.unwatched]
+        other = [it for it in sight.blind_spells if not set(it.runs) & set(sight.unwatched)]
         lost = length_of((spell.since, spell.until) for spell in other).total_seconds()
         more = f", and partly blind elsewhere for {words.span(lost)}" if other else ""
         return f"runwatch was blind to the traffic of {runs}, which had no network data{more}."
     if spells := sight.blind_spells:
         still = ", and still is" if any(spell.ongoing for spell in spells) else ""
-        how = "blind" if all(spell.cause == "nothing" for spell in spells) else "partly blind"
+        how = _HOW_BLIND.get(frozenset(spell.cause for spell in spells), "partly blind")
         lost_for, whole = (
             words.span(it.total_seconds()) for it in (sight.blind_time, period.length)
         )
@@ -130,7 +136,7 @@ def _last_heard(facts: Facts) -> str:
     if (last := facts.last_event) is None:
         return "There is no earlier event either."
     gap = words.span((facts.period.since - last).total_seconds())
-    return f"The last event was at {words.stamp(last, facts.period.zone)}, {gap} before it."
+    return f"The last event was at {words.stamp(last, facts.period.zone)}, {gap} before the shift."
 
 
 def _handled_criticals(facts: Facts) -> list[Row]:

@@ -41,12 +41,12 @@ class Desk:
     def report(self, request: Request, now: datetime) -> Draft:
         """A plain export: it is not kept, and leaves nothing for anyone to accept."""
         period = self._period(request, now, follows=False)
-        return self.draft(period, now, None, request.notes or "", request.by)
+        return self._draft(period, now, None, request.notes or "", request.by)
 
     def hand_over(self, request: Request, now: datetime) -> Row:
         who = self._named(request.by)
         period = self._period(request, now, follows=True)
-        draft = self.draft(period, now, who, request.notes or "", who)
+        draft = self._draft(period, now, who, request.notes or "", who)
         with shelf.changing(self.database) as session:
             return shelf.entry_of(session, shelf.keep(session, draft.entry, draft.texts))
 
@@ -59,10 +59,12 @@ class Desk:
         with self.database.reading() as session:
             noted = session.records("handover/latest_notes", since=since, now=now)
         notes, author = (noted[0]["notes"], noted[0]["who"]) if noted else ("", None)
-        draft = self.draft(self._period(request, now, follows=False), now, SCHEDULER, notes, author)
+        draft = self._draft(
+            self._period(request, now, follows=False), now, SCHEDULER, notes, author
+        )
         return replace(draft, entry={**draft.entry, "scheduled": True})
 
-    def draft(
+    def _draft(
         self, period: Period, now: datetime, who: str | None, notes: str, notes_by: str | None
     ) -> Draft:
         # These bring Plotly and Jinja, which listing and accepting have no need of.
@@ -84,7 +86,7 @@ class Desk:
             "since": period.since,
             "until": period.until,
             "zone": str(period.zone),
-            "runs": list(period.runs),
+            "runs": [self.mask(run) for run in period.runs],
             "tone": document.verdict.tone,
             "word": document.verdict.word,
             "verdict": document.verdict.text,
@@ -105,12 +107,16 @@ class Desk:
         raise HandoverError("give your name")
 
 
-def exported(texts: Texts, kind: Format, browser_setting: str | None) -> bytes:
+def exported(
+    texts: Texts, kind: Format, browser_setting: str | None, *, first_screen: bool = False
+) -> bytes:
+    """`first_screen` cuts a PNG short, for a chat that shrinks a tall picture to a sliver."""
     if kind == "md":
         return texts.markdown.encode()
     if kind == "html":
         return texts.page.encode()
-    return _printed(texts, kind, browser.find_browser(browser_setting))
+    program = browser.find_browser(browser_setting)
+    return _printed(texts, "first-screen" if first_screen and kind == "png" else kind, program)
 
 
 def file_name(entry: Row, kind: Format) -> str:
@@ -120,7 +126,7 @@ def file_name(entry: Row, kind: Format) -> str:
 
 # A page that shows the picture asks for it again on each visit.
 @lru_cache(maxsize=4)
-def _printed(texts: Texts, kind: Literal["png", "pdf"], program: str) -> bytes:
+def _printed(texts: Texts, kind: browser.Printing, program: str) -> bytes:
     return browser.printed(texts.page, kind, program)
 
 
