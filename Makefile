@@ -46,8 +46,11 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --no-compile -r requirements.txt -e .
 	@touch $@
 
-.venv/.dev: requirements-dev.txt .venv/.run
-	$(BIN)/python -m pip install --quiet --no-compile -r requirements-dev.txt
+# uv is many times quicker than pip, and fills the cache for the other environments.
+.venv/.dev: requirements-dev.txt requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile -c requirements-dev.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -r requirements-dev.txt
+	@$(MAKE) --no-print-directory .venv/.run
 	@touch $@
 
 # The tests run real evals here. Inspect's pins conflict with runwatch's, as a user's may.

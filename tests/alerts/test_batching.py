@@ -32,7 +32,7 @@ def medley(dice):
 
 
 def settled(path, batches, restart_after=None):
-    with closing(Timeline(path, examples.POLICY, thorough=True)) as timeline:
+    with closing(Timeline(path, examples.POLICY, thorough=True, threads=None)) as timeline:
         for number, batch in enumerate(batches):
             timeline.send(*batch)
             if number == restart_after:

@@ -74,7 +74,7 @@ class Desk(Queryable):
         self.database.close()
 
     def _open(self, orders):
-        self.database = Database(self._path)
+        self.database = Database(self._path, threads=1)
         self._session = self.database.session()
         self.pager = Pager(self.database, orders, lambda: self.trouble)
 

@@ -149,7 +149,10 @@ def random_run(dice):
 def test_any_order_and_batching_settles_on_the_same_views_and_alerts(tmp_path, seed):
     dice = random.Random(seed)
     events = random_run(dice)
-    with closing(Timeline(tmp_path / "a")) as replay, closing(Timeline(tmp_path / "b")) as live:
+    with (
+        closing(Timeline(tmp_path / "a")) as replay,
+        closing(Timeline(tmp_path / "b", threads=None)) as live,
+    ):
         replay.send(*events)
         dice.shuffle(events)
         for start in range(0, len(events), 9):

@@ -47,18 +47,19 @@ class Queryable:
 class Timeline(Queryable):
     """The store and the rules with no threads: each `send` is one commit, judged at once.
 
-    Unless it is `thorough`, the slower rules wait until their alerts are asked for.
+    Unless it is `thorough`, the slower rules wait until their alerts are asked for. With so
+    few events, DuckDB's other `threads` only cost time, though they do shuffle the order of rows.
     """
 
-    def __init__(self, path, policy=POLICY, thorough=False, only=None):
-        self._thorough = thorough
+    def __init__(self, path, policy=POLICY, thorough=False, only=None, threads=1):
+        self._thorough, self._threads = thorough, threads
         self._rules = [rule for rule in built_in_rules() if only is None or rule.name in only]
         self._path = prepared(path)
         self.open()
         self.use_policy(policy)
 
     def open(self):
-        self.database = Database(self._path)
+        self.database = Database(self._path, threads=self._threads)
         self.ledger = Ledger(self.database.session())
         self.engine = Engine(self.database.session(), self._rules)
 
