@@ -13,10 +13,13 @@ beats AS (
     SELECT DISTINCT
         coalesce(beat.run, watched.run) AS run,
         if(watched.sensor IS NULL, 'harness beat', 'network beat') AS kind,
-        epoch_us(ts) // 60000000 AS minute
-    FROM heartbeat_events AS beat
+        minute
+    FROM (
+        SELECT DISTINCT sensor, run, epoch_us(ts) // 60000000 AS minute
+        FROM heartbeat_events
+        WHERE ts BETWEEN $before AND $until
+    ) AS beat
     LEFT JOIN (SELECT DISTINCT sensor, run FROM coverage WHERE reports > 0) AS watched USING (sensor)
-    WHERE ts BETWEEN $before AND $until
 ),
 minutes AS (
     FROM reported

@@ -93,14 +93,14 @@ class _EndedError(BrowserError):
 def find_browser(setting: str | None) -> str:
     for key, named in ((VARIABLE, os.environ.get(VARIABLE)), ("handover.browser", setting)):
         if named and (found := shutil.which(Path(named).expanduser())):
-            return found
+            return str(Path(found).absolute())
         if named:
             raise NoBrowserError(
                 f"{key} names {named}, which is not a program here. Install Chromium or Chrome, "
                 f"or correct the name. {_OTHER_FORMATS}"
             )
     for found in filter(None, map(shutil.which, NAMES)):
-        return found
+        return str(Path(found).absolute())
     raise NoBrowserError(
         "A PNG or a PDF needs Chromium or Chrome, and none is on PATH. Install one (on Debian: "
         f"apt install chromium), or name it in {VARIABLE} or in the policy's handover.browser. "
@@ -179,8 +179,9 @@ def _started(program: str, deadline: float, *flags: str) -> Iterator[_Browser]:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 bufsize=0,
-                # Debian starts Chromium from a script, which needs the system's own programs.
-                env={**inherited, "HOME": home, "TMPDIR": home, "PATH": _path(inherited)},
+                cwd=home,
+                # Chromium makes a socket under TMPDIR, and dies if that path is a long one.
+                env={**inherited, "HOME": home, "TMPDIR": ".", "PATH": _path(inherited)},
                 start_new_session=True,
             )
         with process:
@@ -193,6 +194,7 @@ def _started(program: str, deadline: float, *flags: str) -> Iterator[_Browser]:
 
 
 def _path(environment: dict[str, str]) -> str:
+    """Debian starts Chromium from a script, which needs the system's own programs."""
     return os.pathsep.join(filter(None, (environment.get("PATH"), os.defpath)))
 
 

@@ -23,6 +23,7 @@ MOST_TICKS = 9
 
 Series = list[float | None]
 
+_ONE_OF = {"1 min": "minute", "1 h": "hour", "24 h": "day"}
 _TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440)
 
 
@@ -131,7 +132,8 @@ def _chart(
     blind = merged((spell.since, spell.until) for spell in spells)
     if blind:
         key.append(("rgba(224,155,26,0.45)", "■", "blind, wholly or in part"))
-    per = f"{unit} per {words.span(period.bucket.total_seconds())}"
+    bucket = words.span(period.bucket.total_seconds())
+    per = f"{unit} per {_ONE_OF.get(bucket, bucket)}"
     figure = _figure(facts, traces, per, _peak(now, earlier) / scale, blind)
     series = [("this shift", now), ("shift before", earlier)]
     return Chart(title, ", ".join(filter(None, caption)), figure, key, series)
@@ -154,7 +156,12 @@ def _figure(
         "showgrid": False,
         "zeroline": False,
     }
-    layout["yaxis"] |= {"nticks": 5, "tickformat": ",~r"}
+    layout["yaxis"] |= {
+        "nticks": 5,
+        "ticklabelstandoff": 5,
+        "automargin": True,
+        "tickformat": ",~r",
+    }
     layout["shapes"] = [
         {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "x0": _place(facts, start),
          "x1": _place(facts, end), "fillcolor": BLIND, "line": {"width": 0}, "layer": "below"}
@@ -163,7 +170,7 @@ def _figure(
     layout |= {
         "width": WIDTH,
         "height": HEIGHT,
-        "margin": {"l": 72, "r": 26, "t": 6, "b": 32},
+        "margin": {"l": 84, "r": 26, "t": 6, "b": 32},
         "font": {"family": FONT, "size": 15, "color": "#444c56"},
     }
     return go.Figure({"data": traces, "layout": layout}, _validate=False)
@@ -216,7 +223,11 @@ def _series(facts: Facts, column: str, *, current: bool = True) -> Series:
     """None where nothing at all arrived, which is not the same as nothing happening."""
     period = facts.period
     start = period.first_minute if current else period.before
-    values = {row["slot"]: row[column] for row in facts.pace if row["current"] == current}
+    values: dict[int, float] = {}
+    for row in (row for row in facts.pace if row["current"] == current):
+        # The odd seconds of the last minute would look like a collapse, in a bar of their own.
+        slot = min(row["slot"], _slots(facts) - 1)
+        values[slot] = values.get(slot, 0) + row[column]
     unseen = facts.sight.silences if current else facts.sight.silences_before
 
     def is_unseen(slot: int) -> bool:
@@ -227,7 +238,7 @@ def _series(facts: Facts, column: str, *, current: bool = True) -> Series:
 
 
 def _slots(facts: Facts) -> int:
-    return math.ceil((facts.period.until - facts.period.first_minute) / facts.period.bucket)
+    return math.ceil(facts.period.length / facts.period.bucket)
 
 
 def _place(facts: Facts, moment: datetime) -> float:

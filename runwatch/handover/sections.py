@@ -77,11 +77,11 @@ def new_destinations(facts: Facts) -> Section:
     if not facts.sight.now.network:
         return Section("New destinations", [Remark("Unknown: there was no network data.")])
     columns = (
-        Column("Destination", 30),
-        Column("Outcome", 25),
-        Column("First by", 25),
+        Column("Destination", 28),
+        Column("Outcome", 23),
+        Column("First by", 30),
         Column("First at", 10),
-        Column("Sent", 10, numeric=True),
+        Column("Sent", 9, numeric=True),
     )
     found = facts.destinations
     total = found[0]["total"] if found else 0
@@ -275,7 +275,7 @@ def _deed_row(facts: Facts, row: Row) -> Sequence[Cell]:
 
 def _destination_row(facts: Facts, row: Row) -> Sequence[Cell]:
     outcome, tone = _OUTCOMES[row["outcome"]]
-    others = f" +{row['agents'] - 1:,}" if row["agent"] and row["agents"] > 1 else ""
+    others = f"and {row['agents'] - 1:,} more of " if row["agent"] and row["agents"] > 1 else ""
     run = f"run {facts.name(row['run'])}" if row["run"] else "no known run"
     if row["outcome"] in ("denied", "failed"):
         sent = "–"
@@ -284,7 +284,7 @@ def _destination_row(facts: Facts, row: Row) -> Sequence[Cell]:
     return (
         Cell(facts.name(row["destination"], 64)),
         Cell(outcome, tone=tone),
-        Cell(f"{facts.name(row['agent'])}{others}", run) if row["agent"] else Cell(run),
+        Cell(facts.name(row["agent"]), others + run) if row["agent"] else Cell(run),
         Cell(facts.period.clock(row["first_seen"])),
         Cell(sent),
     )

@@ -76,7 +76,7 @@ def sight_of(period: Period, stretches: list[Row], runs: list[Row], alerts: list
     for row in current:
         by_run[row["run"]].append(row)
     active = {row["run"] for row in current if row["run"] and "beat" not in row["kind"]}
-    lately = active | {row["run"] for row in earlier}
+    lately = {row["run"] for row in stretches if row["kind"] != "network beat"}
     spells = list(_silences(period, current if now.anything else [], runs))
     explained = [(spell.since, spell.until) for spell in spells]
     spells += _shared(
@@ -99,9 +99,9 @@ def sight_of(period: Period, stretches: list[Row], runs: list[Row], alerts: list
     return Sight(
         now=now,
         before=_seen(earlier),
-        before_share=length_of(_spans(earlier)) / (period.first_minute - period.before),
+        before_share=length_of(_alive(earlier)) / (period.first_minute - period.before),
         silences=explained,
-        silences_before=_gaps((period.before, period.first_minute), _spans(earlier), PAUSE),
+        silences_before=_gaps((period.before, period.first_minute), _alive(earlier), PAUSE),
         spells=sorted(spells, key=lambda spell: (not spell.ongoing, -spell.length, spell.since)),
         active=active,
         unwatched=sorted(run for run in active if not _spans(by_run[run], "network")),
@@ -140,7 +140,7 @@ def _silences(period: Period, stretches: list[Row], runs: list[Row]) -> Iterator
         (run["started"] if run["declared"] else period.since, run["ended"] or period.until)
         for run in runs
     ] or [(period.since, period.until)]
-    for gap in _gaps((period.since, period.until), _spans(stretches), PAUSE):
+    for gap in _gaps((period.since, period.until), _alive(stretches), PAUSE):
         idle = _gaps(gap, lives, PAUSE)
         yield from (Spell("idle", *span, span[1] == period.until) for span in idle)
         for span in _gaps(gap, idle, PAUSE):
@@ -148,7 +148,7 @@ def _silences(period: Period, stretches: list[Row], runs: list[Row]) -> Iterator
 
 
 def _of_run(period: Period, run: Row, own: list[Row], explained: list[Span]) -> Iterator[Spell]:
-    spans = _spans(own)
+    spans = _alive(own)
     # One that never said that it started need not say that it ended.
     end = run["ended"] or period.until
     if not run["declared"]:
@@ -182,7 +182,16 @@ def _shared(spells: Iterable[Spell]) -> Iterator[Spell]:
         yield replace(group[0], until=max(spell.until for spell in group), runs=runs)
 
 
-def _spans(stretches: list[Row], kind: str = "", *, beats: bool = True) -> list[Span]:
+def _alive(stretches: list[Row]) -> list[Span]:
+    """A sensor's heartbeat speaks for the sensor, and only a run's own speaks for the run."""
+    return [
+        (row["since"], row["until"])
+        for row in stretches
+        if "beat" not in row["kind"] or (row["kind"] == "harness beat" and row["run"])
+    ]
+
+
+def _spans(stretches: list[Row], kind: str, *, beats: bool = True) -> list[Span]:
     return [
         (row["since"], row["until"])
         for row in stretches

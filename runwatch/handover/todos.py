@@ -35,7 +35,7 @@ def spell_in_words(facts: Facts, spell: Spell) -> str:
     runs = f"run{'s' if spell.runs[1:] else ''} {facts.names(list(spell.runs), 2)}"
     return {
         "nothing": "no data at all",
-        "idle": "no run was going",
+        "idle": "no data, and no known run was going",
         "run": f"no data from {runs}, which had not ended",
         "network": f"no network data for {runs}",
     }[spell.cause]

@@ -120,8 +120,9 @@ def _sight(facts: Facts) -> str:
         )
     runs = words.counted(len(sight.active), "run")
     if idle := length_of((spell.since, spell.until) for spell in sight.spells):
+        without = words.span(idle.total_seconds())
         return (
-            f"runwatch had data from {runs}; for {words.span(idle.total_seconds())} none was going."
+            f"runwatch had data from {runs}, but none for {without}, when no known run was going."
         )
     return f"runwatch had data from {runs} throughout."
 

@@ -146,6 +146,9 @@ def test_the_picture_and_the_pdf(night, scratch):
     assert colours[0x56, 0x71, 0x8F] > 10_000, "the charts' bars"
     pdf = exported(texts, "pdf", None)
     assert pdf.startswith(b"%PDF") and len(re.findall(rb"/Type /Page\b", pdf)) in (2, 3)
+    # A shift with no data has no charts, and is quick to draw.
+    blind = exported(report(night, 30 * HOUR).texts, "png", None, first_screen=True)
+    assert 600 < Image.open(io.BytesIO(blind)).height < 1000
 
 
 def test_a_browser_that_hangs_or_dies_is_reported_and_ended(tmp_path, scratch):

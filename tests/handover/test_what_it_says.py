@@ -100,7 +100,11 @@ BEATS = [event("heartbeat", moment, sensor="tap") for moment in range(0, END, 30
             "PARTLY BLIND: runwatch was blind for 2 h 9 min of the 8 h. No alert",
             None,
         ),
-        ([*work(0, 6 * HOUR)], "of the 8 h, and still is.", "Restore sight: no data at all"),
+        (
+            [*work(0, 6 * HOUR), *BEATS],
+            "of the 8 h, and still is.",
+            "Restore sight: no data at all",
+        ),
         (
             [*work(0, 6 * HOUR), *work(6 * HOUR, traffic=False)],
             "blind to network traffic for 2 h 9 min of the 8 h, and still is.",
@@ -126,7 +130,7 @@ BEATS = [event("heartbeat", moment, sensor="tap") for moment in range(0, END, 30
         ),
         (
             [run(HOUR), *work(HOUR, 6 * HOUR), run(6 * HOUR, state="end")],
-            "for 2 h 59 min none was going",
+            "but none for 2 h 59 min, when no known run was going",
             None,
         ),
     ],
