@@ -3,6 +3,6 @@
 from runwatch_client.api import Action, Agent, Client, Run
 from runwatch_client.backlog import Counts
 from runwatch_client.settings import Settings
-from runwatch_client.stops import Stop
+from runwatch_client.stops import Stop, Watch
 
-__all__ = ["Action", "Agent", "Client", "Counts", "Run", "Settings", "Stop"]
+__all__ = ["Action", "Agent", "Client", "Counts", "Run", "Settings", "Stop", "Watch"]

@@ -48,12 +48,9 @@ class Watch:
     on_stop: OnStop
     heard: set[str] = field(default_factory=set, init=False)
 
-    def is_meant(self, stop: Stop, started_by: float) -> bool:
-        """Both times are from this machine's clock. What started later only has the same name."""
-        return stop.run == _as_stored(self.run) and any(
-            stop.agent == (agent and _as_stored(agent)) and started <= started_by + _ROUNDING_S
-            for agent, started in self.started.items()
-        )
+
+# By run and agent, each watch with the time of that start.
+_Watching = dict[tuple[str, str | None], list[tuple[Watch, float]]]
 
 
 class Listener:
@@ -83,9 +80,7 @@ class Listener:
         while not self._closed.is_set():
             next_ask = time.monotonic() + ASK_EVERY_S
             try:
-                runs = {_as_stored(watch.run) for watch in self._watches.copy()}
-                for offer in self._feed.fetch(runs):
-                    self._consider(offer)
+                self._ask()
             except Exception as error:
                 if (failures := failures + 1) >= COMPLAIN_AFTER:
                     cause = str(error) if isinstance(error, AwayError) else _described(error)
@@ -104,14 +99,25 @@ class Listener:
         with suppress(Exception):
             self._feed.close()
 
-    def _consider(self, offer: Any) -> None:
+    def _ask(self) -> None:
+        offers = self._feed.fetch({_as_stored(watch.run) for watch in self._watches.copy()})
+        watching: _Watching = {}
+        for watch in self._watches.copy() if offers else ():
+            for agent, started in watch.started.items():
+                names = _as_stored(watch.run), agent and _as_stored(agent)
+                watching.setdefault(names, []).append((watch, started))
+        for offer in offers:
+            self._consider(offer, watching)
+
+    def _consider(self, offer: Any, watching: _Watching) -> None:
         try:
             # "agent" must be there: a message that lacks it must not stop a whole run.
-            stop, started_by = Stop(offer["id"], offer["run"], offer["agent"]), offer["started_by"]
+            stop = Stop(offer["id"], offer["run"], offer["agent"])
             meant = [
                 watch
-                for watch in self._watches.copy()
-                if watch.is_meant(stop, started_by) and stop.id not in watch.heard
+                for watch, started in watching.get((stop.run, stop.agent), ())
+                # Both times are from the harness's clock. What started later is a namesake.
+                if started <= offer["started_by"] + _ROUNDING_S and stop.id not in watch.heard
             ]
         except (LookupError, TypeError):
             return

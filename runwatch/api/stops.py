@@ -77,8 +77,8 @@ def stop_routes(courier: Callable[[], Courier]) -> list[Route]:
         return decision(request, None)
 
     async def stops(request: Request) -> Response:
-        if run := request.query_params.get("run"):
-            return JSONResponse(courier().offers(run), headers={"Cache-Control": "no-store"})
+        if any(runs := request.query_params.getlist("run")):
+            return JSONResponse(courier().offers(*runs), headers={"Cache-Control": "no-store"})
         return JSONResponse({"error": "name the run: /api/v1/stops?run=NAME"}, 400)
 
     def receipt(_: Request, given: Acknowledged) -> Any:

@@ -15,7 +15,10 @@ WHO = "policy"
 
 def called_for(session: Session, settings: StopSettings, now: datetime) -> Iterator[Decision]:
     """Each entry is asked only when its turn comes, so that it knows of the stops before it."""
-    for entry in settings.when:
+    if not settings.when:
+        return
+    sighted = {rule for (rule,) in session.rows("stops/any_sighted", since=now - LATE_AFTER)}
+    for entry in (entry for entry in settings.when if entry.rule in sighted):
         reason = f"[[stop.when]] stops the {entry.scope} on {entry.rule}"
         chosen = set()
         for row in session.records(

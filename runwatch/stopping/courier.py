@@ -51,7 +51,8 @@ class Courier:
         self._read_to = 0
         self._error: str | None = None
         # Known before the monitor starts, or a restart would clear their alerts and reopen them.
-        self._open = self._open_stops(datetime.now(UTC))
+        self._recall(datetime.now(UTC))
+        self._open = [stop for stop in self._followed if not stop["closed"]]
         # Nothing is offered before the first turn has looked for its end.
         self._offers: Sequence[Offer] = ()
         monitor.other_faults.append(self.faults)
@@ -80,7 +81,10 @@ class Courier:
         engine, policy = self.monitor.writer.engine, self.monitor.policy
         with self._lock:
             now = datetime.now(UTC)
-            outcome = deciding.decide(self._session, engine, policy, made, now)
+            try:
+                outcome = deciding.decide(self._session, engine, policy, made, now)
+            finally:  # a stop is carried even if its alert could not be told
+                self._recall(now)
             # At once, so that the answer is true and a withdrawn stop is offered no longer.
             self._follow(now)
         self._woken.set()
@@ -102,9 +106,9 @@ class Courier:
                 following.take_receipt(self._session, receipt, now)
             self._follow(now)
 
-    def offers(self, run: str) -> list[Offer]:
+    def offers(self, *runs: str) -> list[Offer]:
         """From memory, since every harness asks every second."""
-        return [offer for offer in self._offers if offer["run"] == run]
+        return [offer for offer in self._offers if offer["run"] in runs]
 
     def faults(self, now: datetime) -> dict[str, Fault]:
         found = faults_of(self._open, now, self.monitor.policy)
@@ -115,10 +119,12 @@ class Courier:
     def turn(self, now: datetime) -> None:
         with self._lock:
             self._dispatcher.land(self._session, now)
-            self._decide_automatically(now)
-            self._follow(now)
-            self._dispatcher.send(self._session, self._open, now)
-            self._publish(now)
+            try:
+                self._decide_automatically(now)
+            finally:  # trouble there must not hold up an operator's stop
+                self._follow(now)
+                self._dispatcher.send(self._session, self._open, now)
+                self._publish(now)
 
     def _run(self) -> None:
         due, told = 0.0, 0
@@ -145,34 +151,38 @@ class Courier:
     def _decide_automatically(self, now: datetime) -> None:
         engine, policy = self.monitor.writer.engine, self.monitor.policy
         called_for = automatic.called_for(self._session, policy.stop, now)
-        for made in islice(called_for, AUTOMATIC_AT_ONCE):
-            _, repeated = deciding.decide(self._session, engine, policy, made, now)
-            if not repeated:
-                subject = words.visible(subject_of(made.run, made.agent))
-                log.warning("stopping %s: %s", subject, made.reason)
-                self._woken.set()
+        has_decided = False
+        try:
+            for made in islice(called_for, AUTOMATIC_AT_ONCE):
+                has_decided = True
+                _, repeated = deciding.decide(self._session, engine, policy, made, now)
+                if not repeated:
+                    subject = words.visible(subject_of(made.run, made.agent))
+                    log.warning("stopping %s: %s", subject, made.reason)
+                    self._woken.set()
+        finally:
+            if has_decided:
+                self._recall(now)
 
     def _follow(self, now: datetime) -> None:
-        session = self._session
+        session, is_acting = self._session, False
         latest = max(self.monitor.writer.ledger.changed.values())
         earliest = session.value("stops/watched", since=now - following.EXPIRES_AFTER)
-        if earliest is not None or self._open:
-            after = max(self._read_to, earliest or 0)
-            with session.transaction():
-                if after < latest:
-                    following.take_sent_receipts(session, after, latest, now)
-                following.follow_lives(
-                    session, session.records("stops/open", fresh=now - FRESH), now
-                )
-                if after < latest:
-                    following.notice_acting(session, after, now)
-            self._open = self._open_stops(now)
-            self._offers = [offer_of(stop) for stop in self._open if not stop["confirmed"]]
+        after = latest if earliest is None else max(self._read_to, earliest)
+        with session.transaction():
+            if after < latest:
+                following.take_sent_receipts(session, after, latest, now)
+            following.follow_lives(session, self._followed, now)
+            if after < latest:
+                is_acting = following.notice_acting(session, after, now)
         self._read_to = latest
+        if self._followed or is_acting:
+            self._recall(now)
+        self._open = [stop for stop in self._followed if not stop["closed"]]
+        self._offers = [offer_of(stop) for stop in self._open if not stop["confirmed"]]
 
-    def _open_stops(self, now: datetime) -> list[Row]:
-        stops = self._session.records("stops/open", fresh=now - FRESH)
-        return [stop for stop in stops if not stop["closed"]]
+    def _recall(self, now: datetime) -> None:
+        self._followed: list[Row] = self._session.records("stops/open", fresh=now - FRESH)
 
     def _publish(self, now: datetime) -> None:
         """On each cluster by which the stop's harness reports."""

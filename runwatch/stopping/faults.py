@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from runwatch import words
 from runwatch.alerts.engine import Fault
 from runwatch.policy.model import Policy
 from runwatch.stopping.decisions import STUCK, standing, subject_of
 from runwatch.store.session import Row
 
-# Beyond these, the rest share one alert.
+# More than these are one problem, and one alert.
 MOST_APART = 5
 
 
@@ -26,8 +25,7 @@ def faults_of(stops: Sequence[Row], now: datetime, policy: Policy) -> dict[str, 
             )
             detail = f"{says} This is decision {stop['decision']}, by {stop['who']}."
             found[f"stop {stop['decision']} {state}"] = title, detail
-    if (more := len(found) - MOST_APART) > 1:
-        title = f"{words.counted(more, 'more stop')} are not confirmed"
-        rest = title, "runwatch decisions lists them, and says what to do."
-        return {**dict(list(found.items())[:MOST_APART]), "stop others": rest}
+    if len(found) > MOST_APART:
+        title = f"{len(found):,} stops are not confirmed"
+        return {"stop many": (title, "runwatch decisions lists them, and says what to do.")}
     return found

@@ -24,6 +24,7 @@ class Receipt:
     state: str | None
     by: str
     detail: str | None = None
+    ts: datetime | None = None
 
 
 def take_receipt(session: Session, receipt: Receipt, now: datetime) -> None:
@@ -31,8 +32,8 @@ def take_receipt(session: Session, receipt: Receipt, now: datetime) -> None:
     if receipt.state in ("delivered", "confirmed", "failed"):
         session.run("stops/deliver", id=receipt.id, by=by, now=now)
     if receipt.state == "confirmed":
-        word = f"a receipt from {by}"
-        session.run("stops/confirm", id=receipt.id, by=word, now=now, ended=now, was_over=False)
+        word, ended = f"a receipt from {by}", receipt.ts or now
+        session.run("stops/confirm", id=receipt.id, by=word, now=now, ended=ended, was_over=False)
     if receipt.state == "failed":
         error = words.shortened(receipt.detail or "it gave no cause", LONGEST_DETAIL)
         session.run("stops/attempt", id=receipt.id, way=by, error=error, now=now)
@@ -56,8 +57,10 @@ def follow_lives(session: Session, stops: Sequence[Row], now: datetime) -> None:
         _record(session, stop, fate, now)
 
 
-def notice_acting(session: Session, after: int, now: datetime) -> None:
-    session.run("stops/acting", after=after, since=now - EXPIRES_AFTER, grace_s=GRACE_S)
+def notice_acting(session: Session, after: int, now: datetime) -> bool:
+    """True if a stop that was confirmed stands again."""
+    since = now - EXPIRES_AFTER
+    return bool(session.rows("stops/acting", after=after, since=since, grace_s=GRACE_S))
 
 
 def _record(session: Session, stop: Row, fate: Fate, now: datetime) -> None:

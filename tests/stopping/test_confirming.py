@@ -1,5 +1,7 @@
 """Timelines of a stop: what confirms it, what does not, and whom it is for."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from runwatch.stopping.deciding import DecisionError
@@ -51,19 +53,42 @@ def test_an_agent_that_acts_after_its_end_is_an_alert_until_somebody_deals_with_
 
     desk.send(desk.start(-60, "a"))
     decision, _ = desk.decide("a")
-    desk.send(desk.end(0, "a"), desk.event("network", 2, "a", host="last.example"))
+    desk.send(receipt(desk, "confirmed"), desk.event("network", 2, "a", host="last.example"))
     assert desk.states() == ["confirmed"]
 
     desk.send(desk.event("network", 9, "a", host="again.example"))
+    assert desk.states() == ["acting"]
+    desk.restart()
+    desk.turn()
     [told] = desk.decisions()
     assert (told["state"], told["confirmed"], len(desk.offers())) == ("acting", None, 1)
     eventually(lambda: alerts() == ["open"])
 
     desk.courier.vouch(decision, "ana", "deleted the pod")
+    desk.restart()
+    desk.turn()
     assert desk.decisions()[0]["confirmed_by"] == "ana, by hand (deleted the pod)"
     eventually(lambda: alerts() == ["resolved"])
     with pytest.raises(DecisionError, match="awaits no confirmation"):
         desk.courier.vouch(decision, "ana", "again")
+
+
+def test_an_unconfirmed_stop_is_a_fault_and_many_are_one(desk):
+    def titles(later_s):
+        faults = desk.courier.faults(datetime.now(UTC) + timedelta(seconds=later_s))
+        return [title for title, _ in faults.values()]
+
+    desk.settings('[stop]\nconfirm_within = "10m"')
+    desk.send(*(desk.start(-60, name) for name in "abcdef"))
+    desk.decide("a")
+    desk.restart()
+    assert titles(31) == []
+    assert titles(600) == [f"the stop of agent a of run {desk.run} is not confirmed"]
+    for name in "bcdef":
+        desk.decide(name)
+    assert titles(600) == ["6 stops are not confirmed"]
+    desk.send(desk.end(1))
+    assert titles(600) == []
 
 
 def test_a_resumed_agent_is_still_meant_but_a_relaunched_one_is_not(desk):

@@ -85,7 +85,7 @@ def test_the_routes_refuse_what_is_unclear_and_tell_a_harness_nothing_of_why(ser
     made = server.request("POST", "/api/v1/decisions", json=good).json()
     assert server.request("GET", "/api/v1/stops", INGEST).status_code == 400
     assert server.request("GET", "/api/v1/stops?run=other", INGEST).json() == []
-    [offer] = server.request("GET", "/api/v1/stops?run=api", INGEST).json()
+    [offer] = server.request("GET", "/api/v1/stops?run=api&run=other", INGEST).json()
     assert offer.keys() == {"id", "run", "agent", "requested", "started_by"}
 
     for stop_id, status in (("unknown", 404), (offer["id"], 200)):

@@ -16,6 +16,8 @@ ROUTE = "/api/v1/events"
 STOPS_ROUTE = "/api/v1/stops"
 TIMEOUT_S = 30
 STOPS_TIMEOUT_S = 5
+# Few enough for any proxy's limit on the length of a URL.
+RUNS_AT_ONCE = 10
 LONGEST_RETRY_AFTER_S = 60
 
 
@@ -50,11 +52,14 @@ class HttpTransport:
         return self
 
     def fetch(self, runs: Collection[str]) -> list[object]:
-        return [offer for run in runs for offer in self._stops_of(run)]
+        names, offers = list(runs), []
+        for at in range(0, len(names), RUNS_AT_ONCE):
+            offers += self._stops_of(names[at : at + RUNS_AT_ONCE])
+        return offers
 
-    def _stops_of(self, run: str) -> list[object]:
+    def _stops_of(self, runs: Sequence[str]) -> list[object]:
         self._opener = self._opener or self._new_opener()
-        query = urlencode({"run": run}, errors="replace")
+        query = urlencode({"run": runs}, doseq=True, errors="replace")
         request = urllib.request.Request(f"{self._url.removesuffix(ROUTE)}{STOPS_ROUTE}?{query}")
         if self._token:
             request.add_header("Authorization", f"Bearer {self._token}")
