@@ -11,6 +11,7 @@ from runwatch.api.handovers import handover_routes
 from runwatch.api.routes import api_routes
 from runwatch.api.stops import stop_routes
 from runwatch.dashboard.assets import asset_routes
+from runwatch.dashboard.exports import export_routes
 from runwatch.dashboard.pages import show_pages
 from runwatch.server import Server
 
@@ -28,6 +29,7 @@ app = st.App(
         *stop_routes(lambda: server.courier),
         *handover_routes(lambda: server.schedule),
         *api_routes(lambda: server.monitor),
+        *export_routes(lambda: server.monitor),
         *asset_routes(),
     ],
     middleware=[Middleware(Guard, rules=lambda: server.rules)],

@@ -5,12 +5,6 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 
-@cache
-def zone_names() -> list[str]:
-    regional = (name for name in available_timezones() if "/" in name)
-    return ["UTC", *sorted(name for name in regional if not name.startswith(("Etc/", "SystemV/")))]
-
-
 def zone_named(name: str | None) -> tzinfo:
     """`str()` of the zone is its name."""
     if not name or name.upper() == "UTC":

@@ -1,5 +1,6 @@
 -- What was the agent doing just before its alert?
-SELECT ts, tool, left(input, 600) AS input,
+SELECT ts, seq, tool, left(input, 2000) AS input, list_contains(hosts, $destination)
+        OR len(list_filter(hosts, lambda host: ends_with(host, '.' || $destination))) > 0 AS names_it,
     if(id IS NULL, status = 'rejected', bool_or(status = 'rejected') OVER (PARTITION BY id)) AS refused
 FROM action_events
 WHERE ts BETWEEN $detected_ts - INTERVAL 15 MINUTE AND $detected_ts + INTERVAL 1 SECOND

@@ -4,6 +4,7 @@ WITH visits AS NOT MATERIALIZED (
 ),
 seen AS MATERIALIZED (
     SELECT run, destination, min(first_ts) AS first_seen FROM visits GROUP BY run, destination
+    HAVING $first_seen_by IS NULL OR min(first_ts) <= $first_seen_by
 ),
 newest AS (FROM seen ORDER BY first_seen DESC, destination LIMIT $rows)
 SELECT

@@ -1,6 +1,7 @@
 """One gate in front of the page, the API and the websocket: Host, Origin, then the token."""
 
 import hmac
+import html
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
@@ -38,7 +39,7 @@ _SIGN_IN_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
 <p>Open the link that the server printed when it started, or paste the operator's token. That is
 <code>RUNWATCH_TOKEN</code>, from the server's environment or the <code>.tokens</code> file beside
 its database.</p>
-<form><input name="token" type="password" size="40" aria-label="token" autofocus>
+<form>{view}<input name="token" type="password" size="40" aria-label="token" autofocus>
 <button>Sign in</button></form></html>"""
 
 
@@ -63,7 +64,7 @@ class Guard:
 
         async def send_secured(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(SECURITY_HEADERS)
+                MutableHeaders(scope=message).update(_headers_for(scope["path"]))
             await send(message)
 
         request, rules = HTTPConnection(scope), self._rules()
@@ -76,6 +77,16 @@ class Guard:
             await send({"type": "websocket.close", "code": 1008})
         else:
             await answer(scope, receive, send_secured)
+
+
+def _headers_for(path: str) -> dict[str, str]:
+    """The Handover page shows a kept handover in a frame."""
+    if not (path.startswith("/api/v1/handovers/") and path.endswith(".html")):
+        return SECURITY_HEADERS
+    return {
+        name: value.replace("frame-ancestors 'none'", "frame-ancestors 'self'")
+        for name, value in SECURITY_HEADERS.items()
+    }
 
 
 def _foreign(request: HTTPConnection, rules: Rules) -> Response | None:
@@ -100,7 +111,7 @@ def _unauthorised(request: HTTPConnection, rules: Rules) -> Response | None:
     if is_page and "token" in request.query_params and request.scope.get("method") == "GET":
         if _same(request.query_params["token"].strip(), tokens.operator):
             return _signed_in(request, tokens)
-        return HTMLResponse(_SIGN_IN_PAGE, 401)
+        return _sign_in_page(request)
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         if _same(bearer.strip(), tokens.operator):
@@ -109,7 +120,7 @@ def _unauthorised(request: HTTPConnection, rules: Rules) -> Response | None:
             return (
                 None
                 if path in INGEST_PATHS
-                else _refusal(403, "the ingest token only sends events")
+                else _refusal(403, "the ingest token only sends events and fetches stops")
             )
         return _refusal(401, "the token is wrong")
     if path not in INGEST_PATHS and _same(
@@ -117,8 +128,18 @@ def _unauthorised(request: HTTPConnection, rules: Rules) -> Response | None:
     ):
         return None
     if is_page:
-        return HTMLResponse(_SIGN_IN_PAGE, 401)
+        return _sign_in_page(request)
     return _refusal(401, "send the header Authorization: Bearer <token>")
+
+
+def _sign_in_page(request: HTTPConnection) -> Response:
+    """The form carries the view, so that a page's link still opens its alert on a new phone."""
+    view = "".join(
+        f'<input type="hidden" name="{html.escape(key)}" value="{html.escape(value)}">'
+        for key, value in request.query_params.multi_items()
+        if key != "token"
+    )
+    return HTMLResponse(_SIGN_IN_PAGE.format(view=view), 401)
 
 
 def _signed_in(request: HTTPConnection, tokens: Tokens) -> Response:

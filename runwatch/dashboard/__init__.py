@@ -1,1 +1,1 @@
-"""The Live page: a snapshot of the data, then words and figures made from it."""
+"""The pages: a snapshot of the data, then words and figures made from it."""

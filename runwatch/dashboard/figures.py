@@ -1,29 +1,29 @@
-"""Pure functions from a snapshot to Plotly figures.
-
-The colours work on light and dark alike, and the page's stylesheet colours the text, so one
-figure serves every viewer.
-"""
+"""Pure functions from a snapshot to Plotly figures."""
 
 import html
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
-from runwatch import words
-from runwatch.dashboard.snapshot import Snapshot, Span
-from runwatch.events.times import MINUTE, to_datetime, to_micros
+from runwatch import charts
+from runwatch.charts import AMBER as AMBER
+from runwatch.charts import CALM as CALM
+from runwatch.charts import GRID as GRID
+from runwatch.charts import LABEL_CHARS as LABEL_CHARS
+from runwatch.charts import RED as RED
+from runwatch.charts import REST as REST
+from runwatch.charts import Trace as Trace
+from runwatch.dashboard.address import href, zone_in_url
+from runwatch.dashboard.snapshot import Snapshot, Span, View
+from runwatch.events.times import MINUTE, SECOND, to_micros
 from runwatch.store.session import Row
 
-Trace = dict[str, Any]
-
-CALM = ("#56718f", "#9db0c4", "#5f8d8a", "#b3aa98")
-REST = "#7c828a"
-RED = ("#e5383b", "#ff8a80", "#a4161a")
-AMBER = "#e09b1a"
-GRID = "rgba(128,138,150,0.2)"
-LABEL_CHARS = 26
+MARKS = {"warning": ("triangle-up", AMBER), "critical": ("diamond", RED[0])}
+# From a series' name, or None for all the rest, to its label and its link.
+Series = Callable[[str | None], tuple[str, str]]
 
 
 class Key(NamedTuple):
@@ -33,23 +33,18 @@ class Key(NamedTuple):
 
 
 def egress_figure(snapshot: Snapshot) -> go.Figure:
-    rows, span = snapshot.egress, snapshot.span
-    measure = "bytes_out" if any(row["sized"] for row in rows) or not rows else "connections"
-    peak = _peak(rows, measure, span)
-    scale, unit = _byte_unit(peak) if measure == "bytes_out" else (1, "connections")
-    traces = _bars([row for row in rows if not row["forbidden"]], measure, span, scale)
-    for index, trace in enumerate(_bars([r for r in rows if r["forbidden"]], measure, span, scale)):
-        pattern = {"shape": "x", "fgcolor": "rgba(0,0,0,0.45)", "size": 7, "fillmode": "overlay"}
-        trace["marker"] = {"color": RED[index % len(RED)], "pattern": pattern}
-        trace["name"] = f"{trace['name']} (forbidden)"
-        traces.append(trace)
+    traces, unit, peak = egress_bars(snapshot.egress, snapshot.span, snapshot.view, snapshot.mask)
     traces += [*_blind_spells(snapshot), *_alert_marks(snapshot)]
-    return _figure(traces, span, f"{unit} / min", peak / scale)
+    return _figure(traces, snapshot, unit, peak)
 
 
 def actions_figure(snapshot: Snapshot) -> go.Figure:
-    rows, span = snapshot.actions, snapshot.span
-    traces = [*_bars(rows, "calls", span, 1), *_usual_band(snapshot)]
+    def series(tool: str | None) -> tuple[str, str]:
+        label = "others" if tool is None else snapshot.mask(tool)
+        return label, _link(snapshot.view, "explore", kind="action", tool=tool)
+
+    rows, span, zone = snapshot.actions, snapshot.span, snapshot.view.zone
+    traces = [*bars(rows, "calls", span, 1, zone, series), *_usual_band(snapshot)]
     errors = _summed(rows, "errors")
     if any(errors.values()):
         traces.append(
@@ -58,13 +53,13 @@ def actions_figure(snapshot: Snapshot) -> go.Figure:
                 "name": "errors",
                 "meta": "errors",
                 "mode": "lines",
-                "x": [_middle(bucket, span) for bucket in errors],
+                "x": [_middle(bucket, span, zone) for bucket in errors],
                 "y": [round(count / _minutes(bucket, span), 2) for bucket, count in errors.items()],
                 "line": {"color": REST, "width": 2, "dash": "dot"},
             }
         )
     peak = max([_peak(rows, "calls", span), *(row["high"] for row in snapshot.usual_actions)])
-    return _figure([*traces, *_blind_spells(snapshot)], span, "actions / min", peak)
+    return _figure([*traces, *_blind_spells(snapshot)], snapshot, "actions / min", peak)
 
 
 def legend(figure: dict[str, Any]) -> list[Key]:
@@ -72,66 +67,69 @@ def legend(figure: dict[str, Any]) -> list[Key]:
     keys = []
     for trace in figure["data"]:
         marker = trace.get("marker", {})
-        shape = trace.get("meta") or ("forbidden" if "pattern" in marker else "bar")
+        bar = "forbidden" if "pattern" in marker else "bar"
+        shape = trace["meta"] if isinstance(trace["meta"], str) else bar
         keys.append(Key(html.unescape(trace["name"]), shape, marker.get("color")))
     return sorted(keys, key=lambda key: key.shape != "forbidden")
 
 
-def _figure(traces: list[Trace], span: Span, unit: str, peak: float) -> go.Figure:
-    right = (to_micros(span.until) // span.bucket + 1) * span.bucket
-    layout = {
-        "template": {},
-        "barmode": "stack",
-        "bargap": 0.12,
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
-        "margin": {"l": 72, "r": 22, "t": 10, "b": 30},
-        "font": {"family": '"Source Sans", sans-serif', "size": 15},
-        "showlegend": False,
-        "hovermode": "x unified",
-        "hoverlabel": {"namelength": -1},
-        "xaxis": {
-            "type": "date",
-            "range": [_time(to_micros(span.since)), _time(right)],
-            "tickformat": "%H:%M"
-            if right - to_micros(span.since) <= 720 * MINUTE
-            else "%d %b %H:%M",
-            "hoverformat": "%Y-%m-%d %H:%M UTC",
-            "nticks": 9,
-            "showgrid": False,
-            "ticks": "outside",
-            "tickcolor": GRID,
-        },
-        "yaxis": {
-            "title": {"text": unit},
-            "range": [0, (peak or 1) * 1.16],
-            "nticks": 6,
-            "gridcolor": GRID,
-            "zerolinecolor": GRID,
-            "fixedrange": True,
-        },
-        # Marks and hatching are placed by height, whatever the data's scale.
-        "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
-    }
-    # Validating costs more than all of the page's queries. The tests validate instead.
-    return go.Figure({"data": traces, "layout": layout}, _validate=False)
+def _figure(traces: list[Trace], snapshot: Snapshot, unit: str, peak: float) -> go.Figure:
+    span = snapshot.span
+    return charts.over_time(traces, *edges(span), unit, peak, snapshot.view.zone)
 
 
-def _bars(rows: Sequence[Row], measure: str, span: Span, scale: float) -> list[Trace]:
-    series: defaultdict[str | None, list[Row]] = defaultdict(list)
+def edges(span: Span) -> tuple[int, int]:
+    return to_micros(span.since), (to_micros(span.until) // span.bucket + 1) * span.bucket
+
+
+def bars(
+    rows: Sequence[Row], measure: str, span: Span, scale: float, zone: tzinfo, series: Series
+) -> list[Trace]:
+    """A rate a minute for each `name`. A click on a bar leads to its series, in its own time."""
+    by_name: defaultdict[str | None, list[Row]] = defaultdict(list)
     for row in rows:
-        series[row["name"]].append(row)
+        by_name[row["name"]].append(row)
     return [
         {
             "type": "bar",
-            "name": "others" if name is None else _label(name),
-            "x": [_middle(row["bucket"], span) for row in own],
+            "name": charts.label(series(name)[0]),
+            "x": [_middle(row["bucket"], span, zone) for row in own],
             "y": [round(row[measure] / scale / _minutes(row["bucket"], span), 3) for row in own],
             "width": span.bucket / 1000 * 0.88,
             "marker": {"color": REST if name is None else CALM[index % len(CALM)]},
+            "meta": {"href": series(name)[1], "seconds": span.bucket // SECOND},
+            "customdata": [row["bucket"] // SECOND for row in own],
         }
-        for index, (name, own) in enumerate(series.items())
+        for index, (name, own) in enumerate(by_name.items())
     ]
+
+
+def egress_bars(
+    rows: Sequence[Row], span: Span, view: View, mask: Callable[[str], str]
+) -> tuple[list[Trace], str, float]:
+    """With their unit, and the height of the tallest stack."""
+
+    def series(name: str | None) -> tuple[str, str]:
+        if name is None:
+            return "others", _link(view, "explore", kind="outside")
+        return mask(name), _link(view, "destination", destination=name)
+
+    measure = "bytes_out" if any(row["sized"] for row in rows) or not rows else "connections"
+    peak = _peak(rows, measure, span)
+    scale, unit = charts.byte_unit(peak) if measure == "bytes_out" else (1, "connections")
+    traces, forbidden = (
+        bars([r for r in rows if r["forbidden"] == red], measure, span, scale, view.zone, series)
+        for red in (False, True)
+    )
+    for index, trace in enumerate(forbidden):
+        pattern = {"shape": "x", "fgcolor": "rgba(0,0,0,0.45)", "size": 7, "fillmode": "overlay"}
+        trace["marker"] = {"color": RED[index % len(RED)], "pattern": pattern}
+        trace["name"] = f"{trace['name']} (forbidden)"
+    return [*traces, *forbidden], f"{unit} / min", peak / scale
+
+
+def _link(view: View, page: str, **query: object) -> str:
+    return href(page, **query, run=view.run, tz=zone_in_url(view.zone))
 
 
 def _usual_band(snapshot: Snapshot) -> list[Trace]:
@@ -145,7 +143,7 @@ def _usual_band(snapshot: Snapshot) -> list[Trace]:
             "name": "usual",
             "meta": "usual",
             "mode": "lines",
-            "x": [_middle(row["bucket"], snapshot.span) for row, _ in outline],
+            "x": [_middle(row["bucket"], snapshot.span, snapshot.view.zone) for row, _ in outline],
             "y": [round(row[edge], 2) for row, edge in outline],
             "fill": "toself",
             "fillcolor": "rgba(140,150,162,0.16)",
@@ -178,7 +176,10 @@ def _blind_spells(snapshot: Snapshot) -> list[Trace]:
             "name": "blind",
             "meta": "blind",
             "yaxis": "y2",
-            "x": [_time((since + until) // 2) for since, until in merged],
+            "x": [
+                charts.axis_time((since + until) // 2, snapshot.view.zone)
+                for since, until in merged
+            ],
             "y": [1] * len(merged),
             "width": [
                 max(until - since, snapshot.span.bucket / 2) / 1000 for since, until in merged
@@ -191,17 +192,16 @@ def _blind_spells(snapshot: Snapshot) -> list[Trace]:
 
 def _alert_marks(snapshot: Snapshot) -> list[Trace]:
     traces = []
-    for severity, symbol, colour in (
-        ("warning", "triangle-up", AMBER),
-        ("critical", "diamond", RED[0]),
-    ):
+    for severity, (symbol, colour) in MARKS.items():
         alerts = [
             alert
             for alert in snapshot.alerts
             if alert["severity"] == severity
             and alert["rule"] != "blind"
-            and alert["detected_ts"] >= snapshot.span.since
+            and snapshot.span.since <= min(alert["detected_ts"], snapshot.now)
+            and not (snapshot.view.until and alert["detected_ts"] > snapshot.view.until)
         ]
+        moments = [min(alert["detected_ts"], snapshot.now) for alert in alerts]
         if alerts:
             traces.append(
                 {
@@ -211,19 +211,18 @@ def _alert_marks(snapshot: Snapshot) -> list[Trace]:
                     "mode": "markers",
                     "yaxis": "y2",
                     "cliponaxis": False,
-                    "x": [_time(to_micros(min(a["detected_ts"], snapshot.now))) for a in alerts],
+                    "x": [
+                        charts.axis_time(to_micros(moment), snapshot.view.zone)
+                        for moment in moments
+                    ],
+                    "customdata": [_link(snapshot.view, "alerts", alert=a["id"]) for a in alerts],
                     "y": [0.95] * len(alerts),
-                    "text": [_label(alert["title"], 90) for alert in alerts],
+                    "text": [charts.label(snapshot.mask(alert["title"]), 90) for alert in alerts],
                     "hovertemplate": "%{text}<extra></extra>",
                     "marker": {"symbol": symbol, "size": 15, "color": colour},
                 }
             )
     return traces
-
-
-def _label(text: str, length: int = LABEL_CHARS) -> str:
-    """Plotly reads tags in a label, and would turn an agent's <a href> into a link."""
-    return html.escape(words.shortened(words.visible(text), length), quote=False)
 
 
 def _summed(rows: Sequence[Row], measure: str) -> dict[int, float]:
@@ -243,15 +242,5 @@ def _minutes(bucket: int, span: Span) -> float:
     return max(MINUTE, min(span.bucket, to_micros(span.until) - bucket)) / MINUTE
 
 
-def _byte_unit(peak: float) -> tuple[float, str]:
-    units = ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
-    return next(((scale, unit) for scale, unit in units if peak >= scale), (1, "bytes"))
-
-
-def _middle(bucket: int, span: Span) -> str:
-    return _time(bucket + span.bucket // 2)
-
-
-def _time(micros: int) -> str:
-    # Without a zone, Plotly shows a time as written, whatever the browser's own zone is.
-    return to_datetime(micros).isoformat(timespec="seconds")[:19]
+def _middle(bucket: int, span: Span, zone: tzinfo) -> str:
+    return charts.axis_time(bucket + span.bucket // 2, zone)

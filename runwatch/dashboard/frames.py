@@ -3,19 +3,20 @@
 import shlex
 import threading
 import time
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from runwatch import words
 from runwatch.dashboard import figures, headline, verdict
-from runwatch.dashboard.assets import FOLDER
+from runwatch.dashboard.address import Address
 from runwatch.dashboard.intake import take_report
 from runwatch.dashboard.snapshot import Snapshot, View, take_snapshot
+from runwatch.dashboard.templating import Templates
 from runwatch.monitor.monitor import Monitor
+from runwatch.paging.redacting import Redactor
 
 # The age up to which a frame is shared even though more has been stored, and if nothing has.
 SHARED_S = 0.25
@@ -33,51 +34,59 @@ class Frame:
     alarm: dict[str, str]
     panels: dict[str, str]
     figures: dict[str, Any]
+    run_labels: dict[str, str] = field(default_factory=dict)
+    now: datetime | None = None
 
 
 class Frames:
     def __init__(self, monitor: Monitor, url: str, tokens_file: Path, *, synthetic: bool) -> None:
-        self._monitor = monitor
+        self.monitor = monitor
         self._lock = threading.Lock()
         self._latest: dict[View, Frame] = {}
-        environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(FOLDER),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters.update(
-            size=words.size, stamp=words.stamp, ago=words.ago, visible=words.visible,
-            by_story=verdict.by_story, holder=verdict.holder,
-            counted=words.counted, shortened=words.shortened, span=words.span,
-        )  # fmt: skip
+        self._sources: dict[tzinfo, tuple[float, dict[str, str]]] = {}
+        self._masked = lru_cache(maxsize=4_096)(Redactor.masked)
         facts = {
             "url": url,
             "synthetic": synthetic,
-            "database": shlex.quote(str(monitor.database.path.absolute())),
             "tokens_file": shlex.quote(str(tokens_file.absolute())),
         }
-        self._parts: Any = environment.get_template("live.html.jinja", globals=facts).module
-        self._source_parts: Any = environment.get_template(
-            "sources.html.jinja", globals=facts
-        ).module
-        self._sources: tuple[float, dict[str, str]] = (-SHARED_UNCHANGED_S, {})
+        self.templates = Templates(self.mask, facts)
 
-    def sources(self) -> dict[str, str]:
+    def mask(self, text: str) -> str:
+        return self._masked(self.monitor.redactor, text)
+
+    def sources(self, zone: tzinfo = UTC) -> dict[str, str]:
         """The parts of the Sources page."""
         with self._lock:
-            if time.monotonic() - self._sources[0] >= SHARED_UNCHANGED_S:
-                report = take_report(self._monitor, datetime.now(UTC))
+            made, parts = self._sources.get(zone, (-SHARED_UNCHANGED_S, {}))
+            if time.monotonic() - made >= SHARED_UNCHANGED_S:
+                report = take_report(self.monitor, datetime.now(UTC))
+                macros = self.templates.macros("sources", zone)
                 names = ("sources", "coverage", "sensors", "gaps", "rejects")
-                parts = {name: getattr(self._source_parts, name)(report) for name in names}
-                parts["clock"] = self._parts.clock("", report.now)
-                self._sources = time.monotonic(), {k: str(v).strip() for k, v in parts.items()}
-            return self._sources[1]
+                parts = _texts({name: getattr(macros, name)(report) for name in names})
+                self._sources[zone] = time.monotonic(), parts
+            return parts
+
+    def heading(
+        self, address: Address, frame: Frame, *, ranged: bool, made: datetime | None = None
+    ) -> dict[str, str]:
+        """The as-of time, and the choice of range and zone."""
+        macros = self.templates.macros("heading", address.zone)
+        return _texts(
+            {
+                "clock": macros.clock(made or frame.now),
+                "time": macros.time_choice(address, address.view, ranged),
+                "problems": macros.notices(address, address.view, ranged),
+            }
+        )
+
+    def alarm_frame(self, zone: tzinfo) -> Frame:
+        """For the banner that every page has. The shortest window costs the least."""
+        return self.frame(View(window="15m", zone=zone))
 
     def frame(self, view: View) -> Frame:
         with self._lock:
-            now, committed = time.monotonic(), self._monitor.writer.judged
+            now, committed = time.monotonic(), self.monitor.writer.judged
             self._latest = {
                 each: frame
                 for each, frame in self._latest.items()
@@ -85,22 +94,22 @@ class Frames:
                 < (SHARED_UNCHANGED_S if frame.committed == committed else SHARED_S)
             }
             if view not in self._latest:
-                snapshot = take_snapshot(self._monitor, view, datetime.now(UTC))
+                snapshot = take_snapshot(self.monitor, view, datetime.now(UTC))
                 self._latest[view] = self._render(snapshot, now, committed)
             return self._latest[view]
 
     def _render(self, snapshot: Snapshot, made: float, committed: int) -> Frame:
-        parts, banner = self._parts, verdict.banner(snapshot)
+        parts, banner = self.templates.macros("live", snapshot.view.zone), verdict.banner(snapshot)
         alarm = {
             "banner": parts.banner(banner),
             "trust": parts.trust(verdict.source_chips(snapshot), verdict.boundary_chip(snapshot)),
-            "evidence": parts.evidence(snapshot),
+            "shift": parts.shift(snapshot, verdict.progress(snapshot)),
         }
         panels = {
-            "clock": parts.clock(verdict.progress(snapshot), snapshot.now),
             "tiles": parts.tiles(headline.tiles(snapshot)),
             "welcome": parts.welcome(snapshot),
             "egress-note": parts.egress_note(snapshot),
+            "actions-note": parts.actions_note(),
             "egress-empty": parts.empty_chart(snapshot, snapshot.egress, "Nothing went outside"),
             "actions-empty": parts.empty_chart(snapshot, snapshot.actions, "No actions"),
             "destinations": parts.destinations(snapshot),
@@ -111,13 +120,20 @@ class Frames:
             "actions": figures.actions_figure(snapshot).to_plotly_json(),
         }
         panels |= {f"{name}-legend": parts.legend(figures.legend(f)) for name, f in drawn.items()}
+        runs = [run["run"] for run in snapshot.runs]
         return Frame(
             made=made,
             committed=committed,
-            runs=[run["run"] for run in snapshot.runs],
-            as_of=words.stamp(snapshot.now),
+            runs=runs,
+            as_of=words.stamp(snapshot.now, snapshot.view.zone),
             title="runwatch" if banner.tone == "calm" else f"{banner.word} · runwatch",
-            alarm={name: str(text).strip() for name, text in alarm.items()},
-            panels={name: str(text).strip() for name, text in panels.items()},
+            alarm=_texts(alarm),
+            panels=_texts(panels),
             figures=drawn,
+            run_labels={run: words.visible(self.mask(run)) for run in runs},
+            now=snapshot.now,
         )
+
+
+def _texts(parts: dict[str, Any]) -> dict[str, str]:
+    return {name: str(text).strip() for name, text in parts.items()}

@@ -25,6 +25,7 @@ class Tile:
 def tiles(snapshot: Snapshot) -> list[Tile]:
     totals, rows = snapshot.totals, snapshot.destinations
     window = "so far" if snapshot.view.window == "ALL" else f"in {snapshot.view.window}"
+    window = "in the range" if snapshot.view.is_range else window
     if snapshot.last_event is None:
         labels = ("egress", "new destinations", "actions", "agents", "denied or failed")
         return [Tile(label, "–", remark="no data", tone="unknown") for label in labels]
@@ -47,7 +48,7 @@ def tiles(snapshot: Snapshot) -> list[Tile]:
         Tile(
             "agents",
             f"{totals['active']:,}",
-            "active",
+            "active now" if snapshot.view.until else "active",
             stalled if totals["stalled"] else "none stalled",
         ),
         Tile(
@@ -81,7 +82,8 @@ def _rate_tile(snapshot: Snapshot, label: str, measure: str) -> Tile:
         busy = sorted(before)[len(before) * 95 // 100]
         if rate > UNUSUAL_OVER_BUSIEST * max(busy, usual):
             remark, tone = f"×{rate / usual:,.0f} the usual {spell(usual)}", "warning"
-    return Tile(label, value, f"{unit} / min".strip(), remark, tone)
+    when = " at its end" if snapshot.view.until else ""
+    return Tile(label, value, f"{unit} / min{when}".strip(), remark, tone)
 
 
 def _last_minute(snapshot: Snapshot, measure: str) -> int:

@@ -12,17 +12,22 @@ from functools import cache
 import streamlit as st
 from streamlit.components.v2.types import ComponentRenderer
 
-from runwatch import words
-from runwatch.dashboard.assets import PLOTLY_PATH, text_of
+from runwatch.dashboard.address import LIVE, Address
+from runwatch.dashboard.assets import PLOTLY_PATH, joined, text_of
+from runwatch.dashboard.controls import ALL_RUNS as ALL_RUNS
+from runwatch.dashboard.controls import controls_row, run_control, window_control
 from runwatch.dashboard.frames import Frame, Frames
-from runwatch.dashboard.snapshot import WINDOWS, View
+from runwatch.dashboard.snapshot import View
 
 REFRESH_S = 1
-ALL_RUNS = ""
 
 
 def wordmark() -> None:
     st.html('<span class="rw-name">runwatch</span>', width="content")
+
+
+def address_of(page: str) -> Address:
+    return Address(page, st.query_params.to_dict())
 
 
 def live_page(frames: Frames, links: Callable[[], None] = wordmark) -> None:
@@ -32,12 +37,17 @@ def live_page(frames: Frames, links: Callable[[], None] = wordmark) -> None:
 
 @st.fragment(run_every=REFRESH_S)
 def _live(frames: Frames, links: Callable[[], None]) -> None:
-    view = _view_in_url()
+    address = address_of(LIVE)
+    view = address.view
     frame = frames.frame(view)
-    paused = _controls(view, frame, links)
+    with controls_row():
+        links()
+        run_control(view, frame.run_labels)
+        window_control(view)
+        paused = st.toggle("Pause", key="paused")
     shown = _held(view, frame) if paused else frame
     if not paused:
-        st.session_state["held"] = (view.run, view.window), frame
+        st.session_state["held"] = view, frame
     component("live")(
         key="live",
         data={
@@ -46,80 +56,16 @@ def _live(frames: Frames, links: Callable[[], None]) -> None:
             "asOf": frame.as_of,
             "title": frame.title,
             "paused": paused,
-            "drawn": shown.made,
-            "html": {**shown.panels, **frame.alarm},
+            "html": {**shown.panels, **frame.alarm, **frames.heading(address, shown, ranged=True)},
             "figures": shown.figures,
         },
-        on_alert_change=_open_alert,
     )
-
-
-def _view_in_url() -> View:
-    given = st.query_params
-    window, alert = given.get("window", ""), given.get("alert", "")
-    return View(
-        run=given.get("run") or None,
-        window=next((name for name in WINDOWS if name.lower() == window.lower()), View.window),
-        alert=int(alert) if alert.isascii() and alert.isdigit() and len(alert) < 18 else None,
-    )
-
-
-def _controls(view: View, frame: Frame, links: Callable[[], None]) -> bool:
-    """The URL is the one truth: widgets write to it when they change, and follow it otherwise."""
-    state = st.session_state
-    wanted = {"run": view.run or ALL_RUNS, "window": view.window}
-    for key, value in wanted.items():
-        if state.get(key, value) != value:
-            state[key] = value
-    runs = list(dict.fromkeys([ALL_RUNS, *frame.runs, wanted["run"]]))
-    # Each widget also gets the view as its default. One that is slow to load misses the first
-    # refresh, and would otherwise report an empty choice and wipe the link's.
-    with st.container(key="controls", horizontal=True, vertical_alignment="center"):
-        links()
-        st.selectbox(
-            "run",
-            runs,
-            index=runs.index(wanted["run"]),
-            format_func=lambda run: words.visible(run) or "all runs",
-            key="run",
-            on_change=_to_url,
-            args=("run",),
-            label_visibility="collapsed",
-            width=280,
-        )
-        st.segmented_control(
-            "window",
-            list(WINDOWS),
-            default=view.window,
-            required=True,
-            key="window",
-            on_change=_to_url,
-            args=("window",),
-            label_visibility="collapsed",
-        )
-        return st.toggle("Pause", key="paused")
-
-
-def _to_url(key: str) -> None:
-    _set_in_url(key, st.session_state[key])
-
-
-def _open_alert() -> None:
-    _set_in_url("alert", st.session_state["live"].get("alert"))
-
-
-def _set_in_url(key: str, value: object) -> None:
-    if value:
-        st.query_params[key] = str(value)
-    elif key in st.query_params:
-        del st.query_params[key]
 
 
 def _held(view: View, frame: Frame) -> Frame:
-    """The frame on show when the pause began, or when the run or window last changed since."""
-    chosen = (view.run, view.window)
-    if st.session_state.get("held", (None,))[0] != chosen:
-        st.session_state["held"] = chosen, frame
+    """The frame on show when the pause began, or when the view last changed since."""
+    if st.session_state.get("held", (None,))[0] != view:
+        st.session_state["held"] = view, frame
     held: Frame = st.session_state["held"][1]
     return held
 
@@ -129,7 +75,7 @@ def component(page: str) -> ComponentRenderer:
     return st.components.v2.component(
         f"runwatch_{page}",
         html=text_of(f"{page}-shell.html"),
-        css=text_of("live.css"),
-        js=text_of("live.js"),
+        css=joined("css"),
+        js=joined("js"),
         isolate_styles=False,
     )

@@ -1,25 +1,44 @@
 """The pages, and the links between them."""
 
+from functools import partial
+
 import streamlit as st
 
+from runwatch.dashboard.address import LIVE
 from runwatch.dashboard.assets import text_of
+from runwatch.dashboard.console import console_page
 from runwatch.dashboard.frames import Frames
 from runwatch.dashboard.live import live_page, wordmark
 from runwatch.dashboard.sources import sources_page
+from runwatch.dashboard.views import VIEWS
+
+IN_MENU = (LIVE, "alerts", "runs", "explore", "handover", "sources")
 
 
 def show_pages(frames: Frames) -> None:
     def links() -> None:
         wordmark()
-        for page in (live, sources):
-            st.page_link(page)
+        # Only the zone goes along: "Live" must never open on a past range or a stray run.
+        carried = {key: value for key, value in st.query_params.items() if key == "tz"}
+        with st.container(key="menu", horizontal=True, width="content", gap=None):
+            for path in IN_MENU:
+                st.page_link(pages[path], query_params=carried)
 
-    def open_alert(alert: int) -> None:
-        st.switch_page(live, query_params={"alert": str(alert)})
+    def live() -> None:
+        # The link in a page.
+        if "alert" in st.query_params:
+            st.switch_page(pages["alerts"], query_params=st.query_params.to_dict())
+        live_page(frames, links)
 
-    live = st.Page(lambda: live_page(frames, links), title="Live", url_path="live", default=True)
-    sources = st.Page(
-        lambda: sources_page(frames, links, open_alert), title="Sources", url_path="sources"
-    )
+    pages = {
+        LIVE: st.Page(live, title="Live", url_path="live", default=True),
+        "sources": st.Page(
+            partial(sources_page, frames, links), title="Sources", url_path="sources"
+        ),
+        **{
+            path: st.Page(partial(console_page, path, frames, links), title=v.title, url_path=path)
+            for path, v in VIEWS.items()
+        },
+    }
     st.set_page_config(page_title="runwatch", page_icon=text_of("icon.svg"), layout="wide")
-    st.navigation([live, sources], position="hidden").run()
+    st.navigation(list(pages.values()), position="hidden").run()

@@ -1,11 +1,13 @@
 """All that the Live page shows, read in one transaction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
-from runwatch.alerts.rules import Rule
-from runwatch.alerts.story import Story, story_of
+from runwatch.dashboard.evidence import Evidence as Evidence
+from runwatch.dashboard.evidence import evidence_of
 from runwatch.events.times import MINUTE, to_datetime, to_micros
+from runwatch.handover.shelf import Shift, shift_of
 from runwatch.monitor.monitor import Monitor
 from runwatch.monitor.status import SourceStatus, source_statuses
 from runwatch.policy.model import Policy
@@ -31,6 +33,14 @@ class View:
     run: str | None = None
     window: str = "1h"
     alert: int | None = None
+    # A chosen range takes the window's place.
+    since: datetime | None = None
+    until: datetime | None = None
+    zone: tzinfo = UTC
+
+    @property
+    def is_range(self) -> bool:
+        return bool(self.since or self.until)
 
 
 @dataclass(frozen=True)
@@ -38,14 +48,6 @@ class Span:
     since: datetime
     until: datetime
     bucket: int  # microseconds
-
-
-@dataclass(frozen=True)
-class Evidence:
-    alert: Row
-    traffic: list[Row]
-    actions: list[Row]
-    story: Story | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Snapshot:
     blind_spells: list[Row]
     last_probe: Row | None
     evidence: Evidence | None
+    shift: Shift | None = None
+    mask: Callable[[str], str] = str
 
     @property
     def shown_runs(self) -> list[Row]:
@@ -83,9 +87,7 @@ class Snapshot:
 def take_snapshot(monitor: Monitor, view: View, now: datetime) -> Snapshot:
     with monitor.database.reading(TIME_LIMIT_S) as session:
         runs = session.records("panels/runs")
-        extent = session.rows("panels/extent", run=view.run, now=now)
-        first, last = extent[0] if extent else (None, None)
-        span = _span(view, now, first, last, _shown(runs, view))
+        span, last = span_of(session, view, now, runs)
 
         def panel(name: str, **more: object) -> list[Row]:
             return session.records(
@@ -106,13 +108,31 @@ def take_snapshot(monitor: Monitor, view: View, now: datetime) -> Snapshot:
             usual_actions=panel("usual_actions", history=max(12, 60 * MINUTE // span.bucket)),
             pace=panel("pace"),
             totals=panel("totals", active_since=now - STALLED_AFTER)[0],
-            destinations=panel("destinations"),
+            destinations=panel("destinations", first_seen_by=view.until),
             alerts=panel("alerts"),
             alert_totals=panel("alert_totals")[0],
             blind_spells=panel("blind_spells"),
             last_probe=next(iter(panel("last_probe")), None),
-            evidence=_evidence(session, view.alert, monitor.rules) if view.alert else None,
+            evidence=evidence_of(session, view.alert, monitor.rules) if view.alert else None,
+            shift=shift_of(session, now),
+            mask=monitor.redactor.masked,
         )
+
+
+def span_of(
+    session: Session, view: View, now: datetime, runs: list[Row]
+) -> tuple[Span, datetime | None]:
+    """The time that a view covers, and the time of its last event."""
+    extent = session.rows("panels/extent", run=view.run, now=now)
+    first, last = extent[0] if extent else (None, None)
+    return bucketed(*_ends(view, now, first, last, _shown(runs, view))), last
+
+
+def bucketed(since: datetime, until: datetime, most: int = MOST_BARS) -> Span:
+    minutes = (until - since) / timedelta(minutes=1) / most
+    whole_days = 1440 * (int(minutes) // 1440 + 1)
+    bucket = next((size for size in _BUCKET_MINUTES if size >= minutes), whole_days) * MINUTE
+    return Span(to_datetime(to_micros(since) // bucket * bucket), until, bucket)
 
 
 def _shown(runs: list[Row], view: View) -> list[Row]:
@@ -121,26 +141,16 @@ def _shown(runs: list[Row], view: View) -> list[Row]:
     return [run for run in runs if run["state"] == "running"] or runs
 
 
-def _span(
+def _ends(
     view: View, now: datetime, first: datetime | None, last: datetime | None, runs: list[Row]
-) -> Span:
-    length = WINDOWS[view.window]
+) -> tuple[datetime, datetime]:
+    length = None if view.is_range else WINDOWS[view.window]
     ended = bool(runs) and all(run["state"] == "ended" for run in runs)
     long_past = length is None and last is not None and now - last > timedelta(hours=8)
     until = last if last and (ended or long_past) else now
+    if view.until:
+        # A range holds its start and not its end, so that it takes in no minute beyond it.
+        until = min(view.until - timedelta(microseconds=1), now)
     since = until - length if length else min(first or until, until - timedelta(minutes=15))
-    minutes = (until - since) / timedelta(minutes=1) / MOST_BARS
-    whole_days = 1440 * (int(minutes) // 1440 + 1)
-    bucket = next((size for size in _BUCKET_MINUTES if size >= minutes), whole_days) * MINUTE
-    return Span(to_datetime(to_micros(since) // bucket * bucket), until, bucket)
-
-
-def _evidence(session: Session, alert_id: int, rules: list[Rule]) -> Evidence | None:
-    for alert in session.records("panels/alert", id=alert_id):
-        return Evidence(
-            alert,
-            session.records("panels/alert_traffic", **alert) if alert["destination"] else [],
-            session.records("panels/alert_actions", **alert),
-            story_of(session, alert, rules),
-        )
-    return None
+    since = view.since or since
+    return since, max(since, until)

@@ -5,29 +5,31 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from runwatch.dashboard.controls import controls_row
 from runwatch.dashboard.frames import Frames
-from runwatch.dashboard.live import REFRESH_S, component
-from runwatch.dashboard.snapshot import View
+from runwatch.dashboard.live import REFRESH_S, address_of, component
 
 
 @st.fragment(run_every=2 * REFRESH_S)
 def sources_page(
-    frames: Frames, links: Callable[[], None], open_alert: Callable[[int], None]
+    frames: Frames, links: Callable[[], None], open_alert: Callable[[int], None] | None = None
 ) -> None:
-    with st.container(key="controls", horizontal=True, vertical_alignment="center"):
+    """`open_alert` is not needed: the banner links to its alert."""
+    address = address_of("sources")
+    with controls_row():
         links()
-    frame = frames.frame(View())
-    shown = component("sources")(
+    frame = frames.alarm_frame(address.zone)
+    component("sources")(
         key="sources",
         data={
             "tick": time.time(),
             "asOf": frame.as_of,
             "title": frame.title,
             "paused": False,
-            # The alarm is on every page.
-            "html": {"banner": frame.alarm["banner"], **frames.sources()},
+            "html": {
+                **frames.sources(address.zone),
+                **frames.heading(address, frame, ranged=False),
+                "banner": frame.alarm["banner"],
+            },
         },
-        on_alert_change=lambda: None,
     )
-    if shown.get("alert"):
-        open_alert(int(shown["alert"]))

@@ -1,7 +1,7 @@
 """The top of the page in words: is anything wrong, and can the page be trusted?"""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta, tzinfo
 
 from runwatch import words
 from runwatch.dashboard.snapshot import Snapshot
@@ -43,9 +43,9 @@ def banner(snapshot: Snapshot) -> Banner:
     return _banner_without_alerts(snapshot)
 
 
-def holder(alert: Row) -> str:
+def holder(alert: Row, zone: tzinfo = UTC) -> str:
     if until := alert["snoozed_until"]:
-        return f"snoozed by {alert['owner']} until {words.stamp(until)[5:16]} UTC"
+        return f"snoozed by {alert['owner']} until {until.astimezone(zone):%m-%d %H:%M} {zone}"
     return str(alert["owner"] or "nobody")
 
 
@@ -63,7 +63,7 @@ def _alert_banner(snapshot: Snapshot, alert: Row, elsewhere: str) -> Banner:
     others = totals[severity] - 1
     remarks = (
         words.ago(alert["first_ts"], snapshot.now),
-        holder(alert) if alert["snoozed_until"] else f"{holder(alert)} has it",
+        holder(alert, snapshot.view.zone) if alert["snoozed_until"] else f"{holder(alert)} has it",
         f"{others:,} more {severity}" if others else "",
         "also blind" if totals["blind"] and alert["rule"] != "blind" else "",
         elsewhere,
@@ -200,5 +200,7 @@ def progress(snapshot: Snapshot) -> str:
     elapsed = max(timedelta(), (run["ended"] or snapshot.now) - run["started"])
     hours, minutes = divmod(elapsed // timedelta(minutes=1), 60)
     planned = f" of {run['planned_hours']:g}" if run["planned_hours"] else ""
-    name = f" · {words.shortened(run['run'], 40)}" if snapshot.view.run is None else ""
+    name = (
+        f" · {words.shortened(snapshot.mask(run['run']), 40)}" if snapshot.view.run is None else ""
+    )
     return f"{'ended at ' if run['ended'] else ''}hour {hours}:{minutes:02}{planned}{name}"

@@ -27,6 +27,14 @@ class Answer:
 
 
 def ask(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) -> Answer:
+    answer = first_rows(database, sql, ROW_LIMIT + 1, time_limit_s)
+    if len(answer.rows) > ROW_LIMIT:
+        raise QueryError(f"the answer has over {ROW_LIMIT:,} rows; add a WHERE or a LIMIT")
+    return Answer(answer.columns, [[plain(value) for value in row] for row in answer.rows])
+
+
+def first_rows(database: Database, sql: str, count: int, time_limit_s: float) -> Answer:
+    """With the values as DuckDB gives them."""
     try:
         with database.reading(time_limit_s) as session:
             statements = session.connection.extract_statements(sql)
@@ -34,14 +42,12 @@ def ask(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) -> Ans
                 raise QueryError("queries are read-only: give exactly one SELECT statement")
             result = session.connection.execute(sql)
             columns = [column[0] for column in result.description]
-            rows = result.fetchmany(ROW_LIMIT + 1)
+            rows = result.fetchmany(count)
     except duckdb.InterruptException:
         raise QueryError(f"the query was stopped at its limit of {time_limit_s:g} s") from None
     except duckdb.Error as error:
         raise QueryError(str(error)) from None
-    if len(rows) > ROW_LIMIT:
-        raise QueryError(f"the answer has over {ROW_LIMIT:,} rows; add a WHERE or a LIMIT")
-    return Answer(_distinct(columns), [[plain(value) for value in row] for row in rows])
+    return Answer(_distinct(columns), list(map(list, rows)))
 
 
 def plain(value: Any) -> Any:

@@ -3,11 +3,13 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import HOSTILE, now, part
+from runwatch.dashboard.address import href
+from tests.support.browser import HOSTILE, now, part, visit
 from tests.support.events import POLICY, action, agent, connection, event
 from tests.support.processes import eventually
 
 SHORT_HOSTILE = "<a href=x>go</a><i>"
+FOREIGN = ".stApp :is(img, script), .rw a:not([href^='/']), .rw a[href^='//']"
 
 
 @pytest.fixture
@@ -75,16 +77,33 @@ def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
     expect(part(page, "actions-legend")).to_contain_text(SHORT_HOSTILE)
     page.locator("[data-figure=actions] .bars .point").first.hover(force=True)
     expect(page.locator("[data-figure=actions] .hoverlayer")).to_contain_text(SHORT_HOSTILE)
-    assert page.locator(".rw a").count() == 0
-    page.locator(f'tr[data-alert="{alert}"]').click()
-    expect(part(page, "evidence").locator("td code").last).to_be_attached()
-    expect(part(page, "evidence")).to_contain_text(f"Note: {HOSTILE}")
-    expect(part(page, "evidence")).to_contain_text(f"Also from agent {HOSTILE}")
-    expect(part(page, "evidence")).to_contain_text(f"acknowledged by {SHORT_HOSTILE}")
     page.get_by_role("combobox").click()
     page.get_by_role("option", name="cyber-").click()
     page.wait_for_url("**run=cyber-**")
-    assert page.locator(".stApp img, .stApp script, a[href*='127.0.0.1:9/'], .rw a").count() == 0
+    assert page.locator(FOREIGN).count() == 0
+
+    sheet = part(page, "sheet")
+    page.locator(f'tr[data-alert="{alert}"] td').last.click()
+    expect(sheet).to_contain_text(f"acknowledged by {SHORT_HOSTILE} · {HOSTILE}")
+    decided = {"decision": "stop", "run": who["run"], "agent": HOSTILE, "reason": HOSTILE}
+    assert server.request("POST", "/api/v1/decisions", json={**decided, "by": SHORT_HOSTILE}).ok
+    written = {"by": SHORT_HOSTILE, "notes": HOSTILE}
+    assert server.request("POST", "/api/v1/handovers", json=written).ok
+    for address, text in (
+        (href("agent", run=who["run"], agent=HOSTILE), f"agent {HOSTILE}"),
+        (href("runs"), "1 agent"),
+        (href("runs", run=who["run"]), f"Runs / {who['run']}"),
+        (href("destination", destination=SHORT_HOSTILE + ".x"), SHORT_HOSTILE + ".x"),
+        (href("explore", q="<script>", **{HOSTILE: HOSTILE}), "newest first"),
+        (href("sql", sql='SELECT input AS "<img src=x>" FROM actions'), HOSTILE),
+        (href("alerts", alert=HOSTILE, tz=HOSTILE), "There is no alert"),
+        (href("handover", handover=1), f"by {SHORT_HOSTILE}"),
+    ):
+        visit(page, address)
+        expect(sheet).to_contain_text(text)
+        assert page.locator(FOREIGN).count() == 0
+    expect(page.frame_locator("iframe").locator("body")).to_contain_text(HOSTILE)
+    assert page.frames[1].evaluate("window.owned") is None
     assert page.evaluate("window.owned") is None
     assert [
         url for url in requested if not url.removeprefix("blob:").startswith(server.url + "/")
@@ -121,10 +140,20 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     page.get_by_text("Pause", exact=True).click()
     expect(part(page, "destinations")).to_contain_text("three.example")
 
-    part(page, "banner").get_by_role("button", name="Open").click()
-    expect(part(page, "evidence")).to_contain_text("What to do")
-    page.get_by_role("button", name="Close").click()
-    expect(part(page, "evidence")).to_be_hidden()
+    page.get_by_text("Range, zone").click()
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
+    page.get_by_role("button", name="Use this zone").click()
+    expect(part(page, "clock")).to_contain_text("Asia/Tokyo")
+    page.get_by_text("Range, zone").click()
+    page.get_by_label("To", exact=True).fill("2020-01-01T09:00")
+    page.get_by_role("button", name="Show this range").click()
+    expect(part(page, "problems")).to_contain_text("to 2020-01-01 09:00:00 Asia/Tokyo")
+    expect(part(page, "destinations")).not_to_contain_text("one.example")
+    expect(part(page, "banner")).to_contain_text("escaped")
+    page.go_back()
+    expect(part(page, "destinations")).to_contain_text("one.example")
+    page.get_by_role("link", name="Explore").click()
+    expect(part(page, "sheet")).to_contain_text("times in Asia/Tokyo")
 
 
 def test_the_tab_goes_stale_when_the_server_hangs_or_dies_and_recovers(opened, page, serve):

@@ -39,5 +39,5 @@ def test_it_accounts_for_every_record_and_says_what_is_unseen(serve, page, tmp_p
     expect(part(page, "gaps")).to_contain_text(HOSTILE)
     expect(part(page, "rejects")).to_contain_text(HOSTILE)
     expect(part(page, "banner")).to_contain_text("CRITICAL")
-    assert page.locator(".rw :is(img, a, script)").count() == 0
+    assert page.locator(".rw :is(img, a:not([href^='/alerts']), script)").count() == 0
     assert (foreign, page.evaluate("window.owned")) == ([], None)

@@ -30,6 +30,14 @@ def part(page, name):
     return page.locator(f'[data-part="{name}"]')
 
 
+def visit(page, address):
+    """As a link would, without the seconds that loading the page anew takes."""
+    page.evaluate(
+        "to => { history.pushState(null, '', to); dispatchEvent(new PopStateEvent('popstate')) }",
+        address,
+    )
+
+
 def chromium_path():
     names = (os.environ.get("RUNWATCH_CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
     return next((found for name in names if name and (found := shutil.which(name))), None)

@@ -1,4 +1,4 @@
-"""The page's template, style and script, and the routes for what the browser fetches."""
+"""The pages' templates, styles and scripts, and the routes for what the browser fetches."""
 
 from pathlib import Path
 
@@ -13,6 +13,11 @@ PLOTLY_PATH = f"runwatch/plotly-{plotly.__version__}.js"
 
 def text_of(name: str) -> str:
     return (FOLDER / name).read_text(encoding="utf-8")
+
+
+def joined(ending: str) -> str:
+    """A component takes one script and one stylesheet."""
+    return "\n".join(text_of(path.name) for path in sorted(FOLDER.glob(f"*.{ending}")))
 
 
 def asset_routes() -> list[Route]:

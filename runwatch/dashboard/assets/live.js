@@ -14,56 +14,23 @@ export default function ({ data, parentElement, setTriggerValue }) {
   showStaleness();
 
   root.classList.toggle("paused", data.paused);
+  const list = root.querySelector(".rw-scroll[data-follow]");
+  const following = list && list.scrollHeight - list.scrollTop - list.clientHeight < 4;
   for (const [name, html] of Object.entries(data.html)) {
     const template = document.createElement("template");
     template.innerHTML = html;
     patch(root.querySelector(`[data-part="${name}"]`), template.content);
   }
-  root.onclick = root.onkeydown = (event) => {
-    const opener = event.target.closest("[data-alert]");
-    const pressed = event.type === "click" || (event.key === "Enter" && opener?.tagName !== "BUTTON");
-    if (opener && pressed) setTriggerValue("alert", Number(opener.dataset.alert));
-  };
+  if (following) list.scrollTop = list.scrollHeight;
+  root.onclick = onClick;
+  root.onsubmit = (event) => onSubmit(event, () => setTriggerValue("changed", Date.now()));
+  rememberName(root);
+  offerZones();
+  if (data.address) showFocus(root, data.address);
 
   if (!data.figures) return;
   page.plotly ??= loadScript(data.plotly);
   page.plotly.then(() => drawCharts(root, data));
-}
-
-// Touches only what differs, which keeps scroll position, selection and tooltips.
-function patch(current, wanted) {
-  const children = [...wanted.childNodes];
-  while (current.childNodes.length > children.length) current.lastChild.remove();
-  children.forEach((child, index) => {
-    const old = current.childNodes[index];
-    if (!old) current.append(child);
-    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
-    else if (old.nodeType !== Node.ELEMENT_NODE) {
-      if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue;
-    } else if (!old.isEqualNode(child)) {
-      for (const { name } of [...old.attributes]) if (!child.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of child.attributes) old.setAttribute(name, value);
-      patch(old, child);
-    }
-  });
-}
-
-function drawCharts(root, data) {
-  for (const [name, figure] of Object.entries(data.figures)) {
-    const chart = root.querySelector(`[data-figure="${name}"]`);
-    const box = chart.parentElement;
-    const size = { width: box.clientWidth, height: box.clientHeight };
-    const drawn = JSON.stringify([figure, size, data.paused]);
-    if (chart.drawn === drawn) continue;
-    chart.drawn = drawn;
-    const { data: traces, layout } = structuredClone(figure);
-    // A live chart always shows its whole window. A paused one can be dragged to zoom.
-    layout.xaxis.fixedrange = !data.paused;
-    const em = parseFloat(getComputedStyle(root).fontSize);
-    layout.font.size = 0.88 * em;
-    layout.margin = { l: 4 * em, r: 1.2 * em, t: 0.5 * em, b: 1.7 * em };
-    Plotly.react(chart, traces, { ...layout, ...size }, { displayModeBar: false, showTips: false });
-  }
 }
 
 function showStaleness() {
@@ -84,14 +51,4 @@ function showStaleness() {
   notice.lastChild.textContent =
     `This is the page as of ${page.asOf}. The server is down or out of reach, ` +
     "and the run may be going on unwatched.";
-}
-
-function loadScript(path) {
-  return new Promise((resolve, reject) => {
-    const onerror = () => {
-      page.plotly = null;
-      reject(new Error(`${path} did not load`));
-    };
-    document.head.append(Object.assign(document.createElement("script"), { src: path, onload: resolve, onerror }));
-  });
 }

@@ -1,0 +1,62 @@
+"""The run and window controls. The URL is the one truth: they write to it, and follow it.
+
+Each widget's key holds the value that it shows. So a link makes a new widget, and an old one
+cannot report its former value and undo the link.
+"""
+
+import zlib
+from collections.abc import Mapping
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from runwatch.dashboard.snapshot import WINDOWS, View
+
+ALL_RUNS = ""
+# Places in a list, which mean nothing in another run or window.
+_POSITIONS = ("before", "after", "page")
+
+
+def controls_row() -> DeltaGenerator:
+    return st.container(key="controls", horizontal=True, vertical_alignment="center")
+
+
+def run_control(view: View, runs: Mapping[str, str]) -> None:
+    """`runs` gives the label of each."""
+    wanted = view.run or ALL_RUNS
+    labels = {ALL_RUNS: "all runs", **runs}
+    choices = list(dict.fromkeys([*labels, wanted]))
+    key = f"run-{zlib.crc32(wanted.encode(errors='replace'))}"
+    st.selectbox(
+        "run",
+        choices,
+        index=choices.index(wanted),
+        format_func=lambda run: labels.get(run, "a run with no events"),
+        key=key,
+        on_change=_to_url,
+        args=(key, "run"),
+        label_visibility="collapsed",
+        width=230,
+    )
+
+
+def window_control(view: View) -> None:
+    wanted = None if view.is_range else view.window
+    key = f"window-{wanted}"
+    st.segmented_control(
+        "window",
+        list(WINDOWS),
+        default=wanted,
+        required=True,
+        key=key,
+        on_change=_to_url,
+        args=(key, "window", "from", "to"),
+        label_visibility="collapsed",
+    )
+
+
+def _to_url(widget: str, key: str, *outdated: str) -> None:
+    dropped = (key, *outdated, *_POSITIONS)
+    kept = {name: value for name, value in st.query_params.items() if name not in dropped}
+    chosen = st.session_state[widget]
+    st.query_params.from_dict({**kept, key: chosen} if chosen else kept)

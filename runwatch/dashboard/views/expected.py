@@ -1,0 +1,66 @@
+"""The lines that would make the policy expect an alert."""
+
+import glob
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from runwatch.dashboard.views.look import Look
+from runwatch.events import hosts
+from runwatch.store.session import Row
+
+LASTS = timedelta(days=30)
+MOST_PLACES = 20
+
+
+@dataclass(frozen=True)
+class Proposal:
+    lines: str
+    # Agents choose these names, and one such as "*.com" would cover far more than was seen.
+    left_out: int
+
+
+def proposal_for(look: Look, alert: Row) -> Proposal | None:
+    seen = look.read("alert_places", id=alert["id"], rows=MOST_PLACES)
+    if not seen:
+        return None
+    fit = [row for row in seen if row["place"] is None or _is_plain(row["place"])]
+    by_entry: defaultdict[str, dict[str | None, None]] = defaultdict(dict)
+    for row in fit:
+        by_entry[_heading(look, row["run"])][row["place"]] = None
+    until = (max(look.now, alert["last_ts"]) + LASTS).date()
+    blocks = []
+    for heading, places in by_entry.items():
+        blocks.append(heading)
+        for place in places:
+            lines = (
+                "[[run.expect]]",
+                f"rule = {_quoted(alert['rule'])}",
+                f"destination = {_quoted(place)}" if place else "# anywhere: it names no place",
+                f'reason = "alert {alert["id"]}: SAY WHY"',
+                f"until = {until}\n",
+            )
+            blocks.append("\n".join(lines))
+    return Proposal("\n".join(blocks), seen[0]["total"] - len(fit))
+
+
+def _heading(look: Look, run: str) -> str:
+    if entry := look.monitor.policy.for_run(run):
+        return f"# Below the keys of the [[run]] entry with match = {_quoted(entry.match)}"
+    # "${NAME}" in a policy's string is read from the environment.
+    pattern = glob.escape(run).replace("$", "[$]")
+    return (
+        "# No entry matches this run, so it needs one. Declare its real boundary.\n"
+        f'[[run]]\nmatch = {_quoted(pattern)}\nboundary = "open"\n'
+    )
+
+
+def _is_plain(place: str) -> bool:
+    return bool(hosts.canonical_address(place)) or hosts.is_well_formed(place)
+
+
+def _quoted(text: str) -> str:
+    """JSON spells a character beyond the first plane as two, which TOML refuses."""
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)

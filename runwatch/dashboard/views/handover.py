@@ -1,0 +1,29 @@
+"""Write a handover, read a kept one, and accept it."""
+
+from contextlib import suppress
+
+from runwatch.dashboard.views.look import Content, Look
+from runwatch.handover import shelf
+from runwatch.handover.browser import NoBrowserError, find_browser
+
+
+def content(look: Look) -> Content:
+    wanted, shown = look.address.number("handover"), None
+    shift = shelf.shift_of(look.session, look.now)
+    if wanted:
+        with suppress(shelf.NoSuchHandoverError):
+            shown = shelf.entry_of(look.session, wanted)
+    try:
+        find_browser(look.monitor.policy.handover.browser)
+        no_browser = None
+    except NoBrowserError as error:
+        no_browser = str(error)
+    context = {
+        "no_browser": no_browser,
+        "kept": shelf.kept(look.session),
+        "wanted": wanted,
+        "shown": shown,
+        "shift": shift,
+        "runs": look.session.records("panels/runs"),
+    }
+    return Content("handover", context)
