@@ -100,7 +100,7 @@ class Engine:
             for name, error in self.failures.items()
         }
         found = [
-            Alert(key, "warning", None, None, None, title, detail, now, now, now, 1)
+            Alert(key, _fault_severity(key), None, None, None, title, detail, now, now, now, 1)
             for key, (title, detail) in {**others, **failing}.items()
         ]
         self._keeper.keep_spells(FAULT_RULE, found, now)
@@ -177,3 +177,8 @@ class Engine:
         with self._urgent.lock:
             found = [Alert(**row) for row in self._urgent.inquiry.watch(rule, now, sources)]
         self._keeper.keep_spells(rule.name, found, now)
+
+
+def _fault_severity(key: str) -> str:
+    """A stop acknowledges its alert, so one that has not worked must page in that alert's place."""
+    return "critical" if key.startswith("stop ") else "warning"

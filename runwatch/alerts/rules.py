@@ -16,12 +16,13 @@ from runwatch import queries, words
 from runwatch.events.reading import SHAPES
 from runwatch.policy.loading import PolicyError
 from runwatch.policy.model import Policy, Thresholds
+from runwatch.policy.stopping import unknown_rules
 from runwatch.policy.watching import PolicyFile
 from runwatch.store.session import Session, parsed
 
 FAULT_RULE = "monitor-fault"
 FAULT_RUNBOOK = (
-    "Part of runwatch is not working as configured, so alerts may be missing. The detail names "
+    "Something that runwatch should do is not happening, so do not count on it. The detail names "
     "the cause, and the alert clears by itself once that is mended."
 )
 # What the engine passes to a rule, beside its thresholds.
@@ -99,6 +100,7 @@ def load_rules(policy: Policy | None = None) -> list[Rule]:
         for table, thresholds in settings.items()
         for problem in _threshold_problems(thresholds, rules, for_run=table != "rules")
     ]
+    problems += unknown_rules(policy.stop, [r.name for r in rules.values() if r.clock == "event"])
     if problems:
         raise PolicyError("; ".join(problems))
     ordered = sorted(rules.values(), key=lambda rule: rule.follows is not None)

@@ -22,6 +22,7 @@ from runwatch.consumers.files import matching_files, nothing_matches
 from runwatch.consumers.sampling import sample_file, sample_kafka, zone_offset
 from runwatch.events.limits import MEGABYTE
 from runwatch.events.model import NetworkEvent
+from runwatch.handover import posting
 from runwatch.monitor.examples import faults_in
 from runwatch.paging import errands, sending, targets
 from runwatch.paging.pages import trial_page
@@ -65,7 +66,9 @@ def check(
     flagged = flagged_sources(kafka, topics, kafka_options, follow)
     file = PolicyFile(config)
     policy = file.policy or Policy()
-    if problems := "; ".join(sending.url_problems(policy.notify)):
+    for_handovers = posting.targets_of(policy).values() if policy.handover.urls else ()
+    unusable = (*sending.url_problems(policy.notify), *sending.target_problems(for_handovers))
+    if problems := "; ".join(unusable):
         raise PolicyError(f"{file.path}: {problems}")
     rules = rules_of(file)
     say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")

@@ -14,7 +14,9 @@ from runwatch.cli import (
     console,
     handing_over,
     importing,
+    probing,
     rehearsing,
+    sensing,
     serving,
     stopping,
 )
@@ -46,6 +48,8 @@ app.command("note")(alerting.add_note)
 stopping.add_commands(app)
 handing_over.add_commands(app)
 app.command()(checking.check)
+probing.add_commands(app)
+sensing.add_commands(app)
 app.command()(rehearsing.rehearse)
 
 

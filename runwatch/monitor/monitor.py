@@ -14,7 +14,6 @@ from runwatch.alerts.engine import Fault
 from runwatch.alerts.rules import (
     FAULT_RULE,
     FAULT_RUNBOOK,
-    Rule,
     own_rule_files,
     rule_notices,
     rules_of,
@@ -31,7 +30,6 @@ from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.loading import PolicyError, nobody_paged, notices
 from runwatch.policy.model import Policy, SourceSettings, as_json
 from runwatch.policy.sources import HTTP_SOURCE
-from runwatch.policy.stopping import unknown_rules
 from runwatch.policy.watching import PolicyFile
 from runwatch.store.database import Database
 from runwatch.store.inbox import Inbox
@@ -87,7 +85,6 @@ class Monitor:
             )
         self._check_names(self.policy)
         self._check_urls(self.policy)
-        self._check_stops(self.policy, self.rules)
         self.writer.ledger.use_policy(self.policy)
         self._adopt(self.policy)
 
@@ -182,7 +179,6 @@ class Monitor:
                 self._check_names(policy)
                 self._check_urls(policy)
                 rules = rules_of(self.policy_file)
-                self._check_stops(policy, rules)
                 self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
                 self.writer.use_rules(rules)
                 self.rules = rules
@@ -224,11 +220,6 @@ class Monitor:
 
     def _check_urls(self, policy: Policy) -> None:
         if self._live and (problems := "; ".join(url_problems(policy.notify))):
-            raise PolicyError(f"{self.policy_file.path}: {problems}")
-
-    def _check_stops(self, policy: Policy, rules: Sequence[Rule]) -> None:
-        names = [rule.name for rule in rules if rule.clock == "event"]
-        if problems := "; ".join(unknown_rules(policy.stop, names)):
             raise PolicyError(f"{self.policy_file.path}: {problems}")
 
     def _match_sources(self) -> None:
