@@ -34,7 +34,7 @@ def run_control(view: View, runs: Mapping[str, str]) -> None:
         format_func=lambda run: labels.get(run, "a run with no events"),
         key=key,
         on_change=_to_url,
-        args=(key, "run"),
+        args=(key, wanted, "run"),
         label_visibility="collapsed",
         width=230,
     )
@@ -50,13 +50,15 @@ def window_control(view: View) -> None:
         required=True,
         key=key,
         on_change=_to_url,
-        args=(key, "window", "from", "to"),
+        args=(key, wanted, "window", "from", "to"),
         label_visibility="collapsed",
     )
 
 
-def _to_url(widget: str, key: str, *outdated: str) -> None:
+def _to_url(widget: str, shown: str | None, key: str, *outdated: str) -> None:
+    chosen = st.session_state[widget]
+    if chosen == shown:  # Streamlit may call this as a link is followed, with nothing chosen
+        return
     dropped = (key, *outdated, *_POSITIONS)
     kept = {name: value for name, value in st.query_params.items() if name not in dropped}
-    chosen = st.session_state[widget]
     st.query_params.from_dict({**kept, key: chosen} if chosen else kept)

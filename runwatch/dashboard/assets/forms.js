@@ -10,8 +10,9 @@ function onSubmit(event, changed) {
   if (path) return post(form, path, fields, changed);
   form.closest("details")?.removeAttribute("open");
   const query = String(new URLSearchParams(fields)).replaceAll("%3A", ":");
-  go(form.getAttribute("action") + (query && `?${query}`));
-  changed();
+  const href = form.getAttribute("action") + (query && `?${query}`);
+  if (href === location.pathname + location.search) changed();
+  else go(href);
 }
 
 async function post(form, path, fields, changed) {
