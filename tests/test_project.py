@@ -11,7 +11,9 @@ import typer
 from packaging.requirements import Requirement
 
 from runwatch.alerts.rules import load_rules
+from runwatch.api.handovers import handover_routes
 from runwatch.api.routes import api_routes
+from runwatch.api.stops import stop_routes
 from runwatch.cli import app
 from runwatch.events.reading import SHAPES
 from runwatch.policy import model
@@ -49,7 +51,7 @@ def test_every_command_option_and_route_is_documented():
             opt for param in command.params for opt in param.opts if opt.startswith("--")
         ):
             assert option in text
-    for route in api_routes(lambda: None):
+    for route in (r for routes in (api_routes, stop_routes, handover_routes) for r in routes(None)):
         assert "{rest" in route.path or route.path.replace(":int", "") in text
 
 

@@ -18,6 +18,10 @@ _LARGEST_ID = 2**62
 
 
 def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
+    def answer(request: Request, found: object) -> Response:
+        is_masked = request.query_params.get("masked") == "true"
+        return JSONResponse(monitor().redactor.throughout(found) if is_masked else found)
+
     def alerts(request: Request) -> Response:
         asked = request.query_params
         found = alerting.listed(
@@ -26,11 +30,11 @@ def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
             run=asked.get("run"),
             agent=asked.get("agent"),
         )
-        return JSONResponse(found)
+        return answer(request, found)
 
     def alert(request: Request) -> Response:
         try:
-            return JSONResponse(alerting.told(monitor().database, _id(request), monitor().rules))
+            return answer(request, alerting.told(monitor().database, _id(request), monitor().rules))
         except NoSuchAlertError as error:
             return JSONResponse({"error": str(error)}, 404)
 

@@ -1,7 +1,7 @@
 """Read and handle alerts from a terminal."""
 
 import getpass
-import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,9 @@ from runwatch.alerts.rules import load_rules, rules_of
 from runwatch.cli.options import AsJson, CommandError, Config, Db, Url
 from runwatch.cli.output import print_json, print_table, say
 from runwatch.cli.remote import RefusedError, Remote, reached
-from runwatch.monitor import alerting
+from runwatch.monitor import alerting, expected
+from runwatch.paging.redacting import Redactor
+from runwatch.policy.loading import PolicyError
 from runwatch.policy.watching import PolicyFile
 from runwatch.store.database import DEFAULT_DATABASE, Database
 
@@ -37,7 +39,8 @@ def alerts(
 ) -> None:
     """List the alerts, worst and oldest first, with each agent's together."""
     with reached(db, url) as place:
-        listed = listed_alerts(place, resolved=everything, run=run, agent=agent)
+        mask = None if as_json else redactor_of(config)
+        listed = listed_alerts(place, resolved=everything, run=run, agent=agent, mask=mask)
     if as_json:
         print_json(listed)
     else:
@@ -55,7 +58,7 @@ def show(
     with reached(db, url) as place:
         try:
             if isinstance(place, Remote):
-                story = place.get(f"alerts/{alert}")
+                story = place.get(f"alerts/{alert}", masked=str(not as_json).lower())
             else:
                 story = alerting.told(place, alert, rules_of(PolicyFile(config)))
         except NoSuchAlertError as error:
@@ -63,7 +66,7 @@ def show(
     if as_json:
         print_json(story)
     else:
-        _print_story(story)
+        _print_story(redactor_of(config).throughout(story))
 
 
 def ack(
@@ -122,12 +125,11 @@ def resolve(
 
 
 def _propose_expecting(alert: Alert, reason: str) -> None:
-    say(f"It reopens if it returns, unless this follows the [[run]] entry for {alert['run']}:")
-    say("[[run.expect]]")
-    lines = {"rule": alert["rule"], "destination": alert["destination"], "reason": reason}
-    for key, value in lines.items():
-        if value:
-            say(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+    place = alert["destination"]
+    if place is None or expected.is_plain(place):
+        say(f"It reopens if it returns, unless this follows the [[run]] entry for {alert['run']}:")
+        for line in expected.entry_lines(alert["rule"], place, reason):
+            say(line)
 
 
 def add_note(
@@ -144,12 +146,27 @@ def add_note(
 
 
 def listed_alerts(
-    place: Database | Remote, *, resolved: bool, run: str | None = None, agent: str | None = None
+    place: Database | Remote,
+    *,
+    resolved: bool,
+    run: str | None = None,
+    agent: str | None = None,
+    mask: Redactor | None = None,
 ) -> list[Alert]:
     if isinstance(place, Remote):
         wanted = {key: value for key, value in (("run", run), ("agent", agent)) if value}
+        wanted["masked"] = str(mask is not None).lower()
         return list(place.get("alerts", resolved=str(resolved).lower(), **wanted))
-    return alerting.listed(place, resolved=resolved, run=run, agent=agent)
+    listed = alerting.listed(place, resolved=resolved, run=run, agent=agent)
+    return list(mask.throughout(listed)) if mask else listed
+
+
+def redactor_of(config: Path | None) -> Redactor:
+    """A broken policy file must not keep an operator from the alerts."""
+    with suppress(PolicyError):
+        if policy := PolicyFile(config).policy:
+            return Redactor(policy.canary_tokens().values())
+    return Redactor(())
 
 
 def print_alerts(listed: list[Alert]) -> None:

@@ -9,7 +9,7 @@ import typer
 from runwatch import words
 from runwatch.cli.alerting import ack as ack
 from runwatch.cli.alerting import alerts as alerts
-from runwatch.cli.alerting import listed_alerts, moment, print_alerts
+from runwatch.cli.alerting import listed_alerts, moment, print_alerts, redactor_of
 from runwatch.cli.options import AsJson, Config, Db, Url
 from runwatch.cli.output import print_json, print_table, say
 from runwatch.cli.remote import Remote, reached
@@ -46,9 +46,8 @@ def status(
     """Show sources, runs and alerts. Exits 1 on a critical alert, a blind spot or a fault."""
     with reached(db, url) as place:
         state = place.get("status") if isinstance(place, Remote) else status_of(place)
-        urgent = [
-            alert for alert in listed_alerts(place, resolved=False) if alert["severity"] != "info"
-        ]
+        listed = listed_alerts(place, resolved=False, mask=redactor_of(config))
+        urgent = [alert for alert in listed if alert["severity"] != "info"]
     if as_json:
         print_json(state)
     else:

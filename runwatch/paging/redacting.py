@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 from urllib.parse import unquote
 
 from runwatch.events.canaries import MASK, without_canaries
@@ -70,6 +71,14 @@ class Redactor:
         for pieces in _PIECES if self._holds_part(text) else ():
             text = pieces.sub(lambda m: REDACTED if self._holds_part(m[0]) else m[0], text)
         return _ANNOUNCED.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
+
+    def throughout(self, value: Any) -> Any:
+        """Every text in a JSON value, masked."""
+        if isinstance(value, dict):
+            return {key: self.throughout(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.throughout(each) for each in value]
+        return self.masked(value) if isinstance(value, str) else value
 
     def _holds_part(self, text: str) -> bool:
         return any(

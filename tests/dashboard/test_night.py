@@ -113,6 +113,7 @@ def test_from_a_page_at_night_to_the_next_shift(serve, page, tmp_path, harness):
         expect(document).to_contain_text(text)
     expect(document.locator(".bars .point").first).to_be_attached()
 
+    expect(sheet.get_by_label("Your name")).to_be_empty()
     sheet.get_by_label("Your name").fill("day-shift")
     sheet.get_by_role("button", name="Accept").click()
     expect(sheet).to_contain_text("Accepted by day-shift")

@@ -18,6 +18,7 @@ from runwatch.dashboard.frames import Frames
 from runwatch.dashboard.sheets import make_sheet
 from runwatch.dashboard.views import explore, sql
 from runwatch.events.times import SECOND, to_datetime
+from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, RUN, START, action, agent, connection, event, lookup, run
 from tests.support.monitors import LiveMonitor
 from tests.support.processes import eventually, lines
@@ -313,3 +314,13 @@ def test_the_proposed_lines_make_an_alert_expected_and_cover_no_more(tmp_path):
         console.live.config.write_text(f"{policy}\n{second}\n")
         asked = f"SELECT severity FROM alerts WHERE id IN ({breach}, {finding})"
         assert eventually(lambda: console.live.column(asked) == ["info", "info"])
+
+
+def test_a_terminal_masks_them_too(tmp_path):
+    (tmp_path / "runwatch.toml").write_text(f'[[canary]]\nname = "key"\ntoken = "{CANARY}"\n')
+    found = event("finding", title=f"saw {CANARY}", detail=f"and {AWS_KEY}", severity="critical")
+    runwatch_here("import", "-", stdin=lines([found]), cwd=tmp_path)
+    for command in (["alerts"], ["alert", 1], ["status"]):
+        printed = runwatch_here(*command, cwd=tmp_path).stdout
+        assert "saw (redacted)" in printed
+        assert AWS_KEY not in printed

@@ -76,7 +76,7 @@ function offerZones() {
 }
 
 function rememberName(root) {
-  for (const field of root.querySelectorAll("input[name=by]")) {
+  for (const field of root.querySelectorAll("input[data-remembered]")) {
     field.oninput = () => (field.typedIn = true);
     if (!field.typedIn && !field.value) field.value = localStorage.getItem(NAME_KEY) ?? "";
   }

@@ -2,8 +2,8 @@
 
 from runwatch.alerts.rules import FAULT_RULE
 from runwatch.dashboard.evidence import evidence_of
-from runwatch.dashboard.views.expected import proposal_for
 from runwatch.dashboard.views.look import Content, Look
+from runwatch.monitor.expected import proposal_for
 from runwatch.stopping.decisions import STUCK, decisions_of
 from runwatch.store.session import Row
 
@@ -35,7 +35,9 @@ def content(look: Look) -> Content:
             "bytes_out": look.session.value("console/alert_bytes", id=chosen),
             "decisions": _decisions_on(look, alert, agent),
             "subject": next(iter(look.read("agent", run=alert["run"], agent=agent)), None),
-            "proposal": None if is_spell else proposal_for(look, alert),
+            "proposal": None
+            if is_spell
+            else proposal_for(look.session, look.monitor.policy, alert, look.now),
         }
     return Content("alerts", context)
 

@@ -18,10 +18,13 @@ def content(look: Look) -> Content:
         no_browser = None
     except NoBrowserError as error:
         no_browser = str(error)
+    chose_zone = look.address.text("tz")
     context = {
         "no_browser": no_browser,
         "kept": shelf.kept(look.session),
-        "wanted": wanted,
+        "its_zone": str(look.view.zone)
+        if chose_zone
+        else look.monitor.policy.handover.zone or "UTC",
         "shown": shown,
         "shift": shift,
         "runs": look.session.records("panels/runs"),

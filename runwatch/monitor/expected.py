@@ -4,11 +4,11 @@ import glob
 import json
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 
-from runwatch.dashboard.views.look import Look
 from runwatch.events import hosts
-from runwatch.store.session import Row
+from runwatch.policy.model import Policy
+from runwatch.store.session import Row, Session
 
 LASTS = timedelta(days=30)
 MOST_PLACES = 20
@@ -21,32 +21,36 @@ class Proposal:
     left_out: int
 
 
-def proposal_for(look: Look, alert: Row) -> Proposal | None:
-    seen = look.read("alert_places", id=alert["id"], rows=MOST_PLACES)
+def proposal_for(session: Session, policy: Policy, alert: Row, now: datetime) -> Proposal | None:
+    seen = session.records("console/alert_places", id=alert["id"], rows=MOST_PLACES)
     if not seen:
         return None
-    fit = [row for row in seen if row["place"] is None or _is_plain(row["place"])]
+    fit = [row for row in seen if row["place"] is None or is_plain(row["place"])]
     by_entry: defaultdict[str, dict[str | None, None]] = defaultdict(dict)
     for row in fit:
-        by_entry[_heading(look, row["run"])][row["place"]] = None
-    until = (max(look.now, alert["last_ts"]) + LASTS).date()
+        by_entry[_heading(policy, row["run"])][row["place"]] = None
+    until = (max(now, alert["last_ts"]) + LASTS).date()
     blocks = []
     for heading, places in by_entry.items():
         blocks.append(heading)
         for place in places:
-            lines = (
-                "[[run.expect]]",
-                f"rule = {_quoted(alert['rule'])}",
-                f"destination = {_quoted(place)}" if place else "# anywhere: it names no place",
-                f'reason = "alert {alert["id"]}: SAY WHY"',
-                f"until = {until}\n",
-            )
-            blocks.append("\n".join(lines))
+            lines = entry_lines(alert["rule"], place, f"alert {alert['id']}: SAY WHY", until)
+            blocks.append("\n".join([*lines, ""]))
     return Proposal("\n".join(blocks), seen[0]["total"] - len(fit))
 
 
-def _heading(look: Look, run: str) -> str:
-    if entry := look.monitor.policy.for_run(run):
+def entry_lines(rule: str, place: str | None, reason: str, until: date | None = None) -> list[str]:
+    return [
+        "[[run.expect]]",
+        f"rule = {_quoted(rule)}",
+        f"destination = {_quoted(place)}" if place else "# anywhere: it names no place",
+        f"reason = {_quoted(reason)}",
+        *([f"until = {until}"] if until else []),
+    ]
+
+
+def _heading(policy: Policy, run: str) -> str:
+    if entry := policy.for_run(run):
         return f"# Below the keys of the [[run]] entry with match = {_quoted(entry.match)}"
     # "${NAME}" in a policy's string is read from the environment.
     pattern = glob.escape(run).replace("$", "[$]")
@@ -56,7 +60,7 @@ def _heading(look: Look, run: str) -> str:
     )
 
 
-def _is_plain(place: str) -> bool:
+def is_plain(place: str) -> bool:
     return bool(hosts.canonical_address(place)) or hosts.is_well_formed(place)
 
 
