@@ -74,10 +74,10 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
     spots = page.locator("[data-part=coverage]")
     expect(spots).to_contain_text("an open tunnel is unseen")
     expect(spots).not_to_contain_text("No sensor counts bytes")
-    page.get_by_role("button", name="Open").click()
-    cause = page.locator("[data-part=evidence] .rw-cause")
+    page.locator("[data-part=banner]").get_by_role("link", name="Open").click()
+    cause = page.locator("[data-part=sheet] .rw-cause")
     expect(cause).to_contain_text("linked by name")
-    expect(cause).to_contain_text(upload)
+    expect(cause).to_contain_text(upload.replace("u2:x@", "(redacted)@"))
 
 
 def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
