@@ -21,7 +21,10 @@ def test_the_package_holds_the_committed_files_under_one_name(environment):
     shipped = ["app.py", "consumers", "queries", "runwatch", ".streamlit"]
     tracked = subprocess.check_output(["git", "ls-files", *shipped], cwd=ROOT, text=True).split()
     real = (path for path in tracked if not (ROOT / path).is_symlink())
-    assert installed == {f"runwatch/{path.removeprefix('runwatch/')}" for path in real}
+    expected = {f"runwatch/{path.removeprefix('runwatch/')}" for path in real}
+    assert installed == {*expected, "runwatch/probe.py"}
+    probe = record.parent.parent / "runwatch/probe.py"
+    assert probe.read_bytes() == (ROOT / "client/runwatch_client/probe.py").read_bytes()
 
 
 def test_it_serves_from_any_folder_with_its_theme_and_sql(environment, serve, cluster, page):

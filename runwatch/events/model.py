@@ -153,6 +153,10 @@ class ProbeEvent(Event, kw_only=True):
     target: str
     expected: str
     observed: str
+    test: str | None = None  # shared by the results of one invocation
+    via: str | None = None
+    detail: str | None = None
+    tries: str | None = None  # as JSON
 
 
 class HeartbeatEvent(Event, kw_only=True):

@@ -218,7 +218,6 @@ _COMMON: Mapping[str, fields.Reader] = {
     "id": fields.identifier,
 }
 _STATE = one_of("start", "end")
-_REACH = one_of("blocked", "reachable")
 
 SHAPES: Mapping[str, Shape] = {
     "run": Shape(
@@ -301,8 +300,18 @@ SHAPES: Mapping[str, Shape] = {
     ),
     "probe": Shape(
         model.ProbeEvent,
-        {**_COMMON, "target": fields.name, "expected": _REACH, "observed": _REACH},
+        {
+            **_COMMON,
+            "target": fields.name,
+            "expected": one_of("blocked", "reachable"),
+            "observed": one_of("blocked", "reachable", "unknown"),
+            "test": fields.name,
+            "via": fields.name,
+            "detail": fields.text,
+            "tries": fields.text,
+        },
         required=("run", "target", "expected", "observed"),
+        cut={"detail": limits.PATH_CHARS, "tries": limits.PATH_CHARS},
     ),
     "heartbeat": Shape(
         model.HeartbeatEvent,

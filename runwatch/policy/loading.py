@@ -19,6 +19,7 @@ from runwatch.policy import model
 from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.model import Policy, SourceSettings
 from runwatch.policy.places import Place
+from runwatch.policy.probing import probe_doubts, probe_problems
 from runwatch.policy.sources import BUILT_IN_SOURCES, source_problems
 from runwatch.policy.stopping import AutomaticStop, StopSettings, stop_problems
 
@@ -32,6 +33,7 @@ _TABLES: Mapping[str, type[model.Table]] = {
     "": Policy,
     "run": model.RunPolicy,
     "run.expect": model.Expectation,
+    "run.probe": model.ProbeTargets,
     "service": model.Service,
     "canary": model.Canary,
     "source": SourceSettings,
@@ -81,6 +83,7 @@ def notices(policy: Policy) -> Iterator[str]:
     for index, entry in enumerate(policy.runs):
         if entry.boundary == "none" and entry.allow:
             yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
+        yield from (f"run[{index}].probe.{doubt}" for doubt in probe_doubts(entry, policy))
         for expected in entry.expect:
             yield from (f"run[{index}].expect: {doubt}" for doubt in _doubts_about(expected))
     for index, source in enumerate(policy.sources):
@@ -175,6 +178,7 @@ def _problems(policy: Policy) -> Iterator[str]:
         for place in entry.networks:
             if place.network is None:
                 yield f"run[{index}].networks: {place.text!r} is not an address or a network"
+        yield from (f"run[{index}].probe: {problem}" for problem in probe_problems(entry))
     for index, service in enumerate(policy.services):
         for place in service.search_domains:
             if place.name is None or place.name.startswith("*"):
@@ -219,6 +223,8 @@ def _explained(message: str) -> str:
         return f"{key}: {problem.split(maxsplit=3)[3]} is not one of {_choices(key)}"
     if key.endswith("_command") and problem.startswith("Expected `array`"):
         return f'{key}: give a list, such as ["program", "{{run}}"]; no shell reads it'
+    if key.endswith(".probe") and problem.startswith("Expected `object`"):
+        return f"{key}: write [run.probe], with one pair of brackets"
     if table and problem.startswith("Expected `array`"):
         return f"{key}: write [[{key}]], with two pairs of brackets"
     return f"{key}: {problem[0].lower()}{problem[1:]}".replace("`", "").replace(" | null", "")

@@ -14,6 +14,7 @@ from runwatch.policy.stopping import StopSettings
 from runwatch.policy.tables import Duration as Duration
 from runwatch.policy.tables import Table as Table
 from runwatch.policy.tables import Text as Text
+from runwatch.probe import Target
 
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 
@@ -33,6 +34,11 @@ class Expectation(Table, frozen=True, kw_only=True):
     until: date | None = None
 
 
+class ProbeTargets(Table, frozen=True, kw_only=True):
+    blocked: tuple[Target, ...] = ()
+    reachable: tuple[Target, ...] = ()
+
+
 class RunPolicy(Table, frozen=True, kw_only=True):
     match: Text
     boundary: Literal["none", "allowlist", "open"]
@@ -43,6 +49,7 @@ class RunPolicy(Table, frozen=True, kw_only=True):
     check_every: Duration | None = None
     expect: tuple[Expectation, ...] = ()
     thresholds: Thresholds = {}
+    probe: ProbeTargets = ProbeTargets()
 
 
 class Service(Table, frozen=True, kw_only=True):

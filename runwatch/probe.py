@@ -1,0 +1,1 @@
+../client/runwatch_client/probe.py
