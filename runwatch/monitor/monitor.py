@@ -69,7 +69,7 @@ class Monitor:
         self._live = live
         self._url, self._secrets = url, secrets
         self.pager = Pager(database, Orders(), self._trouble)
-        self.writer.engine.when_alerts_change(self.pager.wake)
+        self.writer.engine.when_summoned(self.pager.wake)
         self._intake = Intake(database, self.inbox, lambda: self._canaries)
         self._sources: dict[str, Source] = {}
         self._stopping = threading.Event()
