@@ -1,4 +1,4 @@
-"""Real Squid and dnsmasq, which can reach nothing but loopback."""
+"""Real Squid and dnsmasq. `squid` and `dnsmasq` can reach nothing but loopback."""
 
 import os
 import shutil
@@ -41,7 +41,7 @@ def squid(settings):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), PretendInternet) as parent:
         parent.daemon_threads = True
         threading.Thread(target=parent.serve_forever, daemon=True).start()
-        with _shared_folder() as folder:
+        with shared_folder() as folder:
             port = free_port()
             (folder / "squid.conf").write_text(
                 f"""
@@ -57,7 +57,7 @@ def squid(settings):
                 {settings.replace("/var/log/squid", str(folder))}
                 """  # noqa: E501
             )
-            with _running("squid", port, "-N", "-n", f"t{port}", "-f", folder / "squid.conf"):
+            with running("squid", port, "-N", "-n", f"t{port}", "-f", folder / "squid.conf"):
                 yield port, folder
         parent.shutdown()
 
@@ -65,11 +65,11 @@ def squid(settings):
 @contextmanager
 def dnsmasq(settings):
     """Yields its port and the folder that stands for /var/log."""
-    with _shared_folder() as folder:
+    with shared_folder() as folder:
         port = free_port()
         own = f"port={port}\nlisten-address=127.0.0.1\nbind-interfaces\nno-resolv\nno-hosts\n"
         (folder / "conf").write_text(own + settings.replace("/var/log", str(folder)))
-        with _running("dnsmasq", port, "-k", "--pid-file=", f"--conf-file={folder}/conf"):
+        with running("dnsmasq", port, "-k", "--pid-file=", f"--conf-file={folder}/conf"):
             yield port, folder
 
 
@@ -82,22 +82,27 @@ def look_up(name, port):
 
 
 @contextmanager
-def _shared_folder():
+def shared_folder():
     """Started as root, both programs go on as another user."""
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o777)
         yield Path(name)
 
 
-@contextmanager
-def _running(name, port, *arguments):
-    program = shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+def installed(name):
+    program = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/sbin"]))
     if not program:
         pytest.skip(f"{name} is not installed")
+    return program
+
+
+@contextmanager
+def running(name, port, *arguments, address="127.0.0.1"):
+    program = installed(name)
 
     def listens():
         assert process.poll() is None, f"{name} ended"
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        with suppress(OSError), socket.create_connection((address, port)):
             return True
 
     with subprocess.Popen([program, *map(str, arguments)]) as process:

@@ -1,0 +1,1 @@
+"""`runwatch sensor`: network events from the kernel's connection table."""

@@ -1,0 +1,126 @@
+"""The ways to the monitor. `send` returns once its lines are safe, or raises."""
+
+import os
+from contextlib import ExitStack, suppress
+from ipaddress import ip_address
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+import requests
+
+from runwatch.consumers.kafka.errors import ClusterError
+from runwatch.policy.model import SourceSettings
+from runwatch.sensor.errors import SensorError
+
+ROUTE = "/api/v1/events"
+TIMEOUT_S = 10
+
+
+class AwayError(Exception):
+    """The lines may not have arrived, and are to be sent again."""
+
+
+class Transport(Protocol):
+    name: str
+
+    def send(self, lines: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class StandardOutput:
+    name = "standard output"
+
+    def send(self, lines: bytes) -> None:
+        # Not through sys.stdout, whose lock a blocked write would still hold at exit.
+        try:
+            while lines:
+                lines = lines[os.write(1, lines) :]
+        except OSError as error:
+            raise SensorError(f"cannot write to standard output: {error.strerror}") from None
+
+    def close(self) -> None:
+        """It is not ours to close."""
+
+
+class Http:
+    def __init__(self, url: str, token: str) -> None:
+        self.name = url.rstrip("/").removesuffix(ROUTE)
+        self._token = token
+        self._session = requests.Session()
+        self._session.trust_env = not _is_loopback(urlsplit(url).hostname or "")
+
+    def send(self, lines: bytes) -> None:
+        try:
+            answer = self._session.post(
+                self.name + ROUTE, lines, auth=self._sign, timeout=TIMEOUT_S, allow_redirects=False
+            )
+        except OSError as error:
+            raise AwayError(_first_cause(error)) from None
+        if answer.status_code in (401, 403):
+            raise AwayError(f"HTTP {answer.status_code}: check RUNWATCH_INGEST_TOKEN and --url")
+        if answer.is_redirect:
+            raise AwayError("it redirects, and the token is not sent elsewhere: correct --url")
+        if answer.status_code != 200:
+            raise AwayError(f"HTTP {answer.status_code}")
+        with suppress(ValueError, TypeError):
+            if "accepted" in answer.json():
+                return
+        raise AwayError("what answers there is not runwatch")
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """As `auth`, since a .netrc file would override a plain header."""
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+class Kafka:
+    def __init__(self, cluster: SourceSettings, key: str) -> None:
+        self._cluster, self._topic = cluster, cluster.topics[0]
+        self.name = f"topic {self._topic} of {cluster.kafka}"
+        self._key = key.encode()  # one partition keeps a flow's totals in order
+        self._opened = ExitStack()
+        self._producer: Any = None
+
+    def send(self, lines: bytes) -> None:
+        try:
+            self._producer = self._producer or self._connect()
+            self._producer.send(self._topic, lines, self._key).get(TIMEOUT_S)
+        except Exception as error:
+            # Or every retry would add to the producer's own buffer.
+            self.close()
+            unsure = "" if isinstance(error, ClusterError) else "; does the topic exist?"
+            raise AwayError(f"{error}{unsure}") from None
+
+    def close(self) -> None:
+        if self._producer:
+            with suppress(Exception):
+                self._producer.close(timeout=0)
+        self._producer = None
+        self._opened.close()
+
+    def _connect(self) -> Any:
+        from kafka import KafkaProducer
+
+        from runwatch.consumers.kafka.clients import connected
+
+        # Ids make a repeat harmless, and idempotence needs a right that old clusters withhold.
+        options = {"acks": "all", "enable_idempotence": False, "max_block_ms": TIMEOUT_S * 1000}
+        return self._opened.enter_context(connected(KafkaProducer, self._cluster, **options))
+
+
+def _first_cause(error: BaseException) -> str:
+    """The library wraps "Connection refused" in three layers of its own."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
