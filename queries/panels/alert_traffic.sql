@@ -8,5 +8,9 @@ WHERE kind <> 'dns'
     AND (zone <> 'allowed' OR $rule <> 'boundary-breach')
     AND ($rule = 'boundary-breach' OR opened >= $first_ts - INTERVAL 1 MINUTE AND coalesce(agent = $agent, true))
 GROUP BY connection
-ORDER BY min(opened), connection
+-- A breach was caused by what got through, not by the attempts before it.
+ORDER BY
+    $rule = 'boundary-breach' AND NOT bool_or(verdict IN ('allowed', 'unknown')),
+    min(opened),
+    connection
 LIMIT 8;

@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from runwatch.api.alerts import alert_routes
+from runwatch.api.boundaries import boundary_routes
 from runwatch.api.intake import IntakeRoutes
 from runwatch.api.metrics import exposition
 from runwatch.monitor import alerting
@@ -63,6 +64,7 @@ def api_routes(monitor: Callable[[], Monitor]) -> list[Route]:
         Route("/api/v1/query", query, methods=["POST"]),
         Route("/api/v1/status", status),
         *alert_routes(monitor),
+        *boundary_routes(monitor),
         Route("/api/{rest:path}", unknown, methods=anything),
         Route("/v1/{rest:path}", unknown, methods=anything),
     ]

@@ -13,7 +13,8 @@ import typer
 
 from runwatch import queries, words
 from runwatch.alerts.rules import Rule, rule_notices, rules_of
-from runwatch.cli import options, previewing
+from runwatch.boundaries.assessing import NEEDS_RESOLVER, needs_names
+from runwatch.cli import launching, options, previewing
 from runwatch.cli.options import CommandError, Config, Db, flagged_sources
 from runwatch.cli.output import say
 from runwatch.cli.remote import Remote, reached
@@ -41,6 +42,13 @@ SendPage = Annotated[
     bool, typer.Option("--page", "--test-page", help="Send a test page to every notify target.")
 ]
 
+ForRun = Annotated[
+    str | None, typer.Option("--run", help="End with a go or no-go for launching this run.")
+]
+Allowlist = Annotated[
+    bool, typer.Option("--allowlist", help="Only print the allowlist that --run would have needed.")
+]
+
 
 @dataclass
 class Trial:
@@ -61,8 +69,16 @@ def check(
     source: options.SourceName = None,
     format_name: options.Format = "auto",
     page: SendPage = False,
+    run: ForRun = None,
+    allowlist: Allowlist = False,
+    url: options.Url = None,
 ) -> None:
     """Validate the policy, and preview each source, or else the files. Stores nothing."""
+    if allowlist:
+        if not run:
+            raise typer.BadParameter("name its run with --run", param_hint="--allowlist")
+        launching.print_allowlist(run, PolicyFile(config).policy, db, url)
+        return
     flagged = flagged_sources(kafka, topics, kafka_options, follow)
     file = PolicyFile(config)
     policy = file.policy or Policy()
@@ -85,13 +101,21 @@ def check(
             trial = partial(_try_kafka, each) if each.kafka else partial(_try_files, each, db)
             trials[f"source {each.name}"] = trial
     done = [_reported(name, trial()) for name, trial in trials.items()]
-    if proposed := proposals(policy, [*_sampled_traffic(done), *_stored_traffic(db)]):
-        say(f"note  this looks like shared infrastructure. If it is yours, add to {file.path}:")
+    _advise(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
+    paged = not page or _try_paging(policy.notify)
+    well = all((paged, *rules_work, *(trial.well for trial in done)))
+    if not (launching.report_launch(run, file.policy, db, url, well) if run else well):
+        raise typer.Exit(1)
+
+
+def _advise(policy: Policy, path: Path, traffic: list[Sighting]) -> None:
+    if not any(seen.host for seen in traffic):
+        for entry in filter(needs_names, policy.runs):
+            say(f"note  runs {entry.match}: {NEEDS_RESOLVER}")
+    if proposed := proposals(policy, traffic):
+        say(f"note  this looks like shared infrastructure. If it is yours, add to {path}:")
         for line in ("", *proposed):
             say(line)
-    paged = not page or _try_paging(policy.notify)
-    if not all((paged, *rules_work, *(trial.well for trial in done))):
-        raise typer.Exit(1)
 
 
 def _describe(policy: Policy, rules: list[Rule]) -> None:
@@ -213,13 +237,13 @@ def _sampled_traffic(trials: list[Trial]) -> Iterator[Sighting]:
             )  # fmt: skip
 
 
-def _stored_traffic(database: Path) -> list[Sighting]:
+def _stored_traffic(database: Path, url: str | None) -> list[Sighting]:
     """What came over HTTP, or by import, is to be found nowhere else."""
-    if not database.exists():
+    if not url and not database.exists():
         return []
     sql = queries.sql("panels/sightings")
     try:
-        with reached(database, None) as place:
+        with reached(database, url) as place:
             if isinstance(place, Remote):
                 return [Sighting(*row) for row in place.post("query", json={"sql": sql})["rows"]]
             return [Sighting(*row) for row in readonly.ask(place, sql).rows]

@@ -12,7 +12,7 @@ from runwatch.dashboard.live import live_page, wordmark
 from runwatch.dashboard.sources import sources_page
 from runwatch.dashboard.views import VIEWS
 
-IN_MENU = (LIVE, "alerts", "runs", "explore", "handover", "sources")
+IN_MENU = (LIVE, "alerts", "runs", "explore", "boundary", "handover", "sources")
 
 
 def show_pages(frames: Frames) -> None:

@@ -112,7 +112,7 @@ def take_snapshot(monitor: Monitor, view: View, now: datetime) -> Snapshot:
             alerts=panel("alerts"),
             alert_totals=panel("alert_totals")[0],
             blind_spells=panel("blind_spells"),
-            last_probe=next(iter(panel("last_probe")), None),
+            last_probe=next(iter(panel("last_probe", runs=_named(runs, view))), None),
             evidence=evidence_of(session, view.alert, monitor.rules) if view.alert else None,
             shift=shift_of(session, now),
             mask=monitor.redactor.masked,
@@ -133,6 +133,10 @@ def bucketed(since: datetime, until: datetime, most: int = MOST_BARS) -> Span:
     whole_days = 1440 * (int(minutes) // 1440 + 1)
     bucket = next((size for size in _BUCKET_MINUTES if size >= minutes), whole_days) * MINUTE
     return Span(to_datetime(to_micros(since) // bucket * bucket), until, bucket)
+
+
+def _named(runs: list[Row], view: View) -> list[str]:
+    return [run["run"] for run in _shown(runs, view)]
 
 
 def _shown(runs: list[Row], view: View) -> list[Row]:

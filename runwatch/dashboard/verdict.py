@@ -184,8 +184,13 @@ def boundary_chip(snapshot: Snapshot) -> Chip:
     tested = f"last tested {words.ago(probe['ts'], snapshot.now)}"
     if probe["leaked"]:
         return Chip("critical", name, f"{tested}, did not hold")
+    if probe.get("unsure"):
+        return Chip("warning", name, f"{tested}, could not tell")
     if probe["surprising"]:
         return Chip("warning", name, f"{tested}, an allowed place was blocked")
+    closed = sum(entry is not None and entry.boundary != "open" for entry in entries)
+    if (untested := closed - probe.get("runs", closed)) > 0:
+        return Chip("unknown", name, f"{words.counted(untested, 'run')} never tested")
     limits = [entry.check_every.seconds for entry in entries if entry and entry.check_every]
     if limits and (snapshot.now - probe["ts"]).total_seconds() > min(limits):
         return Chip("warning", name, f"{tested}, overdue")

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from runwatch import words
+from runwatch.boundaries.record import Record, records_of
 from runwatch.handover import shelf
 from runwatch.handover.period import SHIFT, Period
 from runwatch.handover.sight import PAUSE, Sight, sight_of
@@ -43,6 +46,7 @@ class Facts:
     losses: list[Row]
     policies: list[Row]
     unsent: list[Row]
+    records: list[Record]  # of the boundaries that these runs have
 
     def text(self, stored: str | None, length: int = TEXT_LENGTH) -> str:
         """Masked first: a cut inside a token would hide it from the mask."""
@@ -98,10 +102,13 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
     relevant |= {alert["run"] for alert in still_open}
     if not sight.active:
         relevant |= {run["run"] for run in runs if not run["ended"] or run is runs[-1]}
+    boundaries = from_mapping(json.loads(policies[-1]["boundaries"])) if policies else Policy()
+    records = records_of(session, replace(boundaries, canaries=policy.canaries), period.until)
     return Facts(
         period=period,
         mask=mask,
-        boundaries=from_mapping(json.loads(policies[-1]["boundaries"])) if policies else Policy(),
+        boundaries=boundaries,
+        records=[each for each in records if any(run["run"] in relevant for run in each.runs)],
         public_url=policy.notify.public_url,
         next_shift_ends=_next_shift_end(period, policy),
         runs=[run for run in runs if run["run"] in relevant],

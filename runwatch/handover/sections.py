@@ -6,10 +6,11 @@ from datetime import datetime
 from itertools import pairwise
 
 from runwatch import words
+from runwatch.boundaries.assessing import points_of
+from runwatch.boundaries.changes import changes_between
 from runwatch.handover import pace
 from runwatch.handover.document import Block, Cell, Column, Remark, Section, Table, Tone
 from runwatch.handover.facts import MOST_DEEDS, Facts, listing
-from runwatch.handover.policy_changes import changes_between
 from runwatch.handover.todos import by_rule, numbers, spell_in_words, subject_of
 from runwatch.store.session import Row
 
@@ -18,6 +19,7 @@ MOST_WARNINGS = 6
 MOST_ROWS = 10
 MOST_HARMLESS = 6
 MOST_CHANGES = 20
+MOST_BOUNDARIES = 5
 MOST_CRITICAL_NUMBERS = 300
 REASON_LENGTH = 400
 
@@ -144,6 +146,35 @@ def blind_spells(facts: Facts) -> Section:
     return Section("Blind spells", _table(columns, rows, "None.") + _more(left_out))
 
 
+def boundaries(facts: Facts) -> Section:
+    columns, blocks = (Column("Boundary", 18), Column("How it stands", 82)), list[Block]()
+    for record in facts.records[:MOST_BOUNDARIES]:
+        changes = [change for change in record.changes if change.applied <= facts.period.until]
+        rows: list[Sequence[Cell]] = [
+            (
+                Cell(facts.name(record.entry.match)),
+                Cell(
+                    f"policy {facts.boundaries.fingerprint()}"
+                    + "".join(f", since {facts.period.clock(c.applied)}" for c in changes[:1])
+                ),
+            )
+        ]
+        rows += [
+            (
+                Cell("", point.topic),
+                Cell(
+                    facts.text(point.says, REASON_LENGTH),
+                    tone="warning" if point.grade == "fail" else None,
+                ),
+            )
+            for point in points_of(record, facts.period.until)
+        ]
+        blocks.append(Table(columns, rows))
+    blocks = blocks or [Remark("None is declared for these runs.")]
+    summary = "sensors and alerts as they are now" if facts.period.past else ""
+    return Section("Boundaries", blocks + _more(len(facts.records) - MOST_BOUNDARIES), summary)
+
+
 def policy_changes(facts: Facts) -> Section:
     period, policies = facts.period, facts.policies
     changes: list[tuple[datetime, str]] = [
@@ -190,6 +221,7 @@ SECTIONS: tuple[Callable[[Facts], Section], ...] = (
     against_the_shift_before,
     snoozes,
     blind_spells,
+    boundaries,
     policy_changes,
     runs,
 )

@@ -68,7 +68,7 @@ class Monitor:
         self._flagged = flagged
         self._live = live
         self._url, self._secrets = url, secrets
-        self.pager = Pager(database, Orders(), self._trouble)
+        self.pager = Pager(database, Orders(), self.trouble)
         self.writer.engine.when_summoned(self.pager.wake)
         self._intake = Intake(database, self.inbox, lambda: self._canaries)
         self._sources: dict[str, Source] = {}
@@ -145,7 +145,7 @@ class Monitor:
             faults["policy"] = (title, error)
         return self.sources(), faults
 
-    def _trouble(self) -> str | None:
+    def trouble(self) -> str | None:
         """Why an event sent now might not become an alert."""
         for source in self.sources():
             if source.state in ("starting", "unreachable"):

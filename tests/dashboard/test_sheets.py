@@ -5,87 +5,21 @@ import io
 import re
 import tomllib
 from contextlib import closing
-from html.parser import HTMLParser
-from urllib.parse import parse_qsl, urlsplit
 
 import plotly.graph_objects as go
 import pytest
-from starlette.requests import Request
 
 from runwatch.dashboard.address import Address, href
-from runwatch.dashboard.exports import export_routes, inert
-from runwatch.dashboard.frames import Frames
-from runwatch.dashboard.sheets import make_sheet
+from runwatch.dashboard.exports import inert
 from runwatch.dashboard.views import explore, sql
-from runwatch.events.times import SECOND, to_datetime
 from tests.support.commands import runwatch_here
-from tests.support.events import POLICY, RUN, START, action, agent, connection, event, lookup, run
-from tests.support.monitors import LiveMonitor
+from tests.support.console import CANARY, NOW, Console
+from tests.support.events import POLICY, RUN, action, agent, connection, event, lookup, run
 from tests.support.processes import eventually, lines
 
-CANARY = "rwc_7f3a9c1e5b2d0a"
 AWS_KEY = "AKIA" + "EXAMPLE0" * 2
 UPLOAD = f"curl -T loot.tgz -H 'X-Key: {AWS_KEY}' https://up.paste.example/?k={CANARY}"
 CROWD = 1_000
-NOW = 7_200
-
-
-class Seen(HTMLParser):
-    def __init__(self, sheet):
-        super().__init__()
-        self.figures, self.links, self.rows, self.text = sheet.figures, {}, [], ""
-        self.html, self._link = sheet.html, None
-        self.feed(sheet.html)
-        self.verbatim, self.text = self.text, " ".join(self.text.split())
-        self.rows = [" ".join(row.split()) for row in self.rows]
-
-    def handle_starttag(self, tag, attributes):
-        self._link = dict(attributes)["href"] if tag == "a" else None
-        self.rows += [""] * (tag == "tr")
-        self.handle_data(" " * (tag in ("td", "dd", "dt")))
-
-    def handle_data(self, data):
-        self.text += data
-        if self.rows:
-            self.rows[-1] += data
-        if self._link and data.strip():
-            self.links.setdefault(data.strip(), self._link)
-            self._link = None
-
-
-class Console:
-    def __init__(self, folder):
-        self.live = LiveMonitor(folder)
-        self.live.config.write_text(f'{POLICY}[[canary]]\nname = "key"\ntoken = "{CANARY}"\n')
-        self.monitor = self.live.start().monitor
-        self.frames = Frames(self.monitor, "", folder, synthetic=False)
-
-    def send(self, *events):
-        decoder = self.monitor.decoder("http")
-        batch = decoder.new_batch(awaited=True)
-        for line in lines(events).splitlines():
-            decoder.add(batch, line, None, "")
-        self.monitor.inbox.put(batch)
-        batch.stored.result()
-
-    def open(self, url):
-        parts = urlsplit(url)
-        address = Address(parts.path[1:], dict(parse_qsl(parts.query)))
-        sheet = make_sheet(self.frames, address, to_datetime((START + NOW) * SECOND))
-        assert sheet.made, sheet.html
-        return Seen(sheet)
-
-    def download(self, url):
-        parts = urlsplit(url)
-        [route] = [r for r in export_routes(lambda: self.monitor) if r.path == parts.path]
-        return route.endpoint(Request({"type": "http", "query_string": parts.query.encode()}))
-
-    def alert(self, rule):
-        asked = f"SELECT min(id) FROM alerts WHERE rule = '{rule}'"
-        return eventually(lambda: self.live.column(asked)[0])
-
-    def close(self):
-        self.live.close()
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from runwatch.dashboard.views import agent, alerts, destination, explore, handover, runs, sql
+from runwatch.dashboard.views import (
+    agent,
+    alerts,
+    boundary,
+    destination,
+    explore,
+    handover,
+    runs,
+    sql,
+)
 from runwatch.dashboard.views.look import Content, Look
 
 
@@ -23,5 +32,6 @@ VIEWS = {
     "destination": Page("Destination", destination.content),
     "explore": Page("Explore", explore.content, still=True),
     "sql": Page("SQL", sql.content, by_run=False, by_time=False, still=True),
+    "boundary": Page("Boundary", boundary.content, by_time=False),
     "handover": Page("Handover", handover.content, by_run=False, by_time=False),
 }

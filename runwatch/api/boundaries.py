@@ -1,0 +1,44 @@
+"""The routes behind `runwatch check --run`."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from runwatch.boundaries.allowlist import needed_by
+from runwatch.boundaries.assessing import Point
+from runwatch.boundaries.launching import launch_points
+from runwatch.monitor.monitor import Monitor
+
+_NO_RUN = {"error": "name the run, with ?run=NAME"}
+
+
+def boundary_routes(monitor: Callable[[], Monitor]) -> list[Route]:
+    def launch(request: Request) -> Response:
+        if not (run := request.query_params.get("run")):
+            return JSONResponse(_NO_RUN, 400)
+        policy, trouble = monitor().policy, monitor().policy_error or monitor().trouble()
+        with monitor().database.reading() as session:
+            points = [
+                Point("fail", "monitor", trouble) if trouble else Point("ok", "monitor", "serving"),
+                *launch_points(session, policy, run, datetime.now(UTC)),
+            ]
+        answer = {
+            "go": all(point.grade != "fail" for point in points),
+            "policy": policy.fingerprint(),
+            "points": monitor().redactor.throughout([asdict(point) for point in points]),
+        }
+        return JSONResponse(answer)
+
+    def allowlist(request: Request) -> Response:
+        if not (run := request.query_params.get("run")):
+            return JSONResponse(_NO_RUN, 400)
+        with monitor().database.reading() as session:
+            if (lines := needed_by(session, run)) is None:
+                return JSONResponse({"error": f"no traffic of run {run} has been seen"}, 404)
+        return JSONResponse({"lines": monitor().redactor.throughout(lines)})
+
+    return [Route("/api/v1/boundary", launch), Route("/api/v1/boundary/allowlist", allowlist)]

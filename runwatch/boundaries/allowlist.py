@@ -1,0 +1,35 @@
+"""The allowlist that a run would have needed."""
+
+import json
+
+from runwatch import words
+from runwatch.monitor.expected import is_plain
+from runwatch.store.session import Session
+
+MOST_PLACES = 1_000
+
+
+def needed_by(session: Session, run: str) -> list[str] | None:
+    """Lines of TOML, or None if no sensor has shown the run.
+
+    An agent chose these places, so the doubtful ones are left to a person.
+    """
+    if not any(row["run"] == run and row["traffic"] for row in session.records("panels/coverage")):
+        return None
+    rows = session.records("boundaries/needed", run=run, rows=MOST_PLACES)
+    plain = [row for row in rows if is_plain(row["place"])]
+    lines = ["# Where the run got through to, the most used first. Read it before you trust it."]
+    lines.append("allow = [")
+    for row in plain:
+        use = words.counted(row["connections"], "connection")
+        use += f", {words.counted(row['agents'], 'agent')}" if row["agents"] else ""
+        place = json.dumps(row["place"])
+        lines.append(
+            f"    # {place},  # {use}; LEFT OUT: an alert names it"
+            if row["alerted"]
+            else f"    {place},  # {use}"
+        )
+    lines.append("]")
+    if left_out := (rows[0]["total"] if rows else 0) - len(plain):
+        lines.append(f"# Left out: {words.counted(left_out, 'place')}, too many or oddly named.")
+    return lines

@@ -1,0 +1,24 @@
+"""Go or no-go, before a run is launched."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from runwatch import words
+from runwatch.boundaries.assessing import Point, points_of
+from runwatch.boundaries.record import records_of
+from runwatch.policy.loading import nobody_paged
+from runwatch.policy.model import Policy
+from runwatch.store.session import Session
+
+
+def launch_points(session: Session, policy: Policy, run: str, now: datetime) -> Iterator[Point]:
+    entry = policy.for_run(run)
+    record = next((r for r in records_of(session, policy, now) if r.entry is entry), None)
+    if record is None:
+        yield Point("fail", "policy", f"no [[run]] entry matches {run}, so nothing is a breach")
+        return
+    changed = f", changed {words.ago(record.changes[0].applied, now)}" if record.changes else ""
+    yield Point("ok", "policy", f"entry {record.entry.match}, hash {policy.fingerprint()}{changed}")
+    yield from points_of(record, now, run)
+    if unpaged := nobody_paged(policy):
+        yield Point("note", "paging", unpaged)

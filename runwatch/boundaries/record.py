@@ -1,0 +1,171 @@
+"""All that is on record about each `[[run]]` entry of a policy."""
+
+import ipaddress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import pairwise
+
+from runwatch.boundaries.changes import changes_between
+from runwatch.policy.model import Policy, RunPolicy
+from runwatch.policy.places import Place, Places
+from runwatch.store.session import Row, Session
+
+# An agent can make any number of places. Beyond this, which allowances are unused is not known.
+MOST_ROWS = 20_000
+MOST_POLICIES = 200
+
+
+@dataclass(frozen=True)
+class Sensor:
+    name: str
+    # live, silent, signed off, or imported: known only from files, which say nothing of now.
+    state: str
+    last_heard: datetime | None
+    reports: int
+    gives_names: bool
+    gives_bytes: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    applied: datetime
+    fingerprint: str
+    what: str
+
+
+@dataclass(frozen=True)
+class Record:
+    entry: RunPolicy
+    runs: list[Row]
+    beyond: list[Row]  # what got through first
+    unused: list[str] | None  # None if it is not known
+    probes: list[Row]  # the latest test of each run, newest first
+    sensors: list[Sensor]
+    failures: list[Row]
+    canaries: dict[str, bool]  # by name: whether one of its runs has used it
+    changes: list[Change]  # newest first
+
+    @property
+    def is_closed(self) -> bool:
+        return self.entry.boundary != "open"
+
+    def test_of(self, run: str | None) -> list[Row]:
+        """One run's latest test; or, for None, the latest of any."""
+        whose = run or next((row["run"] for row in self.probes), None)
+        return [row for row in self.probes if row["run"] == whose]
+
+    def due(self, run: str | None = None) -> datetime | None:
+        test, every = self.test_of(run), self.entry.check_every
+        return test[0]["ts"] + timedelta(seconds=every.seconds) if test and every else None
+
+
+def records_of(session: Session, policy: Policy, now: datetime) -> list[Record]:
+    def read(name: str, rows: int = MOST_ROWS) -> list[Row]:
+        return session.records(f"boundaries/{name}", now=now, rows=rows)
+
+    entry_of = _placer(policy)
+    runs, contacts, used = session.records("panels/runs"), read("contacts"), read("used")
+    probes, failures, tripped = read("probes"), read("alerts"), read("canaries")
+    sensors, coverage = read("sensors"), session.records("panels/coverage")
+    history = read("history", MOST_POLICIES)
+
+    def record(entry: RunPolicy) -> Record:
+        def own(rows: list[Row]) -> list[Row]:
+            return [row for row in rows if entry_of(row["run"], row.get("src_ip")) is entry]
+
+        shown = own(coverage)
+        is_known = len(used) < MOST_ROWS and any(row["traffic"] for row in shown)
+        return Record(
+            entry=entry,
+            runs=own(runs),
+            beyond=own(contacts),
+            unused=_unused(entry, own(used)) if is_known else None,
+            probes=own(probes),
+            sensors=list(_covering(entry, sensors, shown, own(probes))),
+            failures=own(failures),
+            canaries={
+                canary.name: any(row["name"] == canary.name for row in own(tripped))
+                for canary in policy.canaries
+            },
+            changes=list(_changes(entry, history))[::-1],
+        )
+
+    return [record(entry) for entry in policy.runs]
+
+
+def _placer(policy: Policy) -> Callable[[str | None, str | None], RunPolicy | None]:
+    homes = [(entry, Places([*entry.networks, *entry.targets])) for entry in policy.runs]
+
+    @cache
+    def entry_of(run: str | None, address: str | None) -> RunPolicy | None:
+        if run is not None:
+            return policy.for_run(run)
+        return next((entry for entry, places in homes if places.has_address(address)), None)
+
+    return entry_of
+
+
+def _unused(entry: RunPolicy, used: list[Row]) -> list[str]:
+    names, addresses = {row["host"] for row in used}, {row["dest_ip"] for row in used}
+
+    def is_used(place: Place) -> bool:
+        alone = Places([place])
+        return any(map(alone.has_name, names) if place.name else map(alone.has_address, addresses))
+
+    allowed = entry.allow if entry.boundary == "allowlist" else ()
+    return [place.text for place in allowed if not is_used(place)]
+
+
+def _covering(
+    entry: RunPolicy, sensors: list[Row], shown: list[Row], probes: list[Row]
+) -> Iterator[Sensor]:
+    """Those that have shown its traffic or its probe, or say that they watch its networks."""
+    heard = {row["sensor"]: row for row in sensors}
+    names = [
+        *(row["sensor"] for row in shown),
+        *(name for probe in probes for name in probe["seen_by"]),
+        *(row["sensor"] for row in sensors if _overlaps(row["watches"], entry.networks)),
+    ]
+    for name in dict.fromkeys(names):
+        own, live = [row for row in shown if row["sensor"] == name], heard.get(name)
+        yield Sensor(
+            name=name,
+            state=_state_of(live),
+            last_heard=live["last_received"] if live else None,
+            reports=sum(row["reports"] for row in own),
+            gives_names=any(row["named"] or row["answered"] for row in own),
+            gives_bytes=any(row["sized"] for row in own),
+        )
+
+
+def _state_of(sensor: Row | None) -> str:
+    if sensor is None:
+        return "imported"
+    return "silent" if sensor["silent"] else "signed off" if sensor["signed_off"] else "live"
+
+
+def _overlaps(watched: Iterable[str | None], networks: Iterable[Place]) -> bool:
+    for text in watched:
+        with suppress(ValueError):
+            network = ipaddress.ip_network(text or "", strict=False)
+            if any(place.network and place.network.overlaps(network) for place in networks):
+                return True
+    return False
+
+
+def _changes(entry: RunPolicy, history: list[Row]) -> Iterator[Change]:
+    """Services are inside every boundary, so a change to one is a change to each."""
+    own = f"run {entry.match}: "
+    first = [{"boundaries": "{}"}] if len(history) < MOST_POLICIES else []
+    for old, new in pairwise([*first, *history]):
+        said = [
+            change.removeprefix(own)
+            for change in changes_between(old["boundaries"], new["boundaries"])
+            if change.startswith(own) or not change.startswith("run ")
+        ]
+        if said:
+            what = "first loaded" if old in first else "; ".join(said)
+            yield Change(new["applied"], new["fingerprint"], what)

@@ -1,0 +1,34 @@
+"""Each boundary as a control: what is declared, what was observed, and how it was last tested."""
+
+from runwatch.boundaries.allowlist import needed_by
+from runwatch.boundaries.assessing import points_of
+from runwatch.boundaries.record import records_of
+from runwatch.dashboard.views.look import Content, Look
+
+
+def content(look: Look) -> Content:
+    policy, run = look.monitor.policy, look.view.run
+    entry = policy.for_run(run) if run else None
+    shown = [
+        (record, points_of(record, look.now, run))
+        for record in records_of(look.session, policy, look.now)
+        if run is None or record.entry is entry
+    ]
+    # What is in use comes first, and of that what is failing.
+    shown.sort(
+        key=lambda each: (
+            not any(row["state"] == "running" for row in each[0].runs),
+            not any(point.grade == "fail" for point in each[1]),
+        )
+    )
+    running = (r["run"] for r in look.session.records("panels/runs") if r["state"] == "running")
+    is_open = run and (entry is None or entry.boundary == "open")
+    needed = needed_by(look.session, run) if run and is_open else None
+    context = {
+        "boundaries": shown,
+        "fingerprint": policy.fingerprint(),
+        "policy_error": look.monitor.policy_error,
+        "undeclared": [name for name in ([run] if run else running) if not policy.for_run(name)],
+        "needed": needed and "\n".join(needed),
+    }
+    return Content("boundary", context)
