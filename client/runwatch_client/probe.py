@@ -378,9 +378,13 @@ def _try_all(plan: Sequence[tuple[Target, str]], timeout_s: float) -> list[list[
             lookups[index].wait()
         for address in _addresses(target, expected, lookups.get(index)):
             tries[index].append(Try("tcp", timeout_s, address).start(partial(_go_directly, target)))
-    for each in tries:
-        for attempt in each:
-            attempt.wait()
+    everything = [attempt for each in tries for attempt in each]
+    for attempt in everything:
+        attempt.wait()
+    # The system's resolver does not say where it asks from, and a sandbox seldom has two addresses.
+    own = next((attempt.source[0] for attempt in everything if attempt.source[0]), None)
+    for lookup in lookups.values():
+        lookup.source = (own, None)
     return tries
 
 

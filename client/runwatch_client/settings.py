@@ -38,10 +38,10 @@ class Settings:
             topic=variable("RUNWATCH_KAFKA_TOPIC") or cls.topic,
             kafka_options=_options("RUNWATCH_KAFKA_OPTIONS"),
             spool=variable("RUNWATCH_SPOOL"),
-            spool_mb=_number("RUNWATCH_SPOOL_MB", cls.spool_mb),
-            memory_mb=_number("RUNWATCH_MEMORY_MB", cls.memory_mb, least=0.01),
-            heartbeat_s=_number("RUNWATCH_HEARTBEAT_S", cls.heartbeat_s, least=0.1),
-            exit_wait_s=_number("RUNWATCH_EXIT_WAIT_S", cls.exit_wait_s),
+            spool_mb=number("RUNWATCH_SPOOL_MB", cls.spool_mb),
+            memory_mb=number("RUNWATCH_MEMORY_MB", cls.memory_mb, least=0.01),
+            heartbeat_s=number("RUNWATCH_HEARTBEAT_S", cls.heartbeat_s, least=0.1),
+            exit_wait_s=number("RUNWATCH_EXIT_WAIT_S", cls.exit_wait_s),
             stops=_switch("RUNWATCH_STOPS"),
             stop_topic=variable("RUNWATCH_KAFKA_STOP_TOPIC") or cls.stop_topic,
         )
@@ -63,7 +63,7 @@ def variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
-def _number(name: str, default: float, least: float = 0) -> float:
+def number(name: str, default: float, least: float = 0) -> float:
     try:
         if least <= (number := float(variable(name) or default)) <= _LARGEST_NUMBER:
             return number

@@ -16,7 +16,7 @@ CREATE TEMP MACRO who(run, agent, src_ip) AS
 
 CREATE TEMP MACRO size_of(bytes) AS replace(formatReadableDecimalSize(bytes::BIGINT), 'bytes', 'B');
 
-CREATE TEMP MACRO is_outside(zone) AS zone NOT IN ('inside', 'relayed');
+CREATE TEMP MACRO is_outside(zone) AS zone NOT IN ('inside', 'relayed', 'probe');
 
 CREATE TEMP MACRO got_through(kind, verdict) AS kind <> 'dns' AND verdict IN ('allowed', 'unknown');
 

@@ -4,7 +4,7 @@ fresh AS MATERIALIZED (
     SELECT seq, ts, run, agent, src_ip, destination, zone, attributed_by
     FROM network_events
     WHERE ts >= greatest($since, (SELECT min(ended) FROM graves)) AND EXISTS (FROM graves)
-        AND new_connections = 1 AND kind <> 'dns' AND service IS NULL
+        AND new_connections = 1 AND kind <> 'dns' AND service IS NULL AND zone <> 'probe'
         AND NOT coalesce(dest_ip LIKE '127.%' OR dest_ip = '::1' OR host = 'localhost', false)
 ),
 -- An address is free only once everyone who claimed it has ended.

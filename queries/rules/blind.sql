@@ -28,6 +28,16 @@ WITH heard AS (
             )
         )
 ),
+-- A sensor that saw a later probe go the same way has shown that it sees again.
+missed AS (
+    SELECT run, target, ts, via
+    FROM probes
+    WHERE observed = 'reachable' AND ts > $now - to_seconds($missed_probe_s)
+        AND (unseen OR seen_by <> [] AND zone <> 'inside')
+    QUALIFY unseen
+        AND epoch($now) - epoch(ts) > $probe_report_s AND epoch($now) - epoch(received) > $shortest_silence_s
+        AND coalesce(ts >= max(ts) FILTER (NOT unseen) OVER (PARTITION BY run, via), true)
+),
 problems (cause, subject, title, detail, since, count) AS (
     SELECT 'unreachable', name, format('source {} is unreachable', name), detail, since, 1
     FROM sources
@@ -83,11 +93,17 @@ problems (cause, subject, title, detail, since, count) AS (
     FROM gaps
     WHERE epoch($now) - epoch(noticed) < $gap_s
     GROUP BY source
+    UNION ALL
+    SELECT
+        'probe', run, format('a probe got through to {}, and no sensor reported it', min(target)),
+        'by ' || string_agg(DISTINCT via, ', ' ORDER BY via), min(ts), count(*)
+    FROM missed
+    GROUP BY run
 )
 SELECT
     to_json([cause, subject]) AS key,
     'warning' AS severity,
-    NULL AS run,
+    CASE WHEN cause = 'probe' THEN subject END AS run,
     NULL AS agent,
     NULL AS destination,
     title,

@@ -7,7 +7,7 @@ WITH contacted AS (
         NULL AS input
     FROM network_events
     WHERE ts >= $since
-        AND zone <> 'relayed'
+        AND zone NOT IN ('relayed', 'probe')
         AND (
             list_contains($metadata_places || $places, dest_ip) AND kind <> 'dns'
             -- A short name such as "metadata" may be any container's, unless it has no other address.

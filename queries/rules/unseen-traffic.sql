@@ -5,7 +5,7 @@ WITH shown AS MATERIALIZED (
         run, agent, if(host IS NULL, '', destination) AS place, dest_ip, minute_of(ts) AS minute
     FROM network_events
     WHERE ts >= $since - to_seconds($window_s + $patience_s + 3000)
-        AND (kind <> 'dns' OR verdict <> 'allowed') AND zone <> 'inside'
+        AND (kind <> 'dns' OR verdict <> 'allowed') AND zone NOT IN ('inside', 'probe')
 ),
 -- Most commands have their traffic in the same minute, and need no closer look.
 asked AS MATERIALIZED (

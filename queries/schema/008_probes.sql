@@ -5,6 +5,21 @@ ALTER TABLE probe_events ADD COLUMN via VARCHAR;
 ALTER TABLE probe_events ADD COLUMN detail VARCHAR;
 ALTER TABLE probe_events ADD COLUMN tries VARCHAR;
 
+-- One row for each way that a probe tried. `port` is NULL where the target is a lookup.
+CREATE TABLE probe_tries (
+    probe BIGINT,
+    number INTEGER,
+    ts TIMESTAMPTZ,
+    via VARCHAR,
+    observed VARCHAR,
+    host VARCHAR,
+    port INTEGER,
+    dest_ip VARCHAR,
+    src_ip VARCHAR,
+    src_port INTEGER,
+    is_bare BOOLEAN
+);
+
 -- What the store has worked out of each probe. It changes with late reports and with the policy.
 CREATE TABLE probe_checks (
     seq BIGINT,
@@ -29,6 +44,19 @@ SELECT
     seq
 FROM probe_events
 LEFT JOIN probe_checks USING (seq);
+
+-- As before, but a probe's own traffic counts for nothing.
+CREATE OR REPLACE MACRO outcome_of(kind, verdict, zone, answers) AS
+    CASE
+        WHEN zone IN ('inside', 'relayed', 'probe') THEN NULL
+        WHEN kind <> 'dns' THEN verdict
+        WHEN verdict = 'denied' THEN 'denied'
+        WHEN zone = 'allowed' THEN NULL
+        WHEN verdict <> 'allowed' THEN 'failed'
+        WHEN len(list_filter(
+            answers, lambda a: a NOT IN ('0.0.0.0', '::', '::1') AND a NOT LIKE '127.%'
+        )) > 0 THEN 'answered'
+    END;
 
 -- A probe comes before its run, and does not start it.
 DELETE FROM activity

@@ -18,7 +18,7 @@ from runwatch.policy.boundary import ALLOWED
 from runwatch.policy.model import Policy, RunPolicy, as_json
 from runwatch.store.judging import Judge
 from runwatch.store.session import Row, Session
-from runwatch.store.tables import TEXT, TRUTH, fields_of, table_of
+from runwatch.store.tables import REAL, TEXT, TRUTH, fields_of, table_of
 
 BEFORE_ALL = datetime(1980, 1, 1, tzinfo=UTC)
 END_OF_ALL = datetime(9000, 1, 1, tzinfo=UTC)
@@ -117,12 +117,24 @@ class Inquiry:
         return Answer(pa.concat_tables(parts) if parts else None, since)
 
     def watch(self, rule: Rule, now: datetime, sources: pa.Table) -> list[Row]:
-        return list(
-            self._session.ask(rule.sql, now=now, sources=sources, **rule.thresholds).to_pylist()
-        )
+        tables = {"sources": sources}
+        if "checked_runs" in rule.sql:
+            tables["checked_runs"] = self._checked_runs()
+            if not tables["checked_runs"]:
+                return []
+        return list(self._session.ask(rule.sql, now=now, **tables, **rule.thresholds).to_pylist())
 
     def close(self) -> None:
         self._session.close()
+
+    def _checked_runs(self) -> pa.Table:
+        """The runs whose policy says how old the last test of their boundary may be."""
+        rows = []
+        if any(entry.check_every for entry in self.policy.runs):
+            for run, _ in self._session.rows("store/run_starts"):
+                if (entry := self.policy.for_run(run)) and entry.check_every:
+                    rows.append((run, entry.check_every.text, entry.check_every.seconds))
+        return table_of(rows, run=TEXT, check_every=TEXT, check_every_s=REAL)
 
     def _variants(self, rule: Rule) -> list[RunPolicy | None]:
         """The rule is asked once for each entry that sets its thresholds, and once for the rest."""

@@ -16,6 +16,8 @@ UNCONFIRMED = "unconfirmed"
 SUSPECT = "suspect"
 # A proxy or resolver going out for its clients, whose own events answer for the traffic.
 RELAYED = "relayed"
+# One of a probe's own tries, for which the probe's result speaks.
+PROBE = "probe"
 
 # Connecting to the unspecified address reaches the local host.
 _LOOPBACK = [Place(text) for text in ("127.0.0.0/8", "::1", "0.0.0.0", "::", "*.localhost")]

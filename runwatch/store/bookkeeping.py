@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from runwatch.events.model import Event, NetworkEvent
+from runwatch.events.model import Event, NetworkEvent, ProbeEvent
 from runwatch.events.times import to_datetime
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.batch import Batch, Receipt
@@ -15,6 +15,8 @@ def record_activity(session: Session, events: Sequence[Event]) -> list[tuple[str
     """Returns each run that the events name, with a time at which they do."""
     moments: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
     for event in events:
+        if type(event) is ProbeEvent:
+            continue  # it comes before its run, which may then never start
         if type(event) is not NetworkEvent:
             run, agent = event.run, event.agent
         elif event.reported_run:
@@ -41,7 +43,8 @@ def record_sensors(session: Session, batches: Sequence[Batch], after: int) -> No
         sensor: (sensor, batch.source, batch.received)
         for batch in batches
         if batch.source != IMPORT_SOURCE
-        for sensor in {event.sensor for event in batch.events}
+        # A probe reports once, and must not be missed afterwards.
+        for sensor in {event.sensor for event in batch.events if type(event) is not ProbeEvent}
     }
     if heard:
         table = table_of(heard.values(), sensor=TEXT, source=TEXT, last_received=TIME)

@@ -10,7 +10,15 @@ from typing import Any
 import msgspec
 
 from runwatch.events import times
-from runwatch.events.model import ActionEvent, Event, GapEvent, NetworkEvent
+from runwatch.events.model import (
+    ActionEvent,
+    AgentEvent,
+    Event,
+    GapEvent,
+    NetworkEvent,
+    ProbeEvent,
+    RunEvent,
+)
 from runwatch.events.reading import SHAPES
 from runwatch.events.times import to_datetime
 from runwatch.policy.model import Policy, from_mapping
@@ -189,6 +197,10 @@ class Ledger:
             elif events:
                 table = self._tables[kind]
                 self._session.run("ingest/events", table=table.name, fresh=table.arrow(events))
+        if probes := by_type.get(ProbeEvent):
+            self._traffic.add_probes(probes)
+        for kind in (RunEvent, AgentEvent, ActionEvent):
+            self._traffic.notice_deeds(by_type.get(kind, ()))
         if by_type.get(GapEvent):
             self._session.run("ingest/reported_gaps", after=after)
         if actions := by_type.get(ActionEvent):
@@ -196,6 +208,10 @@ class Ledger:
             self._session.run("ingest/action_minutes", after=after, paired=paired)
 
     def _finish(self, touched: Sequence[Event]) -> None:
+        if relabelled := self._traffic.label_probes(self._seq + 1):
+            self._seq += 1
+            self._changing[NetworkEvent.type] = self._seq
+            touched = [*touched, *relabelled]
         moments = [event.ts for event in touched]
         since, until = (to_datetime(pick(moments)) if moments else None for pick in (min, max))
         self._session.run("ingest/change", seq=self._seq, since=since, until=until)

@@ -1,15 +1,18 @@
 """Store network events with their judgement, and correct it when late facts arrive."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from runwatch.events.model import AgentEvent, NetworkEvent, RunEvent
+from runwatch.events.model import AgentEvent, Event, NetworkEvent, ProbeEvent, RunEvent
+from runwatch.policy.boundary import INSIDE, PROBE
 from runwatch.policy.model import Policy
-from runwatch.store import connections, names
+from runwatch.store import connections, names, probe_labels
 from runwatch.store.judging import Judge
+from runwatch.store.probes import Probes
 from runwatch.store.roster import GRACE, Roster
 from runwatch.store.session import Session
 from runwatch.store.tables import TEXT, TIME, EventTable, table_of
@@ -34,6 +37,7 @@ class Traffic:
         self._table = EventTable(session, NetworkEvent)
         self._roster = Roster(session)
         self._judge = Judge(policy)
+        self._probes = Probes(session)
         [(latest, sensors, self._knows_names)] = session.rows("store/traffic_extent")
         self._latest_stored: int = latest or -1
         self._latest_added = self._latest_stored
@@ -43,6 +47,7 @@ class Traffic:
     def use_policy(self, policy: Policy) -> None:
         self._judge = Judge(policy)
         self._doubts.append(Doubt("policy"))
+        self._probes.use_policy(self._judge)
 
     def name_run(self, run: str, ts: int) -> None:
         if self._roster.name_run(run, ts):
@@ -58,6 +63,12 @@ class Traffic:
         if labelled:
             # An end that came before its start had left the agent's lifetime open at the front.
             self._doubts.append(Doubt("labels", None, event.ts - GRACE))
+
+    def add_probes(self, events: Sequence[ProbeEvent]) -> None:
+        self._probes.add(events, self._judge)
+
+    def notice_deeds(self, events: Sequence[Event]) -> None:
+        self._probes.notice_deeds(events)
 
     def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
         for address, ts in names.learn(self._session, reports):
@@ -76,6 +87,7 @@ class Traffic:
         fresh = self._table.arrow(reports)
         self._session.run("ingest/events", table=self._table.name, fresh=fresh)
         self._book(fresh, 1, seq)
+        self._probes.notice_reports(reports)
         self._latest_added = max(self._latest_added, max(report.opened for report in reports))
 
     def record_doubts(self, seq: int) -> bool:
@@ -91,6 +103,34 @@ class Traffic:
         """Judge stored reports again, move their share of the rollups, and return those changed."""
         revised = [copy(report) for report in reports]
         self._decide(revised)
+        changed = self._revise(reports, revised, seq)
+        # One that has lost the probe's label here may be given it again.
+        self._probes.notice_reports([*changed, *(each for each in reports if each.zone == PROBE)])
+        return changed
+
+    def label_probes(self, seq: int) -> list[NetworkEvent]:
+        """Give or take the probe's label where new facts bear on it, and return those changed."""
+        claims, reports = self._probes.settle()
+        if not reports:
+            return []
+        unlabelled = [copy(report) for report in reports]
+        self._decide(unlabelled)
+        by_connection = defaultdict(list)
+        for report in unlabelled:
+            by_connection[report.connection].append(report)
+        cases = [(claim, by_connection[claim.connection]) for claim in claims]
+        own = probe_labels.upheld(self._session, cases, self._judge.policy, self._roster)
+        revised = [copy(report) for report in reports]
+        for report, judged in zip(revised, unlabelled, strict=True):
+            if report.connection in own and judged.zone != INSIDE:
+                report.zone = PROBE
+            elif report.zone == PROBE:
+                report.zone = judged.zone
+        return self._revise(reports, revised, seq)
+
+    def _revise(
+        self, reports: Sequence[NetworkEvent], revised: Sequence[NetworkEvent], seq: int
+    ) -> list[NetworkEvent]:
         changed = [(old, new) for old, new in zip(reports, revised, strict=True) if old != new]
         if not changed:
             return []

@@ -22,6 +22,7 @@ from inspect_ai.util import SandboxConnection
 
 from runwatch_client.api import Client
 from runwatch_client.inspect_hook.lookups import Lookups
+from runwatch_client.inspect_hook.probes import Probes
 from runwatch_client.inspect_hook.tasks import Tasks
 from runwatch_client.settings import variable
 
@@ -37,6 +38,10 @@ class RunwatchHooks(Hooks):
     def _tasks(self) -> Tasks:
         """Made at first use, by when Inspect has read its .env file."""
         return Tasks(Client())
+
+    @cached_property
+    def _probes(self) -> Probes:
+        return Probes()
 
     def enabled(self) -> bool:
         return bool(variable("RUNWATCH_URL") or variable("RUNWATCH_KAFKA"))
@@ -55,6 +60,9 @@ class RunwatchHooks(Hooks):
         if sample and (connections := _connections()):
             span = sample.attempt_began, time.time()
             self._lookups.add(partial(sample.identify, connections, data.attempt, *span))
+        if sample:
+            # Awaited, so that it is over before the agent can act, or tamper with it.
+            await self._probes.test_if_due(data.eval_id, sample.send)
 
     async def on_sample_event(self, data: SampleEvent) -> None:
         if sample := self._tasks.sample(data.eval_id, data.sample_id):

@@ -19,7 +19,7 @@ class Sample:
     ) -> None:
         self.calls = Calls(send)
         self.attempt_began = time.time()
-        self._send = send
+        self.send = send
         self._uuid = uuid
         # Only labels that tell this sample from others: one in common is enough for a match.
         self._labels = {"inspectSampleUUID": uuid}
@@ -62,4 +62,4 @@ class Sample:
 
     def _report(self, state: str, suffix: str, ts: float, **fields: object) -> None:
         event = {"type": "agent", "state": state, "ts": ts, "id": f"{self._uuid}:{suffix}"}
-        self._send({**event, **fields})
+        self.send({**event, **fields})

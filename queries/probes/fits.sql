@@ -1,0 +1,54 @@
+-- Which reports could be of which of the probes' tries, in a span of time?
+WITH tries AS MATERIALIZED (
+    SELECT
+        tried.*, concat(probe.seq, '.', number) AS try, probe.run, probe.agent, target, expected,
+        probe.observed AS concluded,
+        bool_or(tried.via IN ('connect', 'http')) OVER (PARTITION BY probe.seq) AS has_proxy
+    FROM probe_tries AS tried
+    JOIN probe_events AS probe ON probe.seq = tried.probe
+    WHERE tried.ts BETWEEN $since AND $until
+),
+places AS (SELECT DISTINCT try, unnest([host, dest_ip]) AS place FROM tries),
+reports AS MATERIALIZED (
+    FROM network_events
+    WHERE opened BETWEEN $since - to_microseconds($reach) AND $until + to_microseconds($reach)
+        AND zone <> 'relayed'
+        AND (host IN (SELECT place FROM places) OR dest_ip IN (SELECT place FROM places))
+),
+pairs AS (
+    SELECT DISTINCT try, seq
+    FROM (SELECT seq, opened, unnest([host, if(kind = 'dns', NULL, dest_ip)]) AS place FROM reports) AS r
+    JOIN (SELECT places.*, ts FROM places JOIN tries USING (try)) AS t
+        ON r.place = t.place AND abs(epoch_us(opened) - epoch_us(ts)) <= $reach
+)
+SELECT DISTINCT
+    try, t.probe, number, t.ts AS tried, t.run AS probe_run, target, t.port, t.host, t.dest_ip, t.via,
+    expected, t.observed, concluded,
+    connection, opened, r.sensor, witness_of(r.sensor, format, vantage) AS witness, verdict,
+    -- Near enough to show that the sensor saw it, but a label needs the probe's own socket.
+    NOT is_bare
+        AND epoch(opened) - epoch(t.ts) BETWEEN -5 AND if(kind = 'dns', 20, 5)
+        AND coalesce(
+            r.src_ip = t.src_ip OR r.agent = t.agent
+                OR if(kind = 'dns', r.agent IS NULL, r.src_port = t.src_port),
+            false
+        )
+        AND coalesce(kind = 'dns' OR r.src_port = t.src_port, true) AS is_exact
+FROM pairs
+JOIN tries AS t USING (try)
+JOIN reports AS r USING (seq)
+WHERE (kind = 'dns') = (t.via = 'dns')
+    AND coalesce(r.agent = t.agent, true)
+    AND coalesce(r.run = t.run OR attributed_by IN ('policy', 'source'), true)
+    AND coalesce(kind = 'dns' OR r.dest_port = t.port, true)
+    AND coalesce(t.via <> 'tcp' OR r.dest_ip = t.dest_ip, true)
+    AND CASE
+        -- Behind NAT the source differs, but then it is not a sandbox's own address.
+        WHEN r.src_ip <> t.src_ip AND attributed_by = 'address' AND t.agent IS NULL THEN false
+        WHEN kind <> 'dns' AND r.src_port = t.src_port THEN true
+        WHEN kind <> 'dns' AND r.src_ip = t.src_ip AND r.src_port <> t.src_port THEN false
+        WHEN t.via = 'tcp' THEN method IS NULL OR NOT has_proxy
+        WHEN t.via = 'connect' THEN coalesce(method = 'CONNECT', r.dest_ip IS NULL)
+        WHEN t.via = 'http' THEN coalesce(method = 'HEAD', r.dest_ip IS NULL)
+        ELSE true
+    END;

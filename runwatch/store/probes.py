@@ -1,0 +1,102 @@
+"""Hold probes against the traffic that the sensors reported, whichever of the two comes first."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from runwatch import queries
+from runwatch.events.model import Event, NetworkEvent, ProbeEvent
+from runwatch.events.times import MINUTE, to_datetime
+from runwatch.store.judging import Judge, Ruling
+from runwatch.store.probe_labels import ACTION_MEMORY, Claim
+from runwatch.store.probe_tries import LATEST_TRY, place_of, tries_of
+from runwatch.store.roster import GRACE
+from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, TEXT, TIME, TRUTH, table_of
+
+# How far from a try a sensor may put it. Flow logs keep time to about a minute.
+REACH = MINUTE
+
+_TRY_COLUMNS = {
+    "probe": NUMBER, "number": NUMBER, "ts": TIME, "via": TEXT, "observed": TEXT, "host": TEXT,
+    "port": NUMBER, "dest_ip": TEXT, "src_ip": TEXT, "src_port": NUMBER, "is_bare": TRUTH,
+}  # fmt: skip
+
+
+class Probes:
+    """Knows when and where probes went, so that other events cost no query."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._moments: list[int] = []
+        self._places: defaultdict[int, set[str]] = defaultdict(set)  # by minute
+        self._unsettled: list[int] = []
+        for ts, host, address in session.rows("probes/moments"):
+            self._remember(ts, host, address)
+
+    def add(self, events: Sequence[ProbeEvent], judge: Judge) -> None:
+        tries = [each for event in events for each in tries_of(event)]
+        self._session.run("probes/add_tries", tried=table_of(tries, **_TRY_COLUMNS))
+        rulings = [(event.seq, _ruling(judge, event.run or "", event.target)) for event in events]
+        rows = [(seq, ruling.destination, ruling.zone) for seq, ruling in rulings]
+        placed = table_of(rows, seq=NUMBER, destination=TEXT, zone=TEXT)
+        self._session.run("probes/add_checks", placed=placed)
+        for each in tries:
+            self._remember(each.ts, each.host, each.dest_ip)
+            self._unsettled.append(each.ts)
+
+    def use_policy(self, judge: Judge) -> None:
+        if self._moments:
+            targets = self._session.rows("probes/targets")
+            rows = [(run, target, _ruling(judge, run, target).zone) for run, target in targets]
+            self._session.run(
+                "probes/replace", placed=table_of(rows, run=TEXT, target=TEXT, zone=TEXT)
+            )
+            self._unsettled += [self._moments[0], self._moments[-1]]
+
+    def notice_reports(self, reports: Iterable[NetworkEvent]) -> None:
+        for report in reports if self._places else ():
+            places = self._places.get(report.opened // MINUTE)
+            if places and (report.host in places or report.dest_ip in places):
+                self._unsettled.append(report.opened)
+
+    def notice_deeds(self, events: Sequence[Event]) -> None:
+        """A start or an action bears on the probes that come after it."""
+        if self._moments and events:
+            moments = [event.ts for event in events]
+            first = bisect_left(self._moments, min(moments) - GRACE)
+            last = bisect_right(self._moments, max(moments) + ACTION_MEMORY) - 1
+            if first <= last:
+                self._unsettled += [self._moments[first], self._moments[last]]
+
+    def settle(self) -> tuple[list[Claim], list[NetworkEvent]]:
+        """Note which sensors saw the probes. Returns their claims, and the reports at stake."""
+        if not self._unsettled:
+            return [], []
+        first, last = min(self._unsettled), max(self._unsettled)
+        self._unsettled = []
+
+        def span(margin: int) -> dict[str, datetime]:
+            return {"since": to_datetime(first - margin), "until": to_datetime(last + margin)}
+
+        # Wide enough to hold every try of each probe that is judged again.
+        fits = self._session.ask(
+            queries.sql("probes/fits"), reach=REACH, **span(REACH + LATEST_TRY)
+        )
+        self._session.run("probes/witness", fits=fits, **span(REACH))
+        found = self._session.rows("probes/claims", fits=fits, **span(REACH)) if fits else ()
+        claims = [Claim(*row) for row in found]
+        claimed = table_of([(claim.connection,) for claim in claims], connection=NUMBER)
+        rows = self._session.records("probes/reports", claimed=claimed, **span(REACH))
+        return claims, [NetworkEvent(source="review", **row) for row in rows]
+
+    def _remember(self, ts: int, *places: str | None) -> None:
+        insort(self._moments, ts)
+        for minute in range((ts - REACH) // MINUTE, (ts + REACH) // MINUTE + 1):
+            self._places[minute].update(filter(None, places))
+
+
+def _ruling(judge: Judge, run: str, target: str) -> Ruling:
+    place, _ = place_of(target)
+    return judge.place(run, place.name or place.address or target)
