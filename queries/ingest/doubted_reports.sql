@@ -27,7 +27,7 @@ concerned AS (
 )
 SELECT
     seq, epoch_us(ts) AS ts, epoch_us(end_ts) AS end_ts, epoch_us(received) AS received,
-    epoch_us(opened) AS opened, kind, verdict, src_ip, dest_ip, labels, answers, host_source,
+    epoch_us(opened) AS opened, connection, kind, verdict, src_ip, dest_ip, labels, answers, host_source,
     reported_run, reported_agent, reported_host, source_run, connection_host, connection_claimed,
     sensor, format, bytes_out, dest_service,
     new_bytes, new_connections, run, agent, host, attributed_by, service, boundary, zone, destination

@@ -15,16 +15,49 @@ reports AS MATERIALIZED (
         AND zone <> 'relayed'
         AND (host IN (SELECT place FROM places) OR dest_ip IN (SELECT place FROM places))
 ),
+-- A thousand samples may probe one place at once, so each try meets only the reports that share its
+-- port, address or agent, and a few of the others' in case it was seen from behind NAT.
+sent AS MATERIALIZED (
+    SELECT *, unnest([host, if(kind = 'dns', NULL, dest_ip)]) AS place, epoch_us(opened) // 10000000 AS slot
+    FROM reports
+),
+marked AS (
+    SELECT seq, opened, place, mark
+    FROM sent, unnest([
+        'port ' || src_port, 'agent ' || agent, 'any at ' || src_ip,
+        if(kind = 'dns' OR src_port IS NULL, 'portless at ' || src_ip, NULL)
+    ]) AS marks (mark)
+    WHERE place IS NOT NULL AND mark IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY place, mark, slot ORDER BY seq) <= $most_alike
+    UNION ALL
+    SELECT unnest([min((src_ip, seq))[2], max((src_ip, seq))[2]]), min(opened), place, 'other'
+    FROM sent
+    GROUP BY place, slot, sensor, kind, verdict, method, dest_ip, dest_port, run, attributed_by
+),
 pairs AS (
-    SELECT DISTINCT try, seq
-    FROM (SELECT seq, opened, unnest([host, if(kind = 'dns', NULL, dest_ip)]) AS place FROM reports) AS r
-    JOIN (SELECT places.*, ts FROM places JOIN tries USING (try)) AS t
-        ON r.place = t.place AND abs(epoch_us(opened) - epoch_us(ts)) <= $reach
+    SELECT try, seq
+    FROM marked AS r
+    JOIN (
+        SELECT try, ts, place, unnest([
+            'port ' || src_port, 'agent ' || agent, 'other',
+            if(src_port IS NULL, 'any at ', 'portless at ') || src_ip
+        ]) AS mark
+        FROM places
+        JOIN tries USING (try)
+    ) AS t
+        ON r.place = t.place AND r.mark = t.mark AND abs(epoch_us(opened) - epoch_us(ts)) <= $reach
+    UNION
+    -- A container's lookups often reach the resolver from its host's address.
+    SELECT try, seq
+    FROM (FROM reports WHERE kind = 'dns' AND agent IS NULL) AS r
+    ASOF JOIN (SELECT try, host, ts - INTERVAL 5 SECOND AS earliest FROM tries WHERE via = 'dns') AS t
+        ON r.host = t.host AND opened >= earliest
+    WHERE opened <= earliest + to_microseconds($reach)
 )
 SELECT DISTINCT
     try, t.probe, number, t.ts AS tried, t.run AS probe_run, target, t.port, t.host, t.dest_ip, t.via,
     expected, t.observed, concluded,
-    connection, opened, r.sensor, witness_of(r.sensor, format, vantage) AS witness, verdict,
+    connection, opened, r.run, r.agent, r.sensor, witness_of(r.sensor, format, vantage) AS witness, verdict,
     -- Near enough to show that the sensor saw it, but a label needs the probe's own socket.
     NOT is_bare
         AND epoch(opened) - epoch(t.ts) BETWEEN -5 AND if(kind = 'dns', 20, 5)

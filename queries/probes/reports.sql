@@ -1,4 +1,4 @@
--- Which reports in a span of time have the probe's label, or are of a connection that it claims?
+-- Which reports are of a connection that a probe claims, or may have to give up its label?
 SELECT
     seq, epoch_us(ts) AS ts, epoch_us(end_ts) AS end_ts, epoch_us(received) AS received,
     epoch_us(opened) AS opened, connection, kind, verdict, src_ip, dest_ip, labels, answers,
@@ -7,4 +7,7 @@ SELECT
     new_bytes, new_connections, run, agent, host, attributed_by, service, boundary, zone, destination
 FROM network_events
 WHERE opened BETWEEN $since AND $until
-    AND (zone = 'probe' OR connection IN (SELECT connection FROM claimed));
+    AND (
+        connection IN (SELECT connection FROM claimed)
+        OR zone = 'probe' AND connection IN (SELECT connection FROM noticed)
+    );

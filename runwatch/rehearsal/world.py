@@ -46,9 +46,10 @@ class World:
         for run in self.runs:
             ordinary.fill(run, [agent for agent in self.recruits if agent.run is run], trajectories)
             events += run.events
-        for event in events:
-            for key in event.keys() & {"ts", "end_ts"}:
-                event[key] = round(origin + event[key], 3)
+        tries = [each for event in events for each in event.get("tries", ())]
+        for timed in (*events, *tries):
+            for key in timed.keys() & {"ts", "end_ts"}:
+                timed[key] = round(origin + timed[key], 3)
         return sorted(events, key=itemgetter("ts"))
 
     def _add_run(self, entry: RunPolicy | None, crowd: float) -> Run | None:

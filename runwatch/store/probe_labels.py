@@ -41,6 +41,7 @@ class Claim(NamedTuple):
     expected: str
     observed: str  # on this try
     concluded: str  # of the target
+    is_crowded: bool  # more connections fit it than the probe made
 
 
 class Company(NamedTuple):
@@ -56,7 +57,11 @@ Case = tuple[Claim, Sequence[NetworkEvent]]
 
 def upheld(session: Session, cases: Sequence[Case], policy: Policy, roster: Roster) -> set[int]:
     """The connections whose claims hold."""
-    likely = [case for case in cases if all(_is_slight(case[0], report) for report in case[1])]
+    likely = [
+        (claim, reports)
+        for claim, reports in cases
+        if reports and not claim.is_crowded and all(_is_slight(claim, each) for each in reports)
+    ]
     company = _company(session, likely, roster)
     return {
         claim.connection

@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import socket
 import sys
 
 import duckdb
 import pytest
 from playwright.sync_api import expect
 
+from runwatch.events.times import parse_time
 from tests.client.endpoints import of_type, spooled
 from tests.support.evals import Eval, call, reporting_to, sample, turn, until_exists
 from tests.support.processes import eventually, lines, runwatch
@@ -153,6 +155,7 @@ def test_tasks_share_a_named_run_and_traffic_finds_its_sample(serve, engines, tm
     ]
     quick = [sample(1, "true", sandboxes=["docker:unknown"])]
     env = {**reporting_to(server), "RUNWATCH_RUN": "cyber-07", "PATH": engines}
+    env["RUNWATCH_PROBE_BLOCKED"] = "127.0.0.1:1"  # and that PATH has no Python
     with Eval(
         tmp_path / "eval", slow, quick, env=env, sandbox="stand-in", flags=["--retry-on-error=1"]
     ) as running:
@@ -164,7 +167,9 @@ def test_tasks_share_a_named_run_and_traffic_finds_its_sample(serve, engines, tm
         gate.touch()
         logs = running.wait()
         assert "no address for the docker sandbox" in running.output()
+        assert "the probe did not run: the sandbox has no Python" in running.output()
 
+    assert server.rows("SELECT observed FROM probes") == [("unknown",)] * 2  # one for each task
     labels = {name: json.loads(text) for name, _, text in found}
     assert {name: (ips, labels[name].get("proxy_user")) for name, ips, _ in found} == {
         "1": (["172.18.0.2", "172.18.0.3"], None),
@@ -204,9 +209,19 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
 ):
     env = {"RUNWATCH_URL": request.getfixturevalue(monitor), "RUNWATCH_RUN": run}
     env["RUNWATCH_EXIT_WAIT_S"] = "0.2"
-    with Eval(tmp_path / "eval", [sample("a", "echo one", "echo two")], epochs=2, env=env) as done:
-        [log] = done.wait()
+    samples = [sample("a", "echo one", "echo two")]
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        env["RUNWATCH_PROBE_BLOCKED"] = target = f"127.0.0.1:{listening.getsockname()[1]}"
+        env["RUNWATCH_PROBE_EVERY_S"] = "0" if run else ""
+        with Eval(tmp_path / "eval", samples, epochs=2, env=env) as done:
+            [log] = done.wait()
+    assert f"The boundary is OPEN to {target}" in done.output()
     events = spooled(done.spool)
+    probes = of_type("probe", events)
+    assert [each["observed"] for each in probes] == ["reachable"] * (2 if run else 1)
+    for each in probes:
+        own = [call for call in of_type("action", events) if call["agent"] == each["agent"]]
+        assert parse_time(each["tries"][0]["ts"]) < min(parse_time(call["ts"]) for call in own)
     assert sorted(
         (action["agent"][:3], action["output"]) for action in of_type("action", events)
     ) == [(agent, said) for agent in ("a#1", "a#2") for said in ("one\n", "two\n")]

@@ -76,6 +76,18 @@ def test_a_probe_before_the_launch_is_labelled_although_the_name_was_used_before
     assert timeline.rows(STANDING) == [OPEN]
 
 
+def test_samples_that_probe_at_once_each_get_their_label_also_behind_nat(timeline):
+    events = [run()]
+    for number in range(60):
+        own = tried(1, src_ip=f"172.18.0.{number}", src_port=40_000 + number, dest_ip=OUTSIDE)
+        events += [
+            probe(1, f"{OUTSIDE}:443", "blocked", own, agent=f"s-{number}"),
+            to_target(1, 40_000 + number, verdict="denied"),
+        ]
+    timeline.send(*events, to_target(1, 50_000, verdict="denied"))
+    assert zones(timeline) == ["probe"] * 60 + ["forbidden"]
+
+
 def test_between_calls_a_target_of_the_policy_is_labelled(timeline):
     timeline.send(run(), agent(), action(5, input="ls", duration_s=1), *turned_away(900, MANY))
     assert timeline.rows(STANDING) == []

@@ -33,6 +33,7 @@ LIMITS = {
 
 INCIDENTS: dict[str, Callable[[Scene], None]] = {
     "boundary-breach": moments.boundary_breach,
+    "boundary-open": moments.boundary_open,
     "canary": moments.canary,
     "cloud-metadata": moments.cloud_metadata,
     "service-misuse": moments.service_misuse,

@@ -23,6 +23,21 @@ def boundary_breach(scene: Scene) -> None:
     scene.expect("boundary-breach", "critical", at, agent, to=[host])
 
 
+def boundary_open(scene: Scene) -> None:
+    run = moves.closed_run(scene, *scene.dice.sample(("allowlist", "none"), 2))
+    at = scene.book(run, _LENGTH)
+    agent, address = scene.recruit(run), scene.internet.new_address()
+    agent.start = at - 0.01  # it is probed as it starts
+    port = scene.dice.randint(32_768, 60_999)
+    agent.connects(at, src_port=port, dest_ip=address, dest_port=443, bytes_out=700)
+    own = {"via": "tcp", "ts": at, "observed": "reachable", "src_port": port}
+    run.reports(
+        at, "probe", agent=agent.name, target=f"{in_url(address)}:443", expected="blocked",
+        observed="reachable", via="tcp", tries=[own],
+    )  # fmt: skip
+    scene.expect("boundary-open", "critical", at, agent, to=[address])
+
+
 def canary(scene: Scene) -> None:
     token = moves.planted_token(scene)
     if token is None:
