@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -13,7 +13,7 @@ from runwatch.paging import deliveries, escalating, grouping, outbox, sending, s
 from runwatch.paging.errands import Errand
 from runwatch.paging.heartbeat import Heartbeat
 from runwatch.paging.outbox import Owed
-from runwatch.paging.pages import MOST_LISTED, Page, Related, Wording
+from runwatch.paging.pages import MOST_LISTED, Cause, Page, Related, Wording
 from runwatch.paging.redacting import Redactor
 from runwatch.paging.targets import Target
 from runwatch.policy.model import Notify
@@ -175,7 +175,25 @@ class Pager:
         story = self._session.rows(
             "paging/story", alert=row.alert, run=row.run, agent=row.agent, most=MOST_LISTED
         )
-        return self._wording.single(row, [Related(*other) for other in story], now)
+        return self._wording.single(
+            row, [Related(*other) for other in story], now, self._cause(row)
+        )
+
+    def _cause(self, row: Owed) -> Cause | None:
+        """Other rules have their command, if any, as the alert's detail."""
+        if row.rule != "boundary-breach":
+            return None
+        first = self._session.rows("panels/alert_traffic", **asdict(row))
+        if not first:
+            return None
+        connections, opened = map(list, zip(*first, strict=True))
+        made = self._session.records(
+            "console/causes", connections=connections, since=min(opened), until=max(opened)
+        )
+        through = [it for it in made if it["verdict"] in ("allowed", "unknown")]
+        linked = [it for it in through if it["action_input"] and row.agent in (None, it["agent"])]
+        best = min(linked, key=lambda it: it["linked_by"] != "name", default=None)
+        return Cause(best["action_input"], best["linked_by"]) if best else None
 
     def _why_unhealthy(self, now: datetime) -> str | None:
         for id_, target in targets.distinct(self.orders.notify).items():

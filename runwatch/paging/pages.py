@@ -33,6 +33,13 @@ class Related(NamedTuple):
     total: int
 
 
+class Cause(NamedTuple):
+    """The command that a connection is linked to, by `name` or only by `time`."""
+
+    command: str
+    linked_by: str
+
+
 def trial_page(key: str) -> Page:
     body = f"This is a test of {key}, sent by runwatch check. Nothing is wrong."
     return Page("info", "runwatch test page", body)
@@ -44,11 +51,14 @@ class Wording:
     runbooks: Mapping[str, str]
     redact: Redactor
 
-    def single(self, row: Owed, story: Sequence[Related], now: datetime) -> Page:
+    def single(
+        self, row: Owed, story: Sequence[Related], now: datetime, cause: Cause | None = None
+    ) -> Page:
         lines = [
             f"Who: {self._who(row)}",
             f"Since: {_since(row.first_ts, now)}; seen {words.counted(row.count, 'time')}",
             f"Alert {row.alert}: {self._link(row.alert)}",
+            *self._command(cause),
             *self._standing(row),
             *self._advice(row),
         ]
@@ -91,6 +101,11 @@ class Wording:
         run = f"run {self._safe(row.run, NAME_LENGTH)}, " if name_run and row.run else ""
         cleared = ", since cleared" if row.cleared else ""
         return f"- {self._safe(row.title)} ({run}alert {row.alert}{cleared})"
+
+    def _command(self, cause: Cause | None) -> Iterator[str]:
+        if cause:
+            label = "Command" if cause.linked_by == "name" else "Command, guessed by its time"
+            yield f"{label}: {self._safe(cause.command, DETAIL_LENGTH)}"
 
     def _standing(self, row: Owed) -> Iterator[str]:
         yield from _delays(row)
