@@ -9,13 +9,16 @@ export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 # The tests start hundreds of processes, and each would compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench pins
+.PHONY: run test drill lint bench pins
 
 run: .venv/.run
 	$(BIN)/runwatch demo $(ARGS)
 
 test: .venv/.dev $(EVAL)/.made
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+drill: .venv/.dev $(EVAL)/.made
+	RUNWATCH_NO_SKIPS=1 $(BIN)/pytest -q -s tests/drill $(ARGS)
 
 lint: .venv/.dev $(EVAL)/.made
 	$(BIN)/ruff check .

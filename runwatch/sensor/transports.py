@@ -92,8 +92,8 @@ class Kafka:
         except Exception as error:
             # Or every retry would add to the producer's own buffer.
             self.close()
-            unsure = "" if isinstance(error, ClusterError) else "; does the topic exist?"
-            raise AwayError(f"{error}{unsure}") from None
+            unsure = "" if isinstance(error, ClusterError) else "; check the brokers and the topic"
+            raise AwayError(f"{str(error).rstrip('.')}{unsure}") from None
 
     def close(self) -> None:
         if self._producer:

@@ -5,7 +5,9 @@ import signal
 import socket
 import struct
 import subprocess
+import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -43,6 +45,17 @@ def upload(client, size, announced=None):
 
 def sent(events):
     return max((event.get("bytes_out", 0) for event in events), default=0)
+
+
+def overflow_the_listener(host):
+    """With new connections on loopback, until the kernel says that it has dropped an event."""
+    with host.entered(), socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for first in range(1, 65_000, 500):
+            for port in range(first, first + 500):
+                sender.sendto(b"", ("127.0.0.1", port))
+            sockets = Path("/proc/thread-self/net/netlink").read_text().splitlines()[1:]
+            if any(line.split()[8] != "0" for line in sockets):
+                return
 
 
 def test_each_kind_of_traffic_gets_its_verdict_address_and_size(made, tmp_path):
@@ -93,12 +106,10 @@ def test_each_kind_of_traffic_gets_its_verdict_address_and_size(made, tmp_path):
         with connect(made) as client:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             ports["drip"] = upload(client, 0, announced=10_000)
-            before = made.receiver.received["/up"]
             for _ in range(200):
                 client.sendall(bytes(10))
-                before += 10
-                while made.receiver.received["/up"] < before:
-                    os.sched_yield()
+                time.sleep(0.001)  # so that each is a packet of its own
+        eventually(lambda: made.receiver.received["/up"] == 302_010)
         eventually(lambda: sensor.events(dest_port=84))
         sensor.stop()
 
@@ -170,15 +181,7 @@ def test_every_way_of_going_blind_is_a_gap(made, tmp_path):
     with Sensor(made.host, tmp_path, watch=[NETWORK]) as sensor:
         sensor.ready()
         os.kill(follower := sensor.follower(), signal.SIGSTOP)
-        # Each event takes over 500 bytes of the buffer. These are not watched, and so cost little.
-        with made.host.entered():
-            room = socket.socket(type=socket.SOCK_DGRAM)
-        with room:
-            for port in range(room.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 500):
-                room.sendto(b"", ("127.0.0.1", 1 + port))
-            if made.host.run("conntrack", "--version").split()[1] > "v1.4.8":
-                for port in range(1, 65_536):  # it may have the large buffer that it asked for
-                    room.sendto(b"", ("127.0.0.2", port))
+        overflow_the_listener(made.host)
         with connect(made) as client:
             port = upload(client, 5_000)
         os.kill(follower, signal.SIGCONT)

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Receiver(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("::", 80), _Handler)
-        self.received, self.finished = Counter(), set()
+        self.received, self.finished, self.asked_at = Counter(), set(), {}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def server_bind(self):
@@ -45,7 +46,11 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
+        self.server.asked_at[self.path] = time.time()
         self._answer(int(self.path[1:]) if self.path[1:].isdecimal() else 2)
+
+    def do_HEAD(self):
+        self._answer(0)
 
     def do_PUT(self):
         for size in self._sizes():
