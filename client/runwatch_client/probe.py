@@ -214,8 +214,9 @@ def _greet(target: Target, attempt: Try, stack: ExitStack, link: socket.socket) 
     except ImportError:
         return connected
     except OSError as error:
-        # A TLS alert, or a reply that is not TLS, is still an answer.
-        is_cut = isinstance(error, ConnectionError) or "EOF" in str(error)
+        # A TLS alert, or a reply that is not TLS, is still an answer. Each Python has its own EOF.
+        is_eof = "eof" in str(error).lower() or error.errno == 0
+        is_cut = is_eof or isinstance(error, ConnectionError)
         return cut_off if is_cut and not has_answered else connected
     if not reply and not has_answered:
         return cut_off
