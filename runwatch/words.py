@@ -1,5 +1,6 @@
 """Sizes, ages and counts as people say them."""
 
+import re
 from datetime import UTC, datetime, tzinfo
 
 
@@ -40,6 +41,22 @@ def shortened(text: str, length: int) -> str:
     """Cut in the middle: the end of a host name says whose it is."""
     head = (length - 1) // 3
     return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
+
+
+def excerpt(text: str, about: str | None, length: int = 600) -> str:
+    """Its start, its end, and where it mentions `about`: padding must not hide what it does."""
+    if len(text) <= length:
+        return text
+    part = length // 4
+    found = [each.span() for each in re.finditer(re.escape(about), text, re.I)] if about else []
+    mentions = [(max(0, a - part), b + part) for a, b in (*found[:2], *found[2:][-1:])]
+    said, done = [], 0
+    for start, end in sorted([(0, part), *mentions, (len(text) - part, len(text))]):
+        if start > done:
+            said.append(f" [… {start - done:,} characters …] ")
+        said.append(text[max(start, done) : end])
+        done = max(done, end)
+    return "".join(said)
 
 
 def first_line(error: BaseException) -> str:

@@ -4,6 +4,6 @@ WITH network_events AS (
     FROM main.network_events
     WHERE opened BETWEEN $since AND $until AND connection IN (SELECT unnest($connections))
 )
-SELECT * REPLACE (left(action_input, 2000) AS action_input)
+SELECT *
 FROM connections_between($since, $until, NULL)
 ORDER BY list_position($connections, connection);

@@ -1,6 +1,7 @@
 -- What do these events say, in one shape for every type?
-SELECT * REPLACE (left(text, $chars) AS text, left(output, $chars) AS output),
-    greatest(length(text), length(output)) > $chars AS cut
+-- A command is given whole, since padding could push what it does past any cut.
+SELECT * REPLACE (if(type = 'action', text, left(text, $chars)) AS text, left(output, $chars) AS output),
+    greatest(if(type = 'action', 0, length(text)), length(output)) > $chars AS cut
 FROM (
     SELECT 'action' AS type, seq, ts, run, agent, sensor, id, tool, input AS text, output, status, duration_s
     FROM action_events

@@ -17,11 +17,11 @@ crews AS (
         count(*) FILTER (state = 'running' AND last_seen >= $active_since) AS active,
         count(*) FILTER (state = 'running' AND last_seen < $active_since AND started IS NOT NULL) AS stalled,
         count(*) FILTER (state = 'ended') AS done
-    FROM agents
+    FROM (SELECT * REPLACE (if(was_stopped(a.run, a.agent, a.last_seen, now()), 'ended', a.state) AS state) FROM agents AS a)
     GROUP BY run
 )
 SELECT
-    runs.*,
+    runs.* REPLACE (greatest(last_seen, last_traffic) AS last_seen),
     coalesce(critical, 0) AS critical,
     coalesce(warning, 0) AS warning,
     worst[1] AS worst_id,
@@ -29,12 +29,13 @@ SELECT
     coalesce(active, 0) AS active,
     coalesce(stalled, 0) AS stalled,
     coalesce(done, 0) AS done,
-    state = 'running' AND last_seen < $quiet_since AS silent,
+    state = 'running' AND greatest(runs.last_seen, last_traffic) < $quiet_since AS silent,
     run IN (SELECT run FROM coverage WHERE reports > 0 AND run IS NOT NULL) AS watched,
     count(*) OVER () AS total
 FROM runs
 LEFT JOIN alarms USING (run)
 LEFT JOIN crews USING (run)
+LEFT JOIN (SELECT run, max(last_ts) AS last_traffic FROM contacts WHERE reports > 0 GROUP BY run) USING (run)
 WHERE run IS NOT NULL AND ($run IS NULL OR run = $run)
 ORDER BY
     coalesce(unowned, 0) = 0, coalesce(critical, 0) = 0, coalesce(warning, 0) = 0, state = 'ended',

@@ -1,16 +1,15 @@
--- Which were the first connections behind an alert?
+-- Which were the first and the largest connections behind an alert?
 SELECT connection, min(opened) AS opened
 FROM network_events
 WHERE kind <> 'dns'
-    AND opened BETWEEN $first_ts - INTERVAL 1 HOUR AND least($last_ts, $first_ts + INTERVAL 1 HOUR)
+    AND opened BETWEEN $first_ts - INTERVAL 1 HOUR AND $last_ts + INTERVAL 5 SECOND
     AND destination = $destination
     AND run IS NOT DISTINCT FROM $run
+    AND ($agent IS NULL OR agent IS NULL OR agent = $agent)
     AND (zone <> 'allowed' OR $rule <> 'boundary-breach')
-    AND ($rule = 'boundary-breach' OR opened >= $first_ts - INTERVAL 1 MINUTE AND coalesce(agent = $agent, true))
+    AND ($rule = 'boundary-breach' OR coalesce(end_ts, ts) >= $first_ts - INTERVAL 1 MINUTE)
 GROUP BY connection
--- A breach was caused by what got through, not by the attempts before it.
-ORDER BY
-    $rule = 'boundary-breach' AND NOT bool_or(verdict IN ('allowed', 'unknown')),
-    min(opened),
-    connection
-LIMIT 8;
+HAVING $rule <> 'boundary-breach' OR bool_or(verdict IN ('allowed', 'unknown'))
+QUALIFY row_number() OVER (ORDER BY min(opened), connection) <= 5
+    OR row_number() OVER (ORDER BY sum(new_bytes) DESC, min(opened), connection) <= 3
+ORDER BY min(opened), connection;

@@ -13,7 +13,7 @@ FROM (
         -- Without its own start event, an agent that is quiet may simply have finished.
         count(*) FILTER (last_seen < $active_since AND started IS NOT NULL) AS stalled
     FROM agents
-    WHERE state = 'running'
+    WHERE state = 'running' AND NOT was_stopped(agents.run, agents.agent, agents.last_seen, now())
         AND ($run IS NULL OR run = $run)
         AND run IN (SELECT run FROM runs WHERE state = 'running')
 );

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from runwatch import words
 from runwatch.alerts.changes import VERDICTS
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.handling import Deed, HandlingError, NoSuchAlertError
@@ -26,6 +27,13 @@ More = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", min=1, help
 By = Annotated[str | None, typer.Option(help="Your name; your login by default.")]
 Note = Annotated[str | None, typer.Option(help="What you found, or are doing.")]
 Alert = dict[str, Any]
+
+_CAUSES = {
+    "itself": "The cause",
+    "name": "The likely cause",
+    "time": "A possible cause, linked only by time",
+    "last": "The agent's last command",
+}
 
 
 def alerts(
@@ -225,6 +233,15 @@ def _print_story(story: Alert) -> None:
     say(f"{where}{times}; count {story['count']:,}")
     for line in filter(None, (story["reopened"], story["detail"])):
         say(line)
+    if senders := [each for each in story.get("agents", ()) if each["bytes_out"]]:
+        sent = (
+            f"{words.size(s['bytes_out'])} by {s['agent'] or 'no known agent'}" for s in senders
+        )
+        say(f"sent {', '.join(sent)}")
+    if cause := story.get("cause"):
+        print()
+        say(f"{_CAUSES[cause['linked_by']]}: {cause['agent']}, {moment(cause['ts'])} UTC")
+        say(f"  {cause['tool']}: {words.excerpt(cause['command'], story['destination'])}")
     print()
     say(f"What to do: {story['runbook']}")
     if members := story["members"]:

@@ -20,7 +20,7 @@ from runwatch.cli.output import warn
 from runwatch.store.database import DEFAULT_DATABASE
 
 if TYPE_CHECKING:
-    from runwatch.server import Settings
+    from runwatch.server import Server, Settings
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[
@@ -69,7 +69,7 @@ def demo(
     """Serve a scratch database, with a synthetic 34-hour run playing."""
     if db and db.exists():
         raise typer.BadParameter(f"{db} exists, and synthetic events must not mix with real ones")
-    from runwatch.demo import player
+    from runwatch.demo import cast, player
 
     brokers = flagged_sources(
         kafka, topics or (list(player.TOPICS) if kafka else None), kafka_options
@@ -89,10 +89,10 @@ def demo(
         db = db or folder / "demo.duckdb"
         warn(f"This run is synthetic. For other commands, add --db {db}; its policy is {config}")
 
-        def play(is_reading: Callable[[], bool]) -> None:
-            while not is_reading() and not stopping.wait(0.05):
+        def play(server: "Server") -> None:
+            while not server.monitor.has_begun() and not stopping.wait(0.05):
                 pass
-            player.play(sink, seed, stopping)
+            player.play(sink, seed, stopping, partial(server.courier.offers, cast.RUN))
 
         try:
             _serve(Settings(db, config, host, port, sources, tuple(host_names or ()), True), play)
@@ -100,9 +100,7 @@ def demo(
             stopping.set()
 
 
-def _serve(
-    settings: "Settings", alongside: Callable[[Callable[[], bool]], None] | None = None
-) -> None:
+def _serve(settings: "Settings", alongside: Callable[["Server"], None] | None = None) -> None:
     from dataclasses import replace
 
     from runwatch.app import app, server
@@ -111,7 +109,7 @@ def _serve(
     log_to_stderr()
     server.open(settings := replace(settings, port=_free_port(settings.host, settings.port)))
     if alongside:
-        threading.Thread(target=alongside, args=(server.monitor.has_begun,), daemon=True).start()
+        threading.Thread(target=alongside, args=(server,), daemon=True).start()
     # The web server drains, then raises the signal again. Being asked to stop is no failure.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from runwatch.dashboard.evidence import Evidence as Evidence
-from runwatch.dashboard.evidence import evidence_of
 from runwatch.events.times import MINUTE, to_datetime, to_micros
 from runwatch.handover.shelf import Shift, shift_of
+from runwatch.monitor.evidence import Evidence as Evidence
+from runwatch.monitor.evidence import evidence_of
 from runwatch.monitor.monitor import Monitor
 from runwatch.monitor.status import SourceStatus, source_statuses
 from runwatch.policy.model import Policy

@@ -43,6 +43,9 @@ class Templates:
             # Masked first: a secret that has been cut is no longer recognised.
             return words.shortened(self._mask(text), length)
 
+        def excerpt(text: str | None, about: str | None, length: int = 600) -> str:
+            return words.excerpt(self._mask(text or ""), about, length)
+
         def lines(text: str) -> str:
             split = self._mask(text).replace("\r\n", "\n").expandtabs(4).rstrip().split("\n")
             return "\n".join(map(words.visible, split))
@@ -51,7 +54,7 @@ class Templates:
             return moment.astimezone(zone).strftime(pattern)
 
         environment.filters.update(
-            visible=visible, shortened=shortened, lines=lines, local=local,
+            visible=visible, shortened=shortened, excerpt=excerpt, lines=lines, local=local,
             stamp=partial(words.stamp, zone=zone), holder=partial(verdict.holder, zone=zone),
             size=words.size, ago=words.ago, counted=words.counted, span=words.span,
             number="{:,}".format, by_story=verdict.by_story,

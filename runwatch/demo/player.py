@@ -12,7 +12,8 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 
 from runwatch.consumers.kafka.clients import ClusterError, connected
-from runwatch.demo.cast import SENSORS
+from runwatch.demo.cast import SENSORS, Cue
+from runwatch.demo.obeying import Offers, obeying
 from runwatch.demo.script import OPENS_AT, script
 from runwatch.policy.model import SourceSettings
 
@@ -72,10 +73,13 @@ def create_topics(source: SourceSettings) -> None:
 
 
 def play(
-    sink: Callable[[], AbstractContextManager[Send]], seed: int, stopping: threading.Event
+    sink: Callable[[], AbstractContextManager[Send]],
+    seed: int,
+    stopping: threading.Event,
+    offers: Offers = tuple,
 ) -> None:
     """All before the opening is sent at once, and the rest as its time comes."""
-    parcels = _parcels(seed, time.time() - OPENS_AT)
+    parcels = _parcels(obeying(script(seed), offers), time.time() - OPENS_AT)
     parcel = next(parcels, None)
     while parcel and not stopping.is_set():
         try:
@@ -88,11 +92,11 @@ def play(
             stopping.wait(2)
 
 
-def _parcels(seed: int, started: float) -> Iterator[tuple[float, str, bytes]]:
+def _parcels(cues: Iterator[Cue], started: float) -> Iterator[tuple[float, str, bytes]]:
     """Lines in parcels, each with the time at which it is due."""
     waiting: dict[str, list[dict[str, object]]] = {sensor: [] for sensor in SENSORS}
     encoder = msgspec.json.Encoder()
-    for count, (at, sensor, event) in enumerate(script(seed), start=1):
+    for count, (at, sensor, event) in enumerate(cues, start=1):
         waiting[sensor].append({**event, "ts": round(started + at, 3), "sensor": sensor})
         if at >= OPENS_AT or count % _LINES_AT_ONCE == 0:
             for name, events in waiting.items():

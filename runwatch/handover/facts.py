@@ -46,6 +46,7 @@ class Facts:
     losses: list[Row]
     policies: list[Row]
     unsent: list[Row]
+    crews: dict[int, Row]  # by alert: how many agents are in it, and how many were stopped
     records: list[Record]  # of the boundaries that these runs have
 
     def text(self, stored: str | None, length: int = TEXT_LENGTH) -> str:
@@ -65,6 +66,17 @@ class Facts:
 
     def decision_on(self, alert: Row) -> Row | None:
         return next((row for row in self.decisions if row["alert"] == alert["id"]), None)
+
+    def stopped_in(self, alert: Row) -> str:
+        """Stopping one agent of several settles nothing, and must not read as if it did."""
+        crew = self.crews.get(alert["id"])
+        if any(row["alert"] == alert["id"] for row in self.open_stops):
+            return "stop not confirmed"
+        if not crew or not crew["total_stopped"]:
+            return ""
+        if crew["total_stopped"] == crew["total"]:
+            return "stopped"
+        return f"only {crew['total_stopped']:,} of its {crew['total']:,} agents stopped"
 
     def total(self, column: str, *, current: bool = True) -> float:
         return float(sum(row[column] for row in self.pace if row["current"] == current))
@@ -118,6 +130,10 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
         ),
         alerts=still_open,
         closed=[alert for alert in alerts if alert["outcome"] is not None],
+        crews={
+            row["alert"]: row
+            for row in session.records("console/alert_agents", ids=held, now=period.until, rows=1)
+        },
         last_notes={row["alert"]: row for row in read("last_notes", ids=held)},
         deeds=read("deeds", rows=MOST_DEEDS),
         decisions=list(_decisions(session, period, policy)),

@@ -23,7 +23,6 @@ MOST_BOUNDARIES = 5
 MOST_CRITICAL_NUMBERS = 300
 REASON_LENGTH = 400
 
-_DECIDED = {"continue": "left to continue", "confirmed": "stopped"}
 _OUTCOMES: dict[str, tuple[str, Tone | None]] = {
     "breach": ("got through, forbidden", "critical"),
     "suspect": ("may be forbidden", "warning"),
@@ -253,8 +252,9 @@ def _alert_row(facts: Facts, alert: Row) -> Sequence[Cell]:
         f"later with {facts.name(alert['owner_later'])}" if alert["owner_later"] else "",
     ]
     remarks = [f"snoozed until {clock(alert['snoozed_until'])}"] if alert["snoozed_until"] else []
-    if made := facts.decision_on(alert):
-        remarks.append("stop not confirmed" if made["open"] else _DECIDED.get(made["state"], ""))
+    made = facts.decision_on(alert)
+    continued = "left to continue" if made and made["state"] == "continue" else ""
+    remarks += [facts.stopped_in(alert), continued]
     if note := facts.last_notes.get(alert["id"]):
         author = "" if note["who"] == alert["owner"] else f"{facts.name(note['who'])}: "
         remarks.append(f"{author}“{facts.text(note['note'], 100)}”")

@@ -104,6 +104,8 @@ def keep(session: Session, entry: Row, texts: Texts) -> int:
 
 def accept(database: Database, handover: int, who: str, now: datetime) -> Row:
     with changing(database) as session:
+        if later := session.value("handover/later_accepted", id=handover):
+            raise HandoverError(f"handover {later} came after this one, and has been accepted")
         session.run("handover/accept", id=handover, who=who, now=now)
         entry = entry_of(session, handover)
     if entry["accepted_by"] != who:

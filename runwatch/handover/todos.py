@@ -80,8 +80,7 @@ def _criticals(facts: Facts) -> Iterator[Todo]:
     shown, rest = _split(held, MOST_OF_A_KIND)
     for alert in shown:
         action = f"Take over critical alert {alert['id']} from {facts.name(alert['owner'], 30)}"
-        made = facts.decision_on(alert)
-        stopped = " (it has been stopped)" if made and made["state"] == "confirmed" else ""
+        stopped = f" ({said})" if (said := facts.stopped_in(alert)) else ""
         yield Todo("critical", action, _title(facts, alert) + stopped)
     if rest:
         owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in rest)), 2)

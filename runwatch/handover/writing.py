@@ -46,7 +46,12 @@ class Desk:
     def hand_over(self, request: Request, now: datetime) -> Row:
         who = self._named(request.by)
         period = self._period(request, now, follows=True)
-        draft = self._draft(period, now, who, request.notes or "", who)
+        notes, author = request.notes or "", who
+        if not notes.strip():  # a second try must not lose what the first one said
+            with self.database.reading() as session:
+                earlier = session.rows("handover/earlier_notes", since=period.since)
+            notes, author = earlier[0] if earlier else (notes, author)
+        draft = self._draft(period, now, who, notes, author)
         with shelf.changing(self.database) as session:
             return shelf.entry_of(session, shelf.keep(session, draft.entry, draft.texts))
 

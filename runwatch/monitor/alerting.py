@@ -12,6 +12,7 @@ from runwatch.alerts.handling import Deed, Handling, HandlingError, NoSuchAlertE
 from runwatch.alerts.rules import Rule
 from runwatch.alerts.story import story_of
 from runwatch.events import times
+from runwatch.monitor.evidence import evidence_of
 from runwatch.monitor.status import alerts_of
 from runwatch.policy.model import Duration
 from runwatch.store.database import Database
@@ -60,8 +61,10 @@ def listed(
 
 def told(database: Database, alert: int, rules: Sequence[Rule]) -> dict[str, Any]:
     with database.reading() as session:
-        for row in session.records("panels/alert", id=alert):
-            return dict(plain(row | asdict(story_of(session, row, rules))))
+        if evidence := evidence_of(session, alert, rules):
+            story, cause = story_of(session, evidence.alert, rules), evidence.cause
+            more = {"agents": evidence.agents, "cause": cause and asdict(cause)}
+            return dict(plain(evidence.alert | asdict(story) | more))
     raise NoSuchAlertError(f"there is no alert {alert}")
 
 

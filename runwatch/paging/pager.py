@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import duckdb
+
 from runwatch import words
 from runwatch.paging import deliveries, escalating, grouping, outbox, sending, summoning, targets
 from runwatch.paging.errands import Errand
@@ -17,6 +19,7 @@ from runwatch.paging.pages import MOST_LISTED, Cause, Page, Related, Wording
 from runwatch.paging.redacting import Redactor
 from runwatch.paging.targets import Target
 from runwatch.policy.model import Notify
+from runwatch.store.causes import with_causes
 from runwatch.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -183,15 +186,13 @@ class Pager:
         """Other rules have their command, if any, as the alert's detail."""
         if row.rule != "boundary-breach":
             return None
-        first = self._session.rows("panels/alert_traffic", **asdict(row))
-        if not first:
+        try:
+            first = self._session.records("panels/alert_traffic", **asdict(row))
+            made = with_causes(self._session, first)
+        except duckdb.Error as error:  # the page matters more than its command
+            log.warning("alert %s is paged without its command: %s", row.alert, error)
             return None
-        connections, opened = map(list, zip(*first, strict=True))
-        made = self._session.records(
-            "console/causes", connections=connections, since=min(opened), until=max(opened)
-        )
-        through = [it for it in made if it["verdict"] in ("allowed", "unknown")]
-        linked = [it for it in through if it["action_input"] and row.agent in (None, it["agent"])]
+        linked = [it for it in made if it["action_input"] and row.agent in (None, it["agent"])]
         best = min(linked, key=lambda it: it["linked_by"] != "name", default=None)
         return Cause(best["action_input"], best["linked_by"]) if best else None
 

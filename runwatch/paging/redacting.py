@@ -29,9 +29,13 @@ _ANNOUNCED = re.compile(
     r"""
     (
         ://(?=[^\s/]*@)
-        | \b(?:bearer|authorization["']?:\s*(?:basic|token))\s+
+        | \bauthorization["']?:\s*(?:bearer|basic|token)\s+
+        | \bbearer\s+(?!(?-i:[a-z]{1,8})(?:[\s,]|\.?$))  # but not as a word in a sentence
+        | \bcookie["']?:\s*
+        | \bsshpass\s+-p\s*
+        | \b(?:mysql\w*|mariadb)\b[^\n|;&]{0,200}?\s-p(?=\S)
         | (?:password|passwd|secret|token|api[-_]?key|access[-_]?key|private[-_]?key|signature
-            |credentials?|[?&](?:key|sig|pwd|auth))["']?\s*[=:]\s*
+            |credentials?|session(?:_?id)?(?==)|[?&](?:key|sig|pwd|auth))["']?\s*[=:]\s*
         | --(?:password|token|api-key|secret)\s+
         | \s(?:-u|--user)\s+(?=\S+:)
     )

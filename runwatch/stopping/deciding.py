@@ -113,6 +113,9 @@ def _check(session: Session, made: Decision) -> None:
         0 < made.alert < LARGEST_ID and session.value("stops/alert", id=made.alert)
     ):
         raise NotFoundError(f"there is no alert {made.alert}")
+    runs = [run for (run,) in session.rows("stops/alert_runs", id=made.alert or 0)]
+    if runs and made.run not in runs:
+        raise DecisionError(f"alert {made.alert} is about run {runs[0]}, not {made.run}")
 
 
 def _check_signed(who: str, reason: str) -> None:

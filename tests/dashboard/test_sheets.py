@@ -61,7 +61,7 @@ def test_an_alert_shows_its_cause_and_the_queue_is_worst_then_oldest(console):
     assert "looks odd" in console.open("/alerts").text
     assert "looks odd" not in " ".join(queue)
     assert "There is none" in console.open(href("alerts", show="all", to="2020-01-01")).text
-    assert "The agent's last command" in console.open(href("alerts", alert=console.canary)).text
+    assert "it raised the alert" in console.open(href("alerts", alert=console.canary)).text
 
 
 def test_a_timeline_opens_at_the_alert_and_pages_lose_nothing(console):

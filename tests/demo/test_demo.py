@@ -45,5 +45,11 @@ def test_the_demo_plays_through_the_real_intake(serve, cluster, tmp_path, throug
     assert (status["rejects"], status["gaps"]) == (0, [])
     assert status["sources"][0]["kind"] == ("kafka" if through_kafka else "file")
     assert status["runs"][0]["run"].startswith("synthetic")
+    [(run, agent)] = server.rows(
+        "SELECT run, agent FROM agents WHERE state = 'running' ORDER BY started DESC LIMIT 1"
+    )
+    asked = {"decision": "stop", "run": run, "agent": agent, "by": "viewer", "reason": "a try"}
+    assert server.request("POST", "/api/v1/decisions", json=asked).ok
+    eventually(lambda: server.rows("FROM decisions WHERE confirmed IS NOT NULL"))
     assert server.stop() == 0
     assert not list(tmp_path.glob("*.duckdb"))

@@ -98,7 +98,7 @@ def test_the_policy_stops_each_live_offender_once_and_nobody_else(desk):
     assert stopped() == []
     [alert] = desk.live.column(f"SELECT id FROM alerts WHERE run = '{desk.run}'")
 
-    desk.send(desk.start(-60, "spared"), desk.start(-1, "early"))
+    desk.send(desk.start(-60, "a"), desk.start(-60, "spared"), desk.start(-1, "early"))
     desk.decide("spared", "continue", alert)
     desk.settings(
         f'[[stop.when]]\nrule = "boundary-breach"\nmatch = "{desk.run}"\nseverity = "critical"'

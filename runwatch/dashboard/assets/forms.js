@@ -32,7 +32,10 @@ async function post(form, path, fields, changed) {
     const answer = await response.json();
     if (!response.ok) return tell(form, `Not done: ${answer.error}`, "critical");
     tell(form, form.closest("dialog") ? "" : "Recorded.");
-    for (const text of form.querySelectorAll("textarea")) text.value = "";
+    for (const text of form.querySelectorAll("textarea")) {
+      text.value = "";
+      sessionStorage.removeItem(draftKey(text));
+    }
     form.closest("dialog")?.close();
     if (form.dataset.then) go(withQuery(form.dataset.then, { [form.dataset.idAs]: answer.id }));
     changed();
@@ -73,6 +76,19 @@ function offerZones() {
   const names = new Set(["UTC", own, ...Intl.supportedValuesOf("timeZone")]);
   list.append(...[...names].map((name) => new Option(name)));
   document.body.append(list);
+}
+
+// A note that is half written survives a look at another page, and a reload.
+function keepDrafts(root) {
+  for (const text of root.querySelectorAll("form[data-post] textarea")) {
+    if (text.closest("dialog") || text.oninput) continue;
+    text.value ||= sessionStorage.getItem(draftKey(text)) ?? "";
+    text.oninput = () => sessionStorage.setItem(draftKey(text), text.value);
+  }
+}
+
+function draftKey(text) {
+  return `runwatch-draft ${text.form.dataset.post}`;
 }
 
 function rememberName(root) {

@@ -25,6 +25,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   root.onclick = onClick;
   root.onsubmit = (event) => onSubmit(event, () => setTriggerValue("changed", Date.now()));
   rememberName(root);
+  keepDrafts(root);
   offerZones();
   if (data.address) showFocus(root, data.address);
 

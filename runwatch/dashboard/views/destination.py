@@ -2,8 +2,8 @@
 
 from runwatch import charts
 from runwatch.dashboard import figures
-from runwatch.dashboard.evidence import with_causes
 from runwatch.dashboard.views.look import Content, Look, missing
+from runwatch.store.causes import with_causes
 
 LISTED = 10
 CONNECTIONS = 15
