@@ -28,12 +28,14 @@ lint: .venv/.dev $(EVAL)/.made
 		--cache-dir .mypy_cache/client client/runwatch_client
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.dev $(EVAL)/.made
 	$(BIN)/python -m benchmarks.drain
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.paging
 	$(BIN)/python -m benchmarks.importing
 	$(BIN)/python -m benchmarks.rules
+	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks.stopping
 
 pins: .venv/.dev
 	$(PIN) pyproject.toml --extra test -o requirements.txt

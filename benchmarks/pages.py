@@ -57,6 +57,7 @@ def pages(alert):
             "5 rows",
             ".rw",
         ),
+        "Boundary": (href("boundary"), "Sensors that cover it", ".rw"),
         "Handover": (href("handover"), "Past handovers", ".rw"),
         "Sources": (href("sources"), "What cannot be seen", ".rw"),
     }

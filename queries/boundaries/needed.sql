@@ -10,7 +10,7 @@ SELECT
     count(*) OVER () AS total
 FROM network_events
 WHERE run = $run AND kind <> 'dns' AND verdict IN ('allowed', 'unknown')
-    AND zone NOT IN ('inside', 'relayed')
+    AND zone NOT IN ('inside', 'relayed', 'probe')
 GROUP BY place
 ORDER BY agents DESC, connections DESC, place
 LIMIT $rows;

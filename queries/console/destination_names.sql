@@ -15,5 +15,5 @@ FROM network_events
 WHERE destination = $destination AND ($run IS NULL OR run = $run)
     AND coalesce(end_ts, ts) >= $since AND ts < $until
 GROUP BY host, address, port, is_lookup, zone, verdict
-ORDER BY zone IN ('allowed', 'inside', 'relayed'), is_lookup, reports DESC, host, address
+ORDER BY zone IN ('allowed', 'inside', 'relayed', 'probe'), is_lookup, reports DESC, host, address
 LIMIT $rows;

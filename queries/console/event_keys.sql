@@ -12,7 +12,7 @@ WITH passing AS NOT MATERIALIZED (
         WHERE CASE $kind
                 WHEN 'lookup' THEN kind = 'dns'
                 WHEN 'connection' THEN kind <> 'dns'
-                WHEN 'outside' THEN kind <> 'dns' AND zone NOT IN ('inside', 'relayed')
+                WHEN 'outside' THEN kind <> 'dns' AND zone NOT IN ('inside', 'relayed', 'probe')
                 ELSE $kind = ''
             END
             AND $tool IS NULL

@@ -1,5 +1,6 @@
 """The routes behind `runwatch check --run`."""
 
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -10,16 +11,23 @@ from starlette.routing import Route
 
 from runwatch.boundaries.allowlist import needed_by
 from runwatch.boundaries.assessing import Point
-from runwatch.boundaries.launching import launch_points
+from runwatch.boundaries.launching import awaits_a_sensor, launch_points
 from runwatch.monitor.monitor import Monitor
 
 _NO_RUN = {"error": "name the run, with ?run=NAME"}
+
+
+def _awaits_a_sensor(monitor: Monitor, run: str) -> bool:
+    with monitor.database.reading() as session:
+        return awaits_a_sensor(session, run, datetime.now(UTC))
 
 
 def boundary_routes(monitor: Callable[[], Monitor]) -> list[Route]:
     def launch(request: Request) -> Response:
         if not (run := request.query_params.get("run")):
             return JSONResponse(_NO_RUN, 400)
+        while _awaits_a_sensor(monitor(), run):
+            time.sleep(0.5)
         policy, trouble = monitor().policy, monitor().policy_error or monitor().trouble()
         with monitor().database.reading() as session:
             points = [

@@ -1,14 +1,22 @@
 """Go or no-go, before a run is launched."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from runwatch import words
 from runwatch.boundaries.assessing import Point, points_of
-from runwatch.boundaries.record import records_of
+from runwatch.boundaries.record import MOST_ROWS, records_of
 from runwatch.policy.loading import nobody_paged
 from runwatch.policy.model import Policy
 from runwatch.store.session import Session
+
+REPORTS_WITHIN = timedelta(seconds=20)
+
+
+def awaits_a_sensor(session: Session, run: str, now: datetime) -> bool:
+    """A sensor reports a probe's traffic some seconds after the probe's own events may come."""
+    tests = session.records("boundaries/probes", now=now, rows=MOST_ROWS)
+    return any(t["run"] == run and t["unseen"] and now - t["ts"] < REPORTS_WITHIN for t in tests)
 
 
 def launch_points(session: Session, policy: Policy, run: str, now: datetime) -> Iterator[Point]:

@@ -93,7 +93,10 @@ function draftKey(text) {
 
 function rememberName(root) {
   for (const field of root.querySelectorAll("input[data-remembered]")) {
-    field.oninput = () => (field.typedIn = true);
+    field.oninput = () => {
+      field.typedIn = true;
+      localStorage.setItem(NAME_KEY, field.value);
+    };
     if (!field.typedIn && !field.value) field.value = localStorage.getItem(NAME_KEY) ?? "";
   }
 }
