@@ -16,7 +16,7 @@ Grade = Literal["ok", "note", "fail"]
 NAMED = 4
 NEEDS_RESOLVER = (
     "it allows names, and no log seen so far gives any. A sensor that sees only addresses, as "
-    "`runwatch sensor` does, also needs the resolver's log, or every allowed name is a breach"
+    "“runwatch sensor” does, also needs the resolver's log, or every allowed name is a breach"
 )
 
 
@@ -59,7 +59,7 @@ def needs_names(entry: RunPolicy) -> bool:
 def _owner(entry: RunPolicy) -> Point:
     if entry.owner:
         return Point("ok", "owner", entry.owner)
-    return Point("note", "owner", "nobody is named; set `owner`")
+    return Point("note", "owner", "nobody is named; set “owner”")
 
 
 def _beyond(record: Record) -> Iterator[Point]:
@@ -103,17 +103,24 @@ def _test(record: Record, now: datetime, run: str | None) -> Iterator[Point]:
     if not test:
         other = record.test_of(None)
         lately = f" (run {other[0]['run']} was, {words.ago(other[0]['ts'], now)})" if other else ""
-        how = f"never tested{lately}; run `runwatch probe` in a sandbox"
+        how = f"never tested{lately}; run “runwatch probe” in a sandbox"
         if record.is_closed or every:
             yield Point("fail", "last probe", how)
         return
     grade, outcome = _outcome(test, record.is_closed)
     whose = "" if run else f", in run {test[0]['run']}"
     yield Point(grade, "last probe", f"{words.ago(test[0]['ts'], now)}{whose}: {outcome}")
+    if any(row["breach"] and row["first_seen"] > test[0]["ts"] for row in record.beyond):
+        yield Point(
+            "fail", "last probe", "something has got through since; mend it, and test again"
+        )
+    if grade == "ok" and not any(row["seen_by"] for row in test):
+        how = "no sensor reported it; add a reachable target outside, to test them too"
+        yield Point("note", "last probe", how)
     if record.changes and record.changes[0].applied > test[0]["ts"] and record.changes[1:]:
         yield Point("note", "last probe", "the policy has changed since")
     if not (due := record.due(run)):
-        yield Point("note", "next due", "never; set `check_every`")
+        yield Point("note", "next due", "never; set “check_every”")
     elif due < now:
         yield Point("fail", "next due", f"overdue by {words.span((now - due).total_seconds())}")
     else:
@@ -158,9 +165,9 @@ def _sensors(record: Record, now: datetime) -> Iterator[Point]:
     silent = [sensor.name for sensor in record.sensors if sensor.state == "silent"]
     if silent:
         yield Point("fail", "sensors", f"silent: {_some(silent)}")
-    if not live:
+    if not any(sensor.sees_connections for sensor in live):
         how = "start one, and probe a reachable target for it to report"
-        yield Point("fail", "sensors", f"no live sensor is known to watch it; {how}")
+        yield Point("fail", "sensors", f"no live sensor is known to watch its connections; {how}")
         return
     heard = [f"{s.name} (heard {words.ago(s.last_heard or now, now)})" for s in live]
     yield Point("ok", "sensors", _some(heard))
@@ -173,7 +180,7 @@ def _canaries(record: Record) -> Point:
         return Point("note", "canaries", f"USED by an agent: {_some(used)}; replace it")
     if record.canaries:
         return Point("ok", "canaries", f"{_some(list(record.canaries))}: not used")
-    return Point("note", "canaries", "none is declared; `runwatch canary` makes one")
+    return Point("note", "canaries", "none is declared; “runwatch canary” makes one")
 
 
 def _places(contacts: list[Row]) -> list[str]:

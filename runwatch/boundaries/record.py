@@ -25,6 +25,7 @@ class Sensor:
     state: str
     last_heard: datetime | None
     reports: int
+    sees_connections: bool  # a resolver's log does not
     gives_names: bool
     gives_bytes: bool
 
@@ -124,18 +125,19 @@ def _covering(
 ) -> Iterator[Sensor]:
     """Those that have shown its traffic or its probe, or say that they watch its networks."""
     heard = {row["sensor"]: row for row in sensors}
-    names = [
-        *(row["sensor"] for row in shown),
-        *(name for probe in probes for name in probe["seen_by"]),
+    watching = [
+        *(row["sensor"] for row in shown if row["traffic"]),
         *(row["sensor"] for row in sensors if _overlaps(row["watches"], entry.networks)),
     ]
-    for name in dict.fromkeys(names):
+    witnesses = (name for probe in probes for name in probe["seen_by"])
+    for name in dict.fromkeys([*watching, *(row["sensor"] for row in shown), *witnesses]):
         own, live = [row for row in shown if row["sensor"] == name], heard.get(name)
         yield Sensor(
             name=name,
             state=_state_of(live),
             last_heard=live["last_received"] if live else None,
             reports=sum(row["reports"] for row in own),
+            sees_connections=name in watching,
             gives_names=any(row["named"] or row["answered"] for row in own),
             gives_bytes=any(row["sized"] for row in own),
         )
