@@ -4,6 +4,6 @@ SELECT
     runs.state AS run_state, runs.model, runs.task,
     was_stopped($run, $agent, greatest(agents.last_seen, last_traffic), now()) AS stopped
 FROM agents
-JOIN runs USING (run),
+JOIN started_runs AS runs USING (run),
     (SELECT max(last_ts) AS last_traffic FROM contacts WHERE reports > 0 AND run = $run AND agent = $agent)
 WHERE run = $run AND agent = $agent;

@@ -32,7 +32,7 @@ SELECT
     state = 'running' AND greatest(runs.last_seen, last_traffic) < $quiet_since AS silent,
     run IN (SELECT run FROM coverage WHERE reports > 0 AND run IS NOT NULL) AS watched,
     count(*) OVER () AS total
-FROM runs
+FROM started_runs AS runs
 LEFT JOIN alarms USING (run)
 LEFT JOIN crews USING (run)
 LEFT JOIN (SELECT run, max(last_ts) AS last_traffic FROM contacts WHERE reports > 0 GROUP BY run) USING (run)

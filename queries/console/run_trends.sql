@@ -5,7 +5,7 @@ WITH lives AS (
         epoch_us(greatest($since, first_seen)) // 60000000 AS first,
         epoch_us(least($until, if(state = 'ended', last_seen, $now))) // 60000000 AS last,
         (last - first) // $points + 1 AS step
-    FROM runs
+    FROM started_runs
     WHERE run IN (SELECT unnest($runs::VARCHAR[]))
 )
 SELECT

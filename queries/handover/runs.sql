@@ -9,6 +9,6 @@ SELECT
     coalesce(
         (task, model) IN (('rehearsal', 'synthetic'), ('synthetic cyber range', 'scripted')), false
     ) AS synthetic
-FROM runs
+FROM started_runs
 WHERE least(started, first_seen) <= $until AND ($every_run OR list_contains($runs, run))
 ORDER BY started, run;

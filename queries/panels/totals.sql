@@ -15,5 +15,5 @@ FROM (
     FROM agents
     WHERE state = 'running' AND NOT was_stopped(agents.run, agents.agent, agents.last_seen, now())
         AND ($run IS NULL OR run = $run)
-        AND run IN (SELECT run FROM runs WHERE state = 'running')
+        AND run IN (SELECT run FROM started_runs WHERE state = 'running')
 );

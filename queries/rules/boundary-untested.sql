@@ -35,7 +35,7 @@ SELECT
     $now AS last_ts,
     1 AS count
 FROM checked_runs
-JOIN runs USING (run)
+JOIN started_runs USING (run)
 LEFT JOIN latest USING (run)
 WHERE state = 'running'
     AND epoch($now) - epoch(first_seen) > $first_probe_s

@@ -64,3 +64,37 @@ WHERE events = (
     SELECT count(*) FROM probe_events AS probe
     WHERE probe.run = activity.run AND probe.agent IS NOT DISTINCT FROM activity.agent
 );
+
+CREATE VIEW started_runs AS
+WITH seen AS (
+    SELECT run, min(first_ts) AS first_seen, max(last_ts) AS last_seen, count(agent) AS agents
+    FROM activity
+    GROUP BY run
+),
+declared AS (
+    SELECT
+        run,
+        min(ts) FILTER (state = 'start') AS started,
+        CASE WHEN arg_max(state, (ts, state = 'end')) = 'end' THEN max(ts) END AS ended,
+        arg_max(task, ts) AS task,
+        arg_max(model, ts) AS model,
+        arg_max(planned_hours, ts) AS planned_hours,
+        arg_max(harness_id, ts) AS harness_id
+    FROM run_events
+    GROUP BY run
+)
+SELECT
+    run,
+    CASE WHEN ended IS NULL THEN 'running' ELSE 'ended' END AS state,
+    coalesce(started, first_seen) AS started,
+    ended, first_seen, last_seen, agents, task, model, planned_hours, harness_id
+FROM seen
+LEFT JOIN declared USING (run);
+
+CREATE OR REPLACE VIEW runs AS
+FROM started_runs
+UNION ALL BY NAME
+SELECT run, 'probed' AS state, min(ts) AS started, min(ts) AS first_seen, max(ts) AS last_seen, 0::BIGINT AS agents
+FROM probe_events
+WHERE run NOT IN (SELECT run FROM activity WHERE run IS NOT NULL)
+GROUP BY run;

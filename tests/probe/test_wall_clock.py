@@ -55,7 +55,9 @@ def test_a_run_is_untested_until_a_probe_can_tell_and_again_once_that_is_old(wat
 
 def test_a_probe_before_the_start_counts_and_starts_nothing(watch):
     watch.hears(0, held(0, sensor="launcher", agent="s-1"))
-    assert watch.rows("SELECT run FROM runs UNION ALL SELECT sensor FROM sensors") == []
+    assert watch.rows("SELECT state FROM runs UNION ALL SELECT sensor FROM sensors") == [
+        ("probed",)
+    ]
     watch.hears(600, run(600))
     assert watch.says(900, "boundary-untested") == []
 
