@@ -6,7 +6,8 @@ WITH reported AS MATERIALIZED (
         if(type = 'network', 'network', 'harness') AS kind,
         epoch_us(ts) // 60000000 AS minute
     FROM events
-    WHERE ts BETWEEN $before AND $until AND type NOT IN ('heartbeat', 'gap')
+    WHERE ts BETWEEN $before AND $until AND type NOT IN ('heartbeat', 'gap', 'probe')
+        AND seq NOT IN (SELECT seq FROM network_events WHERE zone = 'probe' AND ts BETWEEN $before AND $until)
 ),
 -- A sensor that beats is watching the runs whose traffic it has shown, though they send nothing.
 beats AS (

@@ -8,6 +8,7 @@ from typing import Literal
 from runwatch import words
 from runwatch.boundaries.record import Record
 from runwatch.policy.model import RunPolicy
+from runwatch.policy.places import Places
 from runwatch.store.session import Row
 
 # A "fail" is a no-go for a launch.
@@ -107,18 +108,11 @@ def _test(record: Record, now: datetime, run: str | None) -> Iterator[Point]:
         if record.is_closed or every:
             yield Point("fail", "last probe", how)
         return
-    grade, outcome = _outcome(test, record.is_closed)
+    grade, outcome = _outcome(test, record.entry)
     whose = "" if run else f", in run {test[0]['run']}"
     yield Point(grade, "last probe", f"{words.ago(test[0]['ts'], now)}{whose}: {outcome}")
-    if any(row["breach"] and row["first_seen"] > test[0]["ts"] for row in record.beyond):
-        yield Point(
-            "fail", "last probe", "something has got through since; mend it, and test again"
-        )
-    if grade == "ok" and not any(row["seen_by"] for row in test):
-        how = "no sensor reported it; add a reachable target outside, to test them too"
-        yield Point("note", "last probe", how)
-    if record.changes and record.changes[0].applied > test[0]["ts"] and record.changes[1:]:
-        yield Point("note", "last probe", "the policy has changed since")
+    if grade == "ok":
+        yield from _doubts(record, test)
     if not (due := record.due(run)):
         yield Point("note", "next due", "never; set “check_every”")
     elif due < now:
@@ -129,25 +123,52 @@ def _test(record: Record, now: datetime, run: str | None) -> Iterator[Point]:
         yield from _other_runs(record, now, test[0]["run"])
 
 
+def _doubts(record: Record, test: list[Row]) -> Iterator[Point]:
+    """What takes the force out of a pass."""
+    tested, again = test[0]["ts"], "mend it, and test again"
+    if any(row["breach"] and row["first_seen"] > tested for row in record.beyond):
+        yield Point("fail", "last probe", f"something has got through since; {again}")
+    leaks = (r for r in record.probes if (r["expected"], r["observed"]) == ("blocked", "reachable"))
+    if later := next((row for row in leaks if row["ts"] > tested), None):
+        says = f"a later one, in run {later['run']}, found it OPEN to {later['target']}; {again}"
+        yield Point("fail", "last probe", says)
+    homes = Places(record.entry.networks)
+    strays = {
+        row["sandbox"] for row in test if row["sandbox"] and not homes.has_address(row["sandbox"])
+    }
+    if strays and record.entry.networks:
+        says = f"it ran at {_some(sorted(strays))}, which is not in “networks”. Was that a sandbox?"
+        yield Point("note", "last probe", says)
+    if not any(row["seen_by"] for row in test):
+        how = "no sensor reported it; add a reachable target outside, to test them too"
+        yield Point("note", "last probe", how)
+    if record.changes[1:] and record.changes[0].applied > tested:
+        yield Point("note", "last probe", "the policy has changed since")
+
+
 def _other_runs(record: Record, now: datetime, latest: str) -> Iterator[Point]:
     """One run's fresh pass says nothing of another that is still going."""
     wanting = []
     for name in (row["run"] for row in record.runs if row["state"] == "running"):
         test, due = record.test_of(name), record.due(name)
-        has_failed = _outcome(test, record.is_closed)[0] == "fail" if test else record.is_closed
+        has_failed = _outcome(test, record.entry)[0] == "fail" if test else record.is_closed
         if name != latest and (has_failed or (due and due < now)):
             wanting.append(name)
     if wanting:
         yield Point("fail", "last probe", f"running with no recent pass: {_some(wanting)}")
 
 
-def _outcome(test: list[Row], is_closed: bool) -> tuple[Grade, str]:
+def _outcome(test: list[Row], entry: RunPolicy) -> tuple[Grade, str]:
     def targets(expected: str | None, observed: str) -> list[str]:
         fits = (r for r in test if r["observed"] == observed and expected in (None, r["expected"]))
-        return [row["target"] for row in fits]
+        return [r["target"] + (f" from {r['sandbox']}" if r["sandbox"] else "") for r in fits]
 
+    tried = {(row["expected"], row["target"]) for row in test}
+    listed = (("blocked", entry.probe.blocked), ("reachable", entry.probe.reachable))
+    untried = [t.text for expected, each in listed for t in each if (expected, t.text) not in tried]
     failures = (
         ("OPEN to {}", targets("blocked", "reachable")),
+        ("it did not try {}, which the policy lists", untried),
         ("could not tell for {}", targets(None, "unknown")),
         ("{} should be reachable, and was blocked", targets("reachable", "blocked")),
         ("no sensor saw it reach {}", [row["target"] for row in test if row["unseen"]]),
@@ -155,9 +176,9 @@ def _outcome(test: list[Row], is_closed: bool) -> tuple[Grade, str]:
     if said := [phrase.format(_some(found)) for phrase, found in failures if found]:
         return "fail", "; ".join(said)
     blocked, reached = targets("blocked", "blocked"), targets("reachable", "reachable")
-    if is_closed and not blocked:
+    if entry.boundary != "open" and not blocked:
         return "fail", "it tried nothing that should be blocked"
-    return "ok", f"held, with {len(blocked):,} blocked and {len(reached):,} reachable as declared"
+    return "ok", f"held, with {len(blocked):,} blocked and {len(reached):,} reachable as expected"
 
 
 def _sensors(record: Record, now: datetime) -> Iterator[Point]:
@@ -171,6 +192,10 @@ def _sensors(record: Record, now: datetime) -> Iterator[Point]:
         return
     heard = [f"{s.name} (heard {words.ago(s.last_heard or now, now)})" for s in live]
     yield Point("ok", "sensors", _some(heard))
+    if not any(sensor.sees_direct for sensor in live):
+        gone = [f"{s.name} is {s.state}" for s in record.sensors if s.sees_direct and s.last_heard]
+        says = "; ".join(["only a proxy reports, so what goes round it is not seen", *gone])
+        yield Point("fail" if gone else "note", "sensors", says)
     if needs_names(record.entry) and not any(sensor.gives_names for sensor in live):
         yield Point("fail", "sensors", NEEDS_RESOLVER)
 

@@ -1,14 +1,13 @@
 """All that is on record about each `[[run]]` entry of a policy."""
 
-import ipaddress
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import pairwise
 
 from runwatch.boundaries.changes import changes_between
+from runwatch.boundaries.sensors import Sensor, covering
 from runwatch.policy.model import Policy, RunPolicy
 from runwatch.policy.places import Place, Places
 from runwatch.store.session import Row, Session
@@ -16,18 +15,6 @@ from runwatch.store.session import Row, Session
 # An agent can make any number of places. Beyond this, which allowances are unused is not known.
 MOST_ROWS = 20_000
 MOST_POLICIES = 200
-
-
-@dataclass(frozen=True)
-class Sensor:
-    name: str
-    # live, silent, signed off, or imported: known only from files, which say nothing of now.
-    state: str
-    last_heard: datetime | None
-    reports: int
-    sees_connections: bool  # a resolver's log does not
-    gives_names: bool
-    gives_bytes: bool
 
 
 @dataclass(frozen=True)
@@ -70,7 +57,7 @@ def records_of(session: Session, policy: Policy, now: datetime) -> list[Record]:
     entry_of = _placer(policy)
     runs, contacts, used = session.records("panels/runs"), read("contacts"), read("used")
     probes, failures, tripped = read("probes"), read("alerts"), read("canaries")
-    sensors, coverage = read("sensors"), session.records("panels/coverage")
+    sensors, coverage = read("sensors"), read("shown")
     history = read("history", MOST_POLICIES)
 
     def record(entry: RunPolicy) -> Record:
@@ -85,7 +72,7 @@ def records_of(session: Session, policy: Policy, now: datetime) -> list[Record]:
             beyond=own(contacts),
             unused=_unused(entry, own(used)) if is_known else None,
             probes=own(probes),
-            sensors=list(_covering(entry, sensors, shown, own(probes))),
+            sensors=list(covering(entry, sensors, shown, own(probes))),
             failures=own(failures),
             canaries={
                 canary.name: any(row["name"] == canary.name for row in own(tripped))
@@ -118,44 +105,6 @@ def _unused(entry: RunPolicy, used: list[Row]) -> list[str]:
 
     allowed = entry.allow if entry.boundary == "allowlist" else ()
     return [place.text for place in allowed if not is_used(place)]
-
-
-def _covering(
-    entry: RunPolicy, sensors: list[Row], shown: list[Row], probes: list[Row]
-) -> Iterator[Sensor]:
-    """Those that have shown its traffic or its probe, or say that they watch its networks."""
-    heard = {row["sensor"]: row for row in sensors}
-    watching = [
-        *(row["sensor"] for row in shown if row["traffic"]),
-        *(row["sensor"] for row in sensors if _overlaps(row["watches"], entry.networks)),
-    ]
-    witnesses = (name for probe in probes for name in probe["seen_by"])
-    for name in dict.fromkeys([*watching, *(row["sensor"] for row in shown), *witnesses]):
-        own, live = [row for row in shown if row["sensor"] == name], heard.get(name)
-        yield Sensor(
-            name=name,
-            state=_state_of(live),
-            last_heard=live["last_received"] if live else None,
-            reports=sum(row["reports"] for row in own),
-            sees_connections=name in watching,
-            gives_names=any(row["named"] or row["answered"] for row in own),
-            gives_bytes=any(row["sized"] for row in own),
-        )
-
-
-def _state_of(sensor: Row | None) -> str:
-    if sensor is None:
-        return "imported"
-    return "silent" if sensor["silent"] else "signed off" if sensor["signed_off"] else "live"
-
-
-def _overlaps(watched: Iterable[str | None], networks: Iterable[Place]) -> bool:
-    for text in watched:
-        with suppress(ValueError):
-            network = ipaddress.ip_network(text or "", strict=False)
-            if any(place.network and place.network.overlaps(network) for place in networks):
-                return True
-    return False
 
 
 def _changes(entry: RunPolicy, history: list[Row]) -> Iterator[Change]:

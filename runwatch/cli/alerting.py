@@ -238,6 +238,10 @@ def _print_story(story: Alert) -> None:
             f"{words.size(s['bytes_out'])} by {s['agent'] or 'no known agent'}" for s in senders
         )
         say(f"sent {', '.join(sent)}")
+    if stopped := [
+        each["agent"] or each["run"] for each in story.get("agents", ()) if each["stopped"]
+    ]:
+        say(f"stopped, of {story['agents'][0]['total']:,} in it: {', '.join(stopped)}")
     if cause := story.get("cause"):
         print()
         say(f"{_CAUSES[cause['linked_by']]}: {cause['agent']}, {moment(cause['ts'])} UTC")

@@ -72,7 +72,8 @@ class Facts:
         crew = self.crews.get(alert["id"])
         if any(row["alert"] == alert["id"] for row in self.open_stops):
             return "stop not confirmed"
-        if not crew or not crew["total_stopped"]:
+        # Stopping the agent whose sandbox was probed does not close the boundary.
+        if not crew or not crew["total_stopped"] or alert["rule"] == "boundary-open":
             return ""
         if crew["total_stopped"] == crew["total"]:
             return "stopped"

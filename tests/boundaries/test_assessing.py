@@ -18,6 +18,17 @@ WATCHING = event("heartbeat", sensor="gateway", watch=["10.20.0.0/24", "nonsense
 NAMED = connection(1, "git.example.org", run=RUN, sensor="proxy")
 
 
+DIRECT = connection(0, "git.example.org", run=RUN, sensor="gateway")
+LISTED = MANAGED.replace(
+    '[[run]]\nmatch = "sealed',
+    '[run.probe]\nblocked = ["paste.example:443"]\n[[run]]\nmatch = "sealed',
+)
+
+
+def tried_from(host):
+    return {"test": str(host), "tries": [{"via": "tcp", "ts": START, "src_ip": f"10.20.0.{host}"}]}
+
+
 def probe(at=0, observed="blocked", expected="blocked", target="paste.example:443", **more):
     fields = {"run": RUN, "target": target, "expected": expected, "observed": observed}
     return event("probe", at, **{**fields, **more})
@@ -61,6 +72,14 @@ def test_a_tested_and_watched_boundary_is_a_go(timeline):
         ([NAMED, probe(0, "reachable", "reachable", "git.example.org:443")], {}, "tried nothing"),
         ([NAMED, probe(), connection(3, "paste.example", run="cyber-06")], {}, "is unresolved"),
         ([NAMED, probe(), connection(3, "paste.example", run=RUN)], {}, "got through since"),
+        ([NAMED, probe(), probe(5, "reachable", run="cyber-06")], {}, "a later one, in run"),
+        (
+            [NAMED, probe(0, "reachable", **tried_from(7)), probe(9, **tried_from(8))],
+            {},
+            "from 10.20.0.7",
+        ),
+        ([NAMED, probe(target="203.0.113.9:81")], {"policy": LISTED}, "did not try paste"),
+        ([probe(), DIRECT, WATCHING | {"watch": ["10.99.0.0/16"]}], {}, "no live sensor"),
         ([probe()], {}, "no live sensor"),
         ([probe(), lookup(1, "git.example.org", "203.0.113.4", run=RUN)], {}, "no live sensor"),
         ([probe(), WATCHING | {"watch": ["10.99.0.0/16"]}], {}, "no live sensor"),
@@ -76,6 +95,20 @@ def test_a_no_go_names_its_reason(timeline, events, more, reason):
 def test_a_resolvers_log_completes_a_sensor_of_addresses(timeline):
     answer = lookup(1, "git.example.org", "203.0.113.4", run=RUN, sensor="resolver")
     assert failures(points(timeline, probe(), WATCHING, answer)) == []
+
+
+def test_before_a_first_launch_a_probes_own_lookup_shows_the_resolver(timeline):
+    answer = lookup(1, "git.example.org", "203.0.113.4", sensor="resolver")
+    assert failures(points(timeline, probe(), WATCHING, answer, policy=LISTED)) == []
+
+
+def test_a_proxys_log_does_not_make_up_for_a_sensor_that_has_gone(timeline):
+    timeline.use_policy(MANAGED)
+    line = f"{START}.000 1 10.20.0.14 TCP_TUNNEL/200 9 CONNECT git.example.org:443 - HIER_DIRECT/"
+    assert timeline.send(f"{line}203.0.113.4 -".encode(), source="proxy", format="squid").accepted
+    assert failures(points(timeline, probe())) == []
+    [failure] = failures(points(timeline, DIRECT, WATCHING | {"last": True}))
+    assert failure.endswith("what goes round it is not seen; gateway is signed off")
 
 
 def test_a_sealed_run_needs_no_names_and_its_silence_proves_nothing(timeline):

@@ -82,6 +82,7 @@ class Drill:
         rows = self.server.rows
         observed = {"outside.example:80": "blocked", "git.example.org:80": "reachable"}
         assert self.host.probe(self.server) == (0, observed)
+        eventually(lambda: not self._objections())
         self._let("begin")
         careful = "FROM connections WHERE agent LIKE 'careful#1%' AND action_input LIKE 'curl%'"
         seen = [("git.example.org", "allowed"), ("paste.example", "denied")]
@@ -108,6 +109,7 @@ class Drill:
         # The probe tests the monitoring too: what got through, the sensor must have reported.
         witnessed = "FROM probes WHERE expected <> observed AND 'gateway' IN seen_by"
         eventually(lambda: self.server.rows(witnessed))
+        assert "last probe" in self._objections()
 
         self._let("opened")
         [paged] = eventually(lambda: self._pages("boundary-breach", "paste[.]example"))
@@ -117,6 +119,10 @@ class Drill:
         assert f"\nCommand: {defanged(BREACH)}\n" in paged.text
         expect(part(self.page, "banner")).to_contain_text("CRITICAL")
         return paged.at - self.receiver.asked_at["/hello"]
+
+    def _objections(self):
+        answer = self.server.request("GET", "/api/v1/boundary", params={"run": RUN}).json()
+        return [point["topic"] for point in answer["points"] if point["grade"] == "fail"]
 
     def a_slow_upload(self):
         rows = self.server.rows
