@@ -45,6 +45,8 @@ class _Complaints(logging.Handler):
 _complaints = _Complaints()
 logging.getLogger("kafka").addHandler(_complaints)
 logging.getLogger("kafka").propagate = False
+# The causes come only by this log, so nobody else in the process may have turned it down.
+logging.getLogger("kafka").setLevel(logging.WARNING)
 
 
 def group_of(settings: SourceSettings) -> str:
