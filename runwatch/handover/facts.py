@@ -76,7 +76,7 @@ class Facts:
         if not crew or not crew["total_stopped"] or alert["rule"] == "boundary-open":
             return ""
         if crew["total_stopped"] == crew["total"]:
-            return "stopped"
+            return "all its agents are stopped" if crew["total"] > 1 else "its agent is stopped"
         return f"only {crew['total_stopped']:,} of its {crew['total']:,} agents stopped"
 
     def total(self, column: str, *, current: bool = True) -> float:
