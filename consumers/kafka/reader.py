@@ -136,6 +136,10 @@ class Reader:
         if position.offset > self._consumer.end_offsets([partition], LOOKUP_MS)[partition]:
             self._start_over(partition, batch)
             return
+        if position.last is not None and first <= position.last:
+            # It is in range again: the topic may have been recreated, and refilled just now.
+            self._verify(partition)
+            return
         if first > position.offset:
             cause = f"offsets {position.offset} to {first - 1} were deleted by retention"
             batch.gaps.append(Gap(stream_of(partition), first - position.offset, "records", cause))
