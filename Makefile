@@ -13,10 +13,13 @@ SECONDS ?= 600
 # The large databases take minutes to build, and are used again.
 LARGE ?= .venv/large
 
-.PHONY: run test drill kills fuzz soak lint bench pins
+.PHONY: run kafka test drill kills fuzz soak lint bench pins
 
 run: .venv/.run
 	$(BIN)/runwatch demo $(ARGS)
+
+kafka: .venv/.run
+	$(BIN)/python scripts/kafka_cluster.py $(ARGS)
 
 test: .venv/.dev $(EVAL)/.made
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)

@@ -8,6 +8,7 @@ process while it deals with each, and leaves out a decoding process.
 
 import os
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -17,8 +18,8 @@ from pathlib import Path
 
 from tests.support import bombs
 from tests.support.bombs import EVENTS, IMPORT, REFUSALS, SPANS, TRACES, swollen
-from tests.support.kafka import MockCluster
-from tests.support.processes import eventually
+from tests.support.kafka import Cluster
+from tests.support.processes import children_of, eventually
 
 TOPIC = "hostile"
 # Too slow for the tests.
@@ -79,7 +80,7 @@ def sender(server, path, make, headers, status, reason):
 
 
 def main(word=""):
-    with tempfile.TemporaryDirectory() as folder, closing(MockCluster()) as cluster:
+    with tempfile.TemporaryDirectory() as folder, closing(Cluster()) as cluster:
         cluster.create(TOPIC)
         server = bombs.capped_server(Path(folder), *cluster.flags(), "--topic", TOPIC).ready()
 
@@ -89,7 +90,11 @@ def main(word=""):
                 return " ".join(sorted(set(pool.map(lambda _: send(), range(20)))))
 
         def kafka():
-            bombs.produce(cluster, TOPIC, bombs.kafka_batch(bombs.zstd_zeros(4_096), codec=4))
+            [reader] = children_of(server.process.pid)
+            os.kill(reader, signal.SIGSTOP)  # or it would fetch the batch that is to be overwritten
+            time.sleep(0.4)
+            bombs.plant(cluster, TOPIC, bombs.kafka_batch(bombs.zstd_zeros(4_096), codec=4))
+            os.kill(reader, signal.SIGCONT)
             return eventually(lambda: server.rows("SELECT cause FROM gaps"))[0][0]
 
         works = {name: sender(server, *case) for name, case in (REFUSALS | SLOWER).items()}

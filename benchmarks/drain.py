@@ -14,16 +14,13 @@ from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks import load
 from benchmarks.machine import verdict
-from tests.support.kafka import any_cluster
+from tests.support.kafka import Cluster
 from tests.support.processes import Server
 
-# The mock cluster keeps about 5 MB of each partition.
-PER_PARTITION = 12_500
 TARGET = 0.6
 
 
-def fill(cluster, count):
-    partitions = -(-count // PER_PARTITION)
+def fill(cluster, count, partitions):
     topic, producer = cluster.new_topic(partitions), cluster.producer(linger_ms=50)
     began = time.time() - count / 2000
     ticks = itertools.count()
@@ -37,13 +34,12 @@ def fill(cluster, count):
             producer.flush()
     producer.flush()
     print(f"{count:,} synthetic events of {size / count:.0f} bytes, in {partitions} partitions")
-    return topic, partitions
+    return topic
 
 
-def bare_rate(address, options, topic, partitions, count):
+def bare_rate(address, topic, partitions, count):
     """The fastest plain loop that kafka-python allows: large polls, no metrics, no decoding."""
-    version = tuple(options["api_version"]) if options else None
-    consumer = KafkaConsumer(bootstrap_servers=address, api_version=version, metrics_enabled=False)
+    consumer = KafkaConsumer(bootstrap_servers=address, metrics_enabled=False)
     consumer.assign([TopicPartition(topic, each) for each in range(partitions)])
     consumer.seek_to_beginning()
     while not (first := consumer.poll(timeout_ms=100, max_records=1)):
@@ -74,14 +70,15 @@ def runwatch_rate(cluster, topic, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_500_000)
+    parser.add_argument("--partitions", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     ratios = []
-    with closing(any_cluster()) as cluster:
-        topic, partitions = fill(cluster, given.events)
+    with closing(Cluster()) as cluster:
+        topic = fill(cluster, given.events, given.partitions)
         for _ in range(given.rounds):
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                where = cluster.address, cluster.options, topic, partitions
+                where = cluster.address, topic, given.partitions
                 bare = fresh.submit(bare_rate, *where, given.events).result()
             ours = runwatch_rate(cluster, topic, given.events)
             ratios.append(ours / bare)

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import large, long_run
 from benchmarks.machine import cpu_seconds, machine_pace, resident_bytes, verdict
 from runwatch.store.database import Database
-from tests.support.kafka import any_cluster
+from tests.support.kafka import Cluster
 from tests.support.processes import Server
 
 SETTLING_S = 10
@@ -78,7 +78,7 @@ def main():
     given = parser.parse_args()
     ready = large.folder_of(given.folder, given.events)
     Database(ready / large.DATABASE).close()
-    with tempfile.TemporaryDirectory(dir=given.folder) as scratch, closing(any_cluster()) as kafka:
+    with tempfile.TemporaryDirectory(dir=given.folder) as scratch, closing(Cluster()) as kafka:
         measure(shutil.copytree(ready, Path(scratch) / "copy"), kafka, given.rate, given.seconds)
     print(f"reference loop {machine_pace():.2f} s")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import load
 from benchmarks.machine import machine_pace, verdict
 from tests.support.browser import chromium
-from tests.support.kafka import Cluster, any_cluster
+from tests.support.kafka import Cluster, producer
 from tests.support.processes import Server, eventually
 from tests.support.receivers import Webhook
 
@@ -34,16 +34,14 @@ WATCHER = """() => {
 
 
 def flow(address, topic, rate, seconds):
-    # The mock cluster returns one batch of a partition for each fetch, and finds it by a linear
-    # search. Fed hundreds of tiny batches a second, it falls behind by itself within a minute.
-    producer, stream = Cluster(address, {}).producer(linger_ms=100), load.events(2, time.time)
+    sender, stream = producer(address, linger_ms=load.LINGER_MS), load.events(2, time.time)
     began, sent = time.monotonic(), 0
     while (elapsed := time.monotonic() - began) < seconds:
         while sent < elapsed * rate:
-            producer.produce(topic, next(stream), partition=sent % PARTITIONS)
+            sender.produce(topic, next(stream), partition=sent % PARTITIONS)
             sent += 1
-        producer.poll(0.02)
-    producer.flush()
+        sender.poll(0.02)
+    sender.flush()
 
 
 def open_viewers(browser, server, count):
@@ -79,7 +77,7 @@ def breach(server, cluster, topic, hook, viewers, number):
 
 def measure(rate, viewers, markers):
     with ExitStack() as stack:
-        cluster, hook = (stack.enter_context(closing(each)) for each in (any_cluster(), Webhook()))
+        cluster, hook = (stack.enter_context(closing(each)) for each in (Cluster(), Webhook()))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         topic = cluster.new_topic(PARTITIONS)
         cluster.send(topic, load.roster(time.time()))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import load
 from tests.support.browser import chromium
-from tests.support.kafka import Cluster, any_cluster
+from tests.support.kafka import Cluster, producer
 from tests.support.processes import Server, children_of, eventually
 
 PARTITIONS = 8
@@ -23,15 +23,15 @@ MOST_MB = 1_500
 
 
 def flow(address, topic, rate, seconds):
-    """Exactly `rate * seconds` events, in batches large enough for the mock to keep up."""
-    producer, stream = Cluster(address, {}).producer(linger_ms=100), load.events(2, time.time)
+    """Exactly `rate * seconds` events."""
+    sender, stream = producer(address, linger_ms=load.LINGER_MS), load.events(2, time.time)
     began, sent, total = time.monotonic(), 0, rate * seconds
     while sent < total:
         while sent < min(total, (time.monotonic() - began) * rate):
-            producer.produce(topic, next(stream), partition=sent % PARTITIONS)
+            sender.produce(topic, next(stream), partition=sent % PARTITIONS)
             sent += 1
-        producer.poll(0.02)
-    producer.flush()
+        sender.poll(0.02)
+    sender.flush()
 
 
 def status_field(pid, name):
@@ -121,7 +121,7 @@ def main():
     parser.add_argument("--minutes", type=int, default=30)
     parser.add_argument("--rate", type=int, default=2_000, help="events a second")
     given = parser.parse_args()
-    with closing(any_cluster()) as cluster, tempfile.TemporaryDirectory() as scratch:
+    with closing(Cluster()) as cluster, tempfile.TemporaryDirectory() as scratch:
         topic, seconds = cluster.new_topic(PARTITIONS), 60 * given.minutes
         cluster.send(topic, roster := load.roster(time.time()))
         (Path(scratch) / "runwatch.toml").write_text(load.POLICY)

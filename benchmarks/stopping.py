@@ -1,7 +1,6 @@
 """How long from an operator's stop until a real Inspect sample has ended, and runwatch says so?"""
 
 import argparse
-import json
 import random
 import statistics
 import tempfile
@@ -10,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.support.evals import Eval, reporting_to, sample
-from tests.support.kafka import any_cluster
+from tests.support.kafka import Cluster
 from tests.support.processes import Server, eventually
 
 TARGET_S = 5
@@ -65,7 +64,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=20, choices=range(1, 28), metavar="1..27")
     count = parser.parse_args().samples
-    with closing(any_cluster()) as cluster, tempfile.TemporaryDirectory() as scratch:
+    with closing(Cluster()) as cluster, tempfile.TemporaryDirectory() as scratch:
         folder, topic, stops = Path(scratch), cluster.new_topic(), cluster.new_topic()
         (folder / "runwatch.toml").write_text(f'[stop]\ntopic = "{stops}"')
         server = Server(folder, *cluster.flags(), "--topic", topic).ready()
@@ -73,7 +72,6 @@ def main():
             "RUNWATCH_KAFKA": cluster.address,
             "RUNWATCH_KAFKA_TOPIC": topic,
             "RUNWATCH_KAFKA_STOP_TOPIC": stops,
-            "RUNWATCH_KAFKA_OPTIONS": json.dumps(cluster.options),
         }
         try:
             report("HTTP", measure(server, folder, "http", reporting_to(server), count))

@@ -32,6 +32,7 @@ class Parcel(Struct):
     positions: dict[str, str | None] = {}
     bytes: int = 0
     offsets: list[tuple[str, int, int]] = []  # topic, partition, next offset
+    problems: dict[str, str] = {}  # the partitions that cannot be fetched, and why
     error: str | None = None
     formats: dict[str, int] = {}
     harnesses: list[Harness] = []

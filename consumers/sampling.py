@@ -2,7 +2,6 @@
 
 import io
 import time
-from collections.abc import Collection
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -19,6 +18,8 @@ from runwatch.store.batch import Batch, Reject
 
 if TYPE_CHECKING:
     from kafka import TopicPartition
+
+    from runwatch.consumers.kafka.survey import Layout
 
 KAFKA_RECORDS = 2_000
 KAFKA_PATIENCE_S = 5
@@ -53,27 +54,35 @@ def zone_offset(path: Path, decoder: Decoder) -> int | None:
     return half_hours if 0 < abs(half_hours) <= 14 * 60 and abs(minutes - half_hours) < 2 else None
 
 
-def sample_kafka(source: SourceSettings, partitions: Collection["TopicPartition"]) -> Batch:
-    """The latest records of each partition."""
-    from kafka import KafkaConsumer  # slow to import
+def sample_kafka(source: SourceSettings, layout: "Layout") -> Batch:
+    """The latest records of each partition. One that cannot be fetched joins the problems."""
+    from runwatch.consumers.kafka.clients import connected  # kafka-python is slow to import
+    from runwatch.consumers.kafka.consumer import Consumer
+    from runwatch.consumers.kafka.messages import decode_messages
+    from runwatch.consumers.kafka.reader import LOOKUP_MS, POLL_MS
+    from runwatch.consumers.kafka.survey import problem_of, stream_of
 
-    from runwatch.consumers.kafka.clients import connected
-    from runwatch.consumers.kafka.reader import LOOKUP_MS, POLL_MS, decode_messages
-    from runwatch.consumers.kafka.survey import stream_of
-
-    decoder = Decoder(source)
+    decoder, partitions = Decoder(source), list(layout.ends)
     batch, streams = decoder.new_batch(), {each.topic: Stream() for each in partitions}
     if not partitions:
         return batch
-    with connected(KafkaConsumer, source, **FIXED_KAFKA_OPTIONS, group_id=None) as consumer:
-        consumer.assign(list(partitions))
-        firsts = consumer.beginning_offsets(list(partitions), LOOKUP_MS)
-        ends = consumer.end_offsets(list(partitions), LOOKUP_MS)
+    with connected(Consumer, source, **FIXED_KAFKA_OPTIONS, group_id=None) as consumer:
+        consumer.assign(partitions)
+        firsts = consumer.beginning_offsets(partitions, LOOKUP_MS)
+        ends = consumer.end_offsets(partitions, LOOKUP_MS)
         for each in partitions:
             consumer.seek(each, max(firsts[each], ends[each] - KAFKA_RECORDS // len(ends) - 1))
+
+        def is_done(partition: "TopicPartition") -> bool:
+            # Even an empty one is fetched, to learn whether this user may.
+            is_fetched = consumer.highwater(partition) is not None
+            is_read = is_fetched and consumer.position(partition) >= ends[partition]
+            return is_read or partition in consumer.errors
+
         deadline = time.monotonic() + KAFKA_PATIENCE_S
-        while time.monotonic() < deadline and any(consumer.position(p) < ends[p] for p in ends):
+        while time.monotonic() < deadline and not all(map(is_done, partitions)):
             for partition, messages in consumer.poll(timeout_ms=POLL_MS).items():
                 decoder.stream = streams[partition.topic]
                 decode_messages(decoder, stream_of(partition), messages, batch)
+        layout.problems.update({stream_of(p): problem_of(e) for p, e in consumer.errors.items()})
     return batch

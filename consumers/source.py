@@ -19,7 +19,7 @@ from runwatch.workers import Worker
 
 log = logging.getLogger(__name__)
 
-# A source is partial if only some of its topics exist, and missing if nothing of it does.
+# A source is partial if some of its partitions cannot be read, and missing if nothing of it exists.
 State = Literal["starting", "reading", "partial", "missing", "unreachable"]
 
 

@@ -7,10 +7,11 @@ from hypothesis import HealthCheck, settings
 
 from runwatch.store.session import ARROW_ADVICE
 from tests.support.browser import chromium, chromium_path
-from tests.support.kafka import MockCluster, any_cluster
+from tests.support.kafka import SKIPPED, started
 from tests.support.monitors import LiveMonitor, Timeline
 from tests.support.processes import Server
 from tests.support.receivers import Webhook
+from tests.support.relay import RelayedCluster
 
 settings.register_profile(
     "seeded",
@@ -33,6 +34,13 @@ def pytest_configure(config):
     gc.set_threshold(50_000, 10, 10)
 
 
+def pytest_terminal_summary(terminalreporter):
+    reasons = [str(report.longrepr[2]) for report in terminalreporter.stats.get("skipped", ())]
+    if left_out := [reason for reason in reasons if SKIPPED in reason]:
+        cause = left_out[0].partition(f"{SKIPPED}: ")[2]
+        terminalreporter.line(f"{len(left_out)} tests of Kafka were left out. {cause}", yellow=True)
+
+
 def pytest_sessionfinish(session):
     """CI installs all that the tests need, so there a skip is a failure."""
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
@@ -53,17 +61,19 @@ def live(tmp_path):
         yield made
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def cluster():
-    with closing(any_cluster()) as made:
+    """One broker for all of a worker's tests, each of which makes topics of its own."""
+    with closing(started(RelayedCluster)) as made:
         yield made
 
 
 @pytest.fixture
-def mock_cluster():
-    """For tests that break the cluster, which must never be done to a real one."""
-    with closing(MockCluster()) as made:
-        yield made
+def relayed(cluster, monkeypatch):
+    """That broker, at an address which `down` cuts off."""
+    monkeypatch.setattr(cluster, "address", cluster.relay_address)
+    yield cluster
+    cluster.up()
 
 
 @pytest.fixture

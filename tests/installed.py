@@ -22,7 +22,9 @@ def test_the_package_holds_the_committed_files_under_one_name(environment):
     tracked = subprocess.check_output(["git", "ls-files", *shipped], cwd=ROOT, text=True).split()
     real = (path for path in tracked if not (ROOT / path).is_symlink())
     expected = {f"runwatch/{path.removeprefix('runwatch/')}" for path in real}
-    assert installed == {*expected, "runwatch/probe.py"}
+    shared = (ROOT / "runwatch/kafka_connection").glob("*.py")
+    shared = {f"runwatch/kafka_connection/{path.name}" for path in shared}
+    assert installed == {*expected, *shared, "runwatch/probe.py"}
     probe = record.parent.parent / "runwatch/probe.py"
     assert probe.read_bytes() == (ROOT / "client/runwatch_client/probe.py").read_bytes()
 

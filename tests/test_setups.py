@@ -82,10 +82,9 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
 
 def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
     flows, rollouts = cluster.new_topic(2), cluster.new_topic()
-    options = ", ".join(f"{key} = {json.dumps(value)}" for key, value in cluster.options.items())
     policy = (
         recipe("setups", "A cluster", "toml")
-        .replace('"broker-1:9092"', f'"{cluster.address}"\noptions = {{ {options} }}')
+        .replace('"broker-1:9092"', f'"{cluster.address}"')
         .replace("hubble-flows", flows)
         .replace("rollouts", rollouts)
     )

@@ -11,55 +11,55 @@ import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import dropwhile
-from typing import Any
 
 import msgspec
-from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import OffsetOutOfRangeError
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 from msgspec import Struct
 
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.framing import is_one_object, split_whole
 from runwatch.consumers.kafka import pipe
-from runwatch.consumers.kafka.clients import ClusterError, connected
+from runwatch.consumers.kafka.batches import Message
+from runwatch.consumers.kafka.clients import connected
+from runwatch.consumers.kafka.consumer import Consumer
+from runwatch.consumers.kafka.errors import ClusterError
+from runwatch.consumers.kafka.messages import decode_messages
 from runwatch.consumers.kafka.pipe import Job, Parcel
-from runwatch.consumers.kafka.survey import stream_of
+from runwatch.consumers.kafka.survey import problem_of, stream_of
 from runwatch.consumers.pipe import tune_collector
 from runwatch.events import times
 from runwatch.policy.model import Duration, from_mapping
 from runwatch.policy.sources import FIXED_KAFKA_OPTIONS
 from runwatch.store.batch import Batch, Gap
 
-POLL_MS = 200
-IDLE_AFTER_S, IDLE_WAIT_MS = 5, 400
+POLL_MS = 400
 POLL_RECORDS = 5_000
 LOOKUP_MS = 5_000
 # A topic with no id may have been recreated during any pause this long.
 PAUSE_S = 0.2
+UNKNOWN_EPOCH = -1
 
 
 class Position(Struct, omit_defaults=True):
     offset: int  # the next to read
     topic_id: str | None = None
     end: int = 0  # the furthest that the partition was known to reach
-    # The last record read, by which a topic without an id is recognised.
+    # Of the leader that wrote what precedes `offset`. By it the broker tells of a truncated log.
+    epoch: int = UNKNOWN_EPOCH
+    # The last record read, by which the log is recognised where an id or an epoch is lacking.
     last: int | None = None
     mark: str | None = None
-    # Where the broker cannot look up `start`, records before this time (in ms) are skipped instead.
-    not_before: int | None = None
 
 
 class Reader:
-    def __init__(self, consumer: Any, decoder: Decoder) -> None:
+    def __init__(self, consumer: Consumer, decoder: Decoder) -> None:
         self._consumer = consumer
         self._decoder = decoder
         self._positions: dict[TopicPartition, Position] = {}
         self._unverified: set[TopicPartition] = set()
         self._caught_up: dict[TopicPartition, float] = {}
         self._streams: dict[str, Stream] = {}
-        self._heard = time.monotonic()
 
     def resume(self, job: Job) -> Parcel:
         ids = {TopicPartition(topic, number): id_ for topic, number, id_ in job.partitions}
@@ -68,19 +68,18 @@ class Reader:
             self._streams[topic] = Stream.restored(job.positions.get(_memory_of(topic)))
         batch = self._decoder.new_batch()
         new = [partition for partition in ids if stream_of(partition) not in job.positions]
-        for partition, position in self._starting_positions(new, job.start).items():
-            self._positions[partition], position.topic_id = position, ids[partition]
-            self._consumer.seek(partition, position.offset)
+        for partition, position in self._starting_positions(new, job.start):
+            position.topic_id = ids[partition]
+            self._seek(partition, position)
         for partition in ids.keys() - new:
             position = msgspec.json.decode(job.positions[stream_of(partition)], type=Position)
             known_id, topic_id = position.topic_id, ids[partition]
-            self._positions[partition], position.topic_id = position, topic_id or known_id
+            position.topic_id = topic_id or known_id
+            self._seek(partition, position)
             if known_id and topic_id and known_id != topic_id:
-                self._start_over(partition, batch)
-            elif position.last is not None:
+                self._start_over(partition, batch, topic_id)
+            elif position.last is not None and (not known_id or position.epoch == UNKNOWN_EPOCH):
                 self._verify(partition)
-            else:
-                self._consumer.seek(partition, position.offset)
         return self._parcel(batch, ids)
 
     def poll(self) -> Parcel:
@@ -91,21 +90,16 @@ class Reader:
             for partition in error.args[0]:
                 self._out_of_range(partition, batch)
             return self._parcel(batch, error.args[0])
+        except LogTruncationError as error:
+            for partition, diverging in error.divergent_offsets.items():
+                self._truncated(partition, diverging, batch)
+            return self._parcel(batch, error.divergent_offsets)
         batch.received = times.now()
-        self._wait_longer_if_idle(has_news=bool(fetched))
         for partition, messages in fetched.items():
             self._take(partition, messages, batch)
-        return self._parcel(batch, {*fetched, *self._past_markers(fetched)})
+        return self._parcel(batch, {*fetched, *self._advanced()})
 
-    def _wait_longer_if_idle(self, *, has_news: bool) -> None:
-        """Empty fetches are most of an idle monitor's work. A broker still answers at once."""
-        self._heard = time.monotonic() if has_news else self._heard
-        is_idle = time.monotonic() - self._heard > IDLE_AFTER_S
-        usual_ms = self._consumer.config["fetch_max_wait_ms"]
-        wait_ms = max(usual_ms, IDLE_WAIT_MS) if is_idle else usual_ms
-        self._consumer._fetcher.config["fetch_max_wait_ms"] = wait_ms
-
-    def _take(self, partition: TopicPartition, messages: list[Any], batch: Batch) -> None:
+    def _take(self, partition: TopicPartition, messages: list[Message], batch: Batch) -> None:
         position, now = self._positions[partition], time.monotonic()
         paused = now - self._caught_up.pop(partition, now) > PAUSE_S
         if paused and position.topic_id is None and position.last is not None:
@@ -119,89 +113,107 @@ class Reader:
             messages = [message for message in messages if message.offset >= position.offset]
         if messages:
             self._decoder.stream = self._streams[partition.topic]
-            wanted = _from_start(messages, position, batch)
-            decode_messages(self._decoder, stream_of(partition), wanted, batch)
+            decode_messages(self._decoder, stream_of(partition), messages, batch)
             position.last, position.mark = messages[-1].offset, _mark(messages[-1])
-            position.offset = messages[-1].offset + 1
-        if position.offset >= (self._consumer.highwater(partition) or 0):
+        if self._consumer.position_with_epoch(partition)[0] >= self._end_of(partition):
             self._caught_up[partition] = time.monotonic()
 
+    def _advanced(self) -> Iterator[TopicPartition]:
+        """Transaction markers and aborted records move a position too, but are never returned."""
+        for partition, position in self._positions.items():
+            reached = self._consumer.position_with_epoch(partition)
+            if reached > (position.offset, position.epoch):
+                position.offset, position.epoch = reached
+                yield partition
+
+    def _seek(self, partition: TopicPartition, position: Position) -> None:
+        self._positions[partition] = position
+        self._unverified.discard(partition)
+        self._consumer.seek_with_epoch(partition, position.offset, position.epoch)
+
     def _verify(self, partition: TopicPartition) -> None:
-        """Fetch the last record again, to see that this is still the same topic."""
+        """Fetch the last record again, to see that this is still the same log."""
         self._unverified.add(partition)
         self._consumer.seek(partition, self._positions[partition].last)
-
-    def _past_markers(self, fetched: Collection[TopicPartition]) -> Iterator[TopicPartition]:
-        """Transaction markers and aborted records take up offsets, but are never returned."""
-        for partition, position in self._positions.items():
-            behind = (self._consumer.highwater(partition) or 0) > position.offset
-            if behind and partition not in fetched:
-                reached = self._consumer.position(partition, timeout_ms=0) or 0
-                if reached > position.offset:
-                    position.offset = reached
-                    yield partition
 
     def _out_of_range(self, partition: TopicPartition, batch: Batch) -> None:
         position = self._positions[partition]
         first = self._consumer.beginning_offsets([partition], LOOKUP_MS)[partition]
         if position.offset > self._consumer.end_offsets([partition], LOOKUP_MS)[partition]:
             self._start_over(partition, batch)
-            return
-        if position.last is not None and first <= position.last:
+        elif position.last is not None and first <= position.last:
             # It is in range again: the topic may have been recreated, and refilled just now.
             self._verify(partition)
-            return
-        if first > position.offset:
-            cause = f"offsets {position.offset} to {first - 1} were deleted by retention"
-            batch.gaps.append(Gap(stream_of(partition), first - position.offset, "records", cause))
-        position.offset, position.last = max(first, position.offset), None
-        self._unverified.discard(partition)
-        self._consumer.seek(partition, position.offset)
+        else:
+            if first > position.offset:
+                cause = f"offsets {position.offset} to {first - 1} were deleted by retention"
+                size = first - position.offset
+                batch.gaps.append(Gap(stream_of(partition), size, "records", cause))
+            self._seek(partition, Position(max(first, position.offset), position.topic_id))
 
-    def _start_over(self, partition: TopicPartition, batch: Batch) -> None:
+    def _truncated(
+        self, partition: TopicPartition, diverging: OffsetAndMetadata | None, batch: Batch
+    ) -> None:
         old = self._positions[partition]
-        cause = f"the topic was recreated or cut back, after being read to offset {old.offset}"
-        unread = old.end - old.offset
-        size = unread if unread > 0 else None
-        batch.gaps.append(Gap(stream_of(partition), size, "records", cause))
+        if (diverging.offset if diverging else 0) >= old.offset:
+            return  # the same news again, from a request that was already on its way
+        if diverging is None or self._consumer.leader_epoch(partition) <= old.epoch:
+            self._start_over(partition, batch)  # with no new leader, it is a new topic
+            return
+        cause = (
+            f"a new leader's log was truncated to offset {diverging.offset}, "
+            f"after it had been read to offset {old.offset}"
+        )
+        batch.gaps.append(_gap_after(partition, old, cause))
+        self._seek(partition, Position(diverging.offset, old.topic_id, 0, diverging.leader_epoch))
+
+    def _start_over(
+        self, partition: TopicPartition, batch: Batch, topic_id: str | None = None
+    ) -> None:
+        old = self._positions[partition]
+        cause = f"the topic was recreated or truncated, after being read to offset {old.offset}"
+        batch.gaps.append(_gap_after(partition, old, cause))
         # From zero, so that what retention has taken of the new topic shows as a gap too.
-        self._positions[partition] = Position(0, old.topic_id)
-        self._unverified.discard(partition)
-        self._consumer.seek(partition, 0)
+        self._seek(partition, Position(0, topic_id))
 
     def _starting_positions(
         self, new: list[TopicPartition], start: str
-    ) -> dict[TopicPartition, Position]:
+    ) -> Iterator[tuple[TopicPartition, Position]]:
         consumer = self._consumer
-        if not new or start in ("earliest", "latest"):
-            ask = consumer.end_offsets if start == "latest" else consumer.beginning_offsets
-            return {each: Position(offset) for each, offset in ask(new, LOOKUP_MS).items()}
-        moment = max(0, times.now() // 1000 - round(Duration(start).seconds * 1000))
-        firsts, ends = (
-            consumer.beginning_offsets(new, LOOKUP_MS),
-            consumer.end_offsets(new, LOOKUP_MS),
-        )
-        # "No record that late" is only believed of a broker that finds one for the year 1970.
-        able, found = (
-            consumer.offsets_for_times(dict.fromkeys(new, ms), LOOKUP_MS) for ms in (0, moment)
-        )
-        return {
-            each: Position(found[each].offset if found[each] else ends[each])
-            if able[each]
-            else Position(firsts[each], not_before=moment)
-            for each in new
-        }
+        # It is asked first, so that a record which comes during the other lookups is not passed.
+        ends = consumer.end_offsets(new, LOOKUP_MS)
+        starts = {} if start == "latest" else consumer.beginning_offsets(new, LOOKUP_MS)
+        if start not in ("earliest", "latest"):
+            moment = max(0, times.now() // 1000 - round(Duration(start).seconds * 1000))
+            # "No record that late" is only believed of a broker that finds one for the year 1970.
+            able, found = (
+                consumer.offsets_for_times(dict.fromkeys(new, ms), LOOKUP_MS) for ms in (0, moment)
+            )
+            starts |= {p: found[p].offset if found[p] else None for p in new if able[p]}
+        for partition in new:
+            if (offset := starts.get(partition)) is None:
+                yield partition, Position(ends[partition], epoch=consumer.leader_epoch(partition))
+            else:
+                yield partition, Position(offset)
+
+    def _end_of(self, partition: TopicPartition) -> int:
+        return int(self._consumer.highwater(partition) or 0)
 
     def _parcel(self, batch: Batch, moved: Collection[TopicPartition]) -> Parcel:
         for partition in moved:
             position = self._positions[partition]
-            position.end = self._consumer.highwater(partition) or position.end
+            position.end = self._end_of(partition) or position.end
             batch.positions[stream_of(partition)] = msgspec.json.encode(position).decode()
             if (stream := self._streams.get(partition.topic)) and stream.format != "native":
                 batch.positions[_memory_of(partition.topic)] = stream.saved()
         parcel = Parcel.of(batch)
         parcel.offsets = [(p.topic, p.partition, self._positions[p].offset) for p in moved]
+        parcel.problems = {stream_of(p): problem_of(e) for p, e in self._consumer.errors.items()}
         return parcel
+
+
+def _gap_after(partition: TopicPartition, old: Position, cause: str) -> Gap:
+    return Gap(stream_of(partition), max(old.end - old.offset, 0) or None, "records", cause)
 
 
 def _memory_of(topic: str) -> str:
@@ -209,45 +221,16 @@ def _memory_of(topic: str) -> str:
     return f"{topic} memory"
 
 
-def decode_messages(decoder: Decoder, stream: str, messages: list[Any], batch: Batch) -> None:
-    add = decoder.add
-    for message in messages:
-        value, written = message.value or b"", message.timestamp
-        where = f"{stream} offset {message.offset}"
-        # With this key, a record read again (under a new source name, say) is stored once.
-        key = f"{where} {written} {zlib.crc32(value)}"
-        decoder.written = written * 1000 if written > 0 else None
-        if is_one_object(value) and b"\n" not in value:
-            add(batch, value, key, where)
-        elif records := split_whole(value, decoder.stream.delimiter()):
-            for index, record in enumerate(records):
-                among = record if len(records) > 1 else None
-                add(batch, record.raw, f"{key} {index}", where, among)
-        else:
-            batch.skipped["empty message"] += 1
-
-
-def _from_start(messages: list[Any], position: Position, batch: Batch) -> list[Any]:
-    if (moment := position.not_before) is None:
-        return messages
-    wanted = list(dropwhile(lambda message: message.timestamp < moment, messages))
-    batch.skipped["older than the source's start"] += len(messages) - len(wanted)
-    position.not_before = None if wanted else moment
-    return wanted
-
-
-def _mark(message: Any) -> str:
+def _mark(message: Message) -> str:
     return f"{message.timestamp} {zlib.crc32(message.value or b'')}"
 
 
 def _serve(job: Job) -> None:
     [settings] = from_mapping({"source": [job.settings]}).sources
-    options = {**FIXED_KAFKA_OPTIONS, "group_id": None, "metrics_enabled": False}
+    options = {**FIXED_KAFKA_OPTIONS, "group_id": None}
     tune_collector()
     try:
-        with connected(KafkaConsumer, settings, **options) as consumer:
-            # kafka-python 3.0 drops this option, and would bring a deleted topic back.
-            consumer._client.cluster.config["allow_auto_create_topics"] = False
+        with connected(Consumer, settings, **options) as consumer:
             reader = Reader(consumer, Decoder(settings, lambda: job.canaries))
             pipe.send(sys.stdout.buffer, reader.resume(job))
             while True:

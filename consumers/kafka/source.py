@@ -23,7 +23,7 @@ from runwatch.store.batch import Batch, Receipt
 if TYPE_CHECKING:
     from kafka import TopicPartition
 
-    from runwatch.consumers.kafka.survey import Layout
+TopicIds = dict["TopicPartition", str | None]
 
 # A second failure within this time is an outage, and this long without one is the end of it.
 FAILURE_MEMORY_S = 30
@@ -71,15 +71,18 @@ class KafkaSource(Source):
         while (layout := self._surveyor.layout) is None:
             if self._stopping.wait(0.02):
                 return
+        # A partition whose leader does not answer is left for the next reader.
+        assigned = {partition: layout.partitions[partition] for partition in layout.ends}
         is_current = partial(
-            self._is_current, layout, self._surveyor.outages, self._intake.canaries()
+            self._is_current, assigned, self._surveyor.outages, self._intake.canaries()
         )
-        if not layout.partitions:
+        self._surveyor.fetch_problems = {}
+        if not assigned:
             self._submit(Batch(self.settings.name, 0, positions={_BEGUN: "{}"}))
             while is_current():
                 self._stopping.wait(0.05)
             return
-        with self._spawn(layout, positions) as reader:
+        with self._spawn(assigned, positions) as reader:
             assert reader.stdout
             try:
                 began, extra = time.monotonic(), {_BEGUN: "{}"}
@@ -87,6 +90,7 @@ class KafkaSource(Source):
                     parcel = pipe.receive(reader.stdout, Parcel)
                     if parcel is None or parcel.error:
                         raise ClusterError(parcel.error if parcel else "the reader process ended")
+                    self._surveyor.fetch_problems = parcel.problems
                     self._queue(parcel, extra)
                     self.begun, extra = True, {}
                     if time.monotonic() - began > RECOVERED_S:
@@ -94,21 +98,23 @@ class KafkaSource(Source):
             finally:
                 reader.kill()
 
-    def _is_current(self, layout: "Layout", outages: int, canaries: object) -> bool:
-        latest = self._surveyor.layout or layout
+    def _is_current(self, assigned: TopicIds, outages: int, canaries: object) -> bool:
+        latest = self._surveyor.layout
+        assert latest
         return (
             not self._stopping.is_set()
-            and latest.partitions == layout.partitions
+            and assigned.items() <= latest.partitions.items()
+            and assigned.keys() >= latest.ends.keys()
             and self._surveyor.outages == outages
             and self._intake.canaries() == canaries
         )
 
-    def _spawn(self, layout: "Layout", positions: dict[str, str]) -> subprocess.Popen[bytes]:
+    def _spawn(self, assigned: TopicIds, positions: dict[str, str]) -> subprocess.Popen[bytes]:
         # All that is in a partition made since the first start is new.
         later = self.settings.start == "latest" and _BEGUN in positions
         job = Job(
             msgspec.json.decode(as_json(self.settings)),
-            [(p.topic, p.partition, topic_id) for p, topic_id in layout.partitions.items()],
+            [(p.topic, p.partition, topic_id) for p, topic_id in assigned.items()],
             positions,
             "earliest" if later else self.settings.start,
             dict(self._intake.canaries()),

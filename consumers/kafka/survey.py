@@ -4,79 +4,112 @@ With every broker down, `poll()` returns nothing, just as on a quiet topic. Only
 question shows that the cluster is there.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from kafka import TopicPartition
-from kafka.errors import UnknownTopicOrPartitionError, for_code
-from kafka.protocol.consumer import OffsetSpec
-from kafka.structs import OffsetAndMetadata
+from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka.errors import (
+    KafkaError,
+    RetriableError,
+    TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
-from runwatch.consumers.kafka.errors import ClusterError
+Answer = TypeVar("Answer")
+
+NO_TOPIC, NO_PARTITION = "no such topic", "no such partition"
+_NAMES_SHOWN = 5
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
 class Layout:
     # Each partition with its topic's id, which brokers before Kafka 2.8 do not give.
-    partitions: Mapping[TopicPartition, str | None]
-    missing: tuple[str, ...]
-    problems: tuple[str, ...]
-    # Partitions that were asked for, and that their topic does not have.
-    absent: tuple[str, ...] = ()
+    partitions: dict[TopicPartition, str | None] = field(default_factory=dict)
+    leaders: dict[TopicPartition, int] = field(default_factory=dict)
+    # The topics and partitions that should be read and cannot be, each with the cause.
+    problems: dict[str, str] = field(default_factory=dict)
     # How many partitions each topic has, asked for or not.
-    sizes: Mapping[str, int] = field(default_factory=dict)
-
-    @property
-    def lack(self) -> str:
-        """What should be read and does not exist, in words."""
-        lacking = {"topic": self.missing, "partition": self.absent}
-        return "; ".join(
-            f"no such {kind}: {', '.join(names)}" for kind, names in lacking.items() if names
-        )
+    sizes: dict[str, int] = field(default_factory=dict)
+    # High watermarks, so that records held back by an open transaction count as lag. Only a
+    # partition whose leader answered has one.
+    ends: dict[TopicPartition, int] = field(default_factory=dict)
 
 
 def stream_of(partition: TopicPartition) -> str:
     return f"{partition.topic}[{partition.partition}]"
 
 
+def problem_of(error: KafkaError) -> str:
+    if isinstance(error, TopicAuthorizationFailedError):
+        return "this user may not read"
+    return type(error).__name__
+
+
+def problems_in_words(problems: Mapping[str, str]) -> str:
+    by_cause = defaultdict(list)
+    for name, cause in sorted(problems.items()):
+        by_cause[cause].append(name)
+    return "; ".join(
+        f"{cause}: {', '.join(names[:_NAMES_SHOWN])}"
+        + (f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else "")
+        for cause, names in by_cause.items()
+    )
+
+
 def layout_of(admin: Any, topics: Sequence[str], only: Collection[int] = ()) -> Layout:
     """With `only`, those partitions of each topic: the rest are other monitors' concern."""
-    partitions, missing, problems, sizes = {}, [], [], {}
-    for topic in admin.describe_topics(list(topics)):
+    layout = Layout()
+    for topic in _from_any_broker(lambda: admin.describe_topics(list(topics))):
         name, error = topic["name"], for_code(topic["error_code"])
-        if error is UnknownTopicOrPartitionError:
-            missing.append(name)
-        elif topic["error_code"]:
-            problems.append(f"topic {name}: {error.__name__}")
-        else:
-            sizes[name] = len(topic["partitions"])
-        for each in topic["partitions"]:
-            if only and each["partition_index"] not in only:
+        if topic["error_code"]:
+            is_absent = error is UnknownTopicOrPartitionError
+            layout.problems[name] = NO_TOPIC if is_absent else problem_of(error())
+            continue
+        layout.sizes[name] = len(topic["partitions"])
+        leaders = {each["partition_index"]: each["leader_id"] for each in topic["partitions"]}
+        for number in only or leaders:
+            partition = TopicPartition(name, number)
+            if number not in leaders:
+                layout.problems[stream_of(partition)] = NO_PARTITION
                 continue
-            partition = TopicPartition(name, each["partition_index"])
-            partitions[partition] = str(topic["topic_id"]) if topic.get("topic_id") else None
-            if each["leader_id"] < 0:
-                problems.append(f"{stream_of(partition)} has no leader")
-    asked = (TopicPartition(name, number) for name in sorted(sizes) for number in sorted(only))
-    absent = tuple(stream_of(each) for each in asked if each not in partitions)
-    return Layout(partitions, tuple(sorted(missing)), tuple(problems), absent, sizes)
+            layout.partitions[partition] = str(topic["topic_id"]) if topic.get("topic_id") else None
+            if leaders[number] < 0:
+                layout.problems[stream_of(partition)] = "no leader"
+            else:
+                layout.leaders[partition] = leaders[number]
+    return layout
+
+
+def ask_leaders(admin: Any, layout: Layout, on_answer: Callable[[], None] = lambda: None) -> None:
+    """Fill in the layout's ends, one leader at a time, so that a dead one hides no other."""
+    for leader in set(layout.leaders.values()):
+        led = [partition for partition, node in layout.leaders.items() if node == leader]
+        try:
+            latest = dict.fromkeys(led, OffsetSpec.LATEST)
+            found = admin.list_partition_offsets(latest, timeout_ms=1_000)
+            layout.ends.update({partition: answer.offset for partition, answer in found.items()})
+        except KafkaError:
+            cause = f"no answer from the leader, broker {leader}{_advertised(admin, leader)}"
+            layout.problems.update(dict.fromkeys(map(stream_of, led), cause))
+        on_answer()
+
+
+def _advertised(admin: Any, node: int) -> str:
+    """The usual cause is an address that only the brokers themselves can reach."""
+    with suppress(KafkaError):
+        for broker in admin.describe_cluster()["brokers"]:
+            if broker["broker_id"] == node:
+                return f" at {broker['host']}:{broker['port']}"
+    return ""
 
 
 def cluster_id_of(admin: Any) -> str | None:
-    """From the last answer, since `describe_cluster` would be one more question that can fail."""
-    with suppress(AttributeError):  # the library does not promise these names
-        return str(admin._manager.cluster.cluster_id or "") or None
-    return None
-
-
-def ends_of(admin: Any, layout: Layout) -> dict[TopicPartition, int]:
-    """High watermarks, so that records held back by an open transaction count as lag."""
-    if layout.problems:
-        raise ClusterError(layout.problems[0])
-    found = admin.list_partition_offsets(dict.fromkeys(layout.partitions, OffsetSpec.LATEST))
-    return {partition: answer.offset for partition, answer in found.items()}
+    return _from_any_broker(admin.describe_cluster).get("cluster_id") or None
 
 
 def publish_offsets(admin: Any, group: str, offsets: Mapping[TopicPartition, int]) -> None:
@@ -85,3 +118,11 @@ def publish_offsets(admin: Any, group: str, offsets: Mapping[TopicPartition, int
     for error in admin.alter_group_offsets(group, marks).values():
         if error.errno:
             raise error()
+
+
+def _from_any_broker(question: Callable[[], Answer]) -> Answer:
+    """kafka-python picks one at random, and a broker that has just died is still listed."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(RetriableError):
+            return question()
+    return question()

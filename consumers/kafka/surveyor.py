@@ -1,6 +1,5 @@
 """The thread that keeps surveying the cluster, and publishes stored offsets to the group."""
 
-import logging
 import math
 import threading
 import time
@@ -8,23 +7,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition
-from kafka.errors import KafkaError, RetriableError
+from kafka.errors import KafkaError
 
 from runwatch.consumers.kafka import survey
-from runwatch.consumers.kafka.clients import connected, group_of
+from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.survey import Layout, stream_of
 from runwatch.consumers.source import LagClock, Share, State
 from runwatch.policy.model import SourceSettings
 from runwatch.workers import Worker
 
-log = logging.getLogger(__name__)
-
+DEFAULT_GROUP = "runwatch"
 INTERVAL_S = 1.0
 # A question that hangs is as bad as one that fails, and must not wait for its time-out.
 OVERDUE_S = 8.0
 # One failed question is usually a leader moving.
 FAILURES_TOLERATED = 1
+REQUEST_TIMEOUT_MS = 5_000
+# A partition is often out of reach for a moment, while its leader moves.
+PROBLEM_AFTER_S = 3.0
 PUBLISH_RETRY_S = 60.0
 
 
@@ -34,7 +35,8 @@ class Surveyor:
         self._stopping = stopping
         self.layout: Layout | None = None
         self.shares: tuple[Share, ...] = ()
-        self.ends: dict[TopicPartition, int] = {}
+        # The reader's, in the form of the layout's problems.
+        self.fetch_problems: dict[str, str] = {}
         self.stored: dict[TopicPartition, int] = {}
         # Goes up after every failure: anything may have happened to the topics meanwhile.
         self.outages = 0
@@ -42,9 +44,10 @@ class Surveyor:
         self._cause = ""
         self._answered = time.monotonic()
         self._lag_clock = LagClock()
-        self._lag_s = 0.0
+        self._backlog, self._lag_s = 0, 0.0
+        self._problem_since: dict[str, float] = {}
         self._published: dict[TopicPartition, int] = {}
-        self._publish_after = 0.0
+        self._publish_failures, self._publish_after = 0, 0.0
         self._publish_problem = ""
         loss = f"an outage of source {settings.name} would go unseen"
         self.worker = Worker(f"survey {settings.name}", self._turn, loss, stopping=stopping)
@@ -58,16 +61,36 @@ class Surveyor:
             return "unreachable", self._cause or f"{self._settings.kafka}: no answer", 0, 0
         if self.layout is None:
             return "starting", "", 0, 0
-        lack = self.layout.lack
-        notes = [lack, self._publish_problem]
-        backlog = sum(max(0, end - self.stored.get(each, end)) for each, end in self.ends.items())
-        incomplete: State = "partial" if self.layout.partitions else "missing"
-        state = incomplete if lack or not self.layout.partitions else "reading"
-        return state, "; ".join(filter(None, notes)), backlog, self._lag_s
+        problems = self._lasting_problems(self.layout)
+        notes = [survey.problems_in_words(problems), self._publish_problem]
+        state: State = "partial" if problems else "reading"
+        if all(stream_of(each) in problems for each in self.layout.partitions):
+            is_absent = {*problems.values()} <= {survey.NO_TOPIC, survey.NO_PARTITION}
+            state = "missing" if is_absent else "unreachable"
+        return state, "; ".join(filter(None, notes)), self._backlog, self._lag_s
+
+    def forget_lag(self) -> None:
+        """Offsets from before a topic was recreated will never be reached."""
+        self._lag_clock = LagClock()
+
+    def _lasting_problems(self, layout: Layout) -> dict[str, str]:
+        now, problems = time.monotonic(), self.fetch_problems | layout.problems
+        since = self._problem_since = {
+            name: self._problem_since.get(name, now) for name in problems
+        }
+        may_pass = set(map(stream_of, layout.partitions))
+        return {
+            name: cause
+            for name, cause in problems.items()
+            if name not in may_pass or now - since[name] >= PROBLEM_AFTER_S
+        }
 
     def _turn(self) -> float:
+        timeout_ms = self._settings.options.get("request_timeout_ms", REQUEST_TIMEOUT_MS)
         try:
-            with connected(KafkaAdminClient, self._settings) as admin:
+            with connected(
+                KafkaAdminClient, self._settings, request_timeout_ms=timeout_ms
+            ) as admin:
                 self._keep_surveying(admin)
         except ClusterError as error:
             self._cause = str(error)
@@ -75,41 +98,55 @@ class Surveyor:
         return INTERVAL_S / 2
 
     def _keep_surveying(self, admin: Any) -> None:
+        cluster_id = survey.cluster_id_of(admin)
         while not self._stopping.is_set():
-            topics, only = self._settings.topics, self._settings.partitions
-            self.layout = layout = survey.layout_of(admin, topics, only)
-            self.shares = tuple(_shares(self._settings, survey.cluster_id_of(admin), layout))
-            self.ends = survey.ends_of(admin, layout)
+            layout = survey.layout_of(admin, self._settings.topics, self._settings.partitions)
+            self._note_answer()
+            survey.ask_leaders(admin, layout, self._note_answer)
+            self.layout, self.shares = layout, tuple(_shares(self._settings, cluster_id, layout))
             self.outages += bool(self._failures)
-            self._failures, self._cause, self._answered = 0, "", time.monotonic()
-            stored = {stream_of(each): self.stored.get(each, 0) for each in self.ends}
-            self._lag_s = self._lag_clock.lag(
-                {stream_of(each): end for each, end in self.ends.items()},
-                lambda stream, stored=stored: stored.get(stream, math.inf),  # type: ignore[misc]
-                self._answered,
-            )
-            self._publish(admin)
+            self._failures, self._cause = 0, ""
+            self._measure_lag(layout)
+            if not self._publish(admin):
+                return  # only a new client looks for the group's coordinator again
             self._stopping.wait(INTERVAL_S)
         self._publish(admin)
 
-    def forget_lag(self) -> None:
-        """Offsets from before a topic was recreated will never be reached."""
-        self._lag_clock = LagClock()
+    def _note_answer(self) -> None:
+        self._answered = time.monotonic()
 
-    def _publish(self, admin: Any) -> None:
-        offsets = {each: at for each, at in dict(self.stored).items() if each in self.ends}
+    def _readable_ends(self, layout: Layout) -> dict[TopicPartition, int]:
+        return {p: end for p, end in layout.ends.items() if stream_of(p) not in self.fetch_problems}
+
+    def _measure_lag(self, layout: Layout) -> None:
+        ends = self._readable_ends(layout)
+        stored = {stream_of(each): self.stored.get(each, 0) for each in ends}
+        self._backlog = sum(max(0, end - self.stored.get(each, end)) for each, end in ends.items())
+        self._lag_s = self._lag_clock.lag(
+            {stream_of(each): end for each, end in ends.items()},
+            lambda stream: stored.get(stream, math.inf),
+            self._answered,
+        )
+
+    def _publish(self, admin: Any) -> bool:
+        """False if it was tried and failed."""
+        readable = self._readable_ends(self.layout or Layout())
+        offsets = {each: at for each, at in dict(self.stored).items() if each in readable}
         if offsets == self._published or time.monotonic() < self._publish_after:
-            return
-        group = group_of(self._settings)
+            return True
+        group = str(self._settings.options.get("group_id") or DEFAULT_GROUP)
         try:
             survey.publish_offsets(admin, group, offsets)
         except KafkaError as error:
             # Reading does not depend on the group, so this is a remark and no outage.
-            self._publish_problem = f"offsets are not reaching group {group}: {error}"
-            if not isinstance(error, RetriableError):
-                self._publish_after = time.monotonic() + PUBLISH_RETRY_S
-        else:
-            self._published, self._publish_problem = offsets, ""
+            if self._publish_failures:
+                self._publish_problem = f"offsets are not reaching group {group}: {error}"
+            backoff_s = min(2**self._publish_failures / 2, PUBLISH_RETRY_S)
+            self._publish_failures = min(self._publish_failures + 1, 10)
+            self._publish_after = time.monotonic() + backoff_s
+            return False
+        self._published, self._publish_failures, self._publish_problem = offsets, 0, ""
+        return True
 
 
 def _shares(source: SourceSettings, cluster_id: str | None, layout: Layout) -> Iterator[Share]:

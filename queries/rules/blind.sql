@@ -47,7 +47,7 @@ problems (cause, subject, title, detail, since, count) AS (
     FROM sources
     WHERE state = 'missing' AND epoch($now) - epoch(since) > least($missing_s, silent_after_s)
     UNION ALL
-    SELECT 'partial', name, format('source {} lacks a topic or a partition', name), detail, since, 1
+    SELECT 'partial', name, format('source {} is read only in part', name), detail, since, 1
     FROM sources
     WHERE state = 'partial' AND epoch($now) - epoch(since) > $missing_s
     UNION ALL

@@ -167,7 +167,7 @@ def _try_fleet(policy: Policy) -> bool:
     try:
         with connected(KafkaAdminClient, cluster_of(fleet)) as admin:
             layout = survey.layout_of(admin, [fleet.topic])
-        problem = layout.lack or next(iter(layout.problems), "")
+        problem = survey.problems_in_words(layout.problems)
     except ClusterError as error:
         problem = f"unreachable: {error}"
     found = f"{fleet.kafka} has topic {fleet.topic}, where this monitor is {fleet.name}"

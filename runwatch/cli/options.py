@@ -60,6 +60,8 @@ SourceName = Annotated[
 _ALWAYS_TEXT = (
     "sasl_plain_username",
     "sasl_plain_password",
+    "sasl_oauthbearer_client_id",
+    "sasl_oauthbearer_client_secret",
     "ssl_password",
     "group_id",
     "client_id",

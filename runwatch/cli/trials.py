@@ -51,15 +51,16 @@ def try_kafka(source: SourceSettings) -> Trial:
     try:
         with connected(KafkaAdminClient, source) as admin:
             layout = survey.layout_of(admin, source.topics, source.partitions)
-            survey.ends_of(admin, layout)
-        batches = [sample_kafka(source, layout.partitions.keys())]
+            survey.ask_leaders(admin, layout)
+        batches = [sample_kafka(source, layout)]
     except ClusterError as error:
         return Trial(False, f"unreachable: {error}")
     found = f"{source.kafka} answers, with {words.counted(len(layout.partitions), 'partition')}"
     if source.partitions:
         found += f" of {sum(layout.sizes.values()):,}"
-    said = "; ".join(filter(None, (found, layout.lack, previewing.summary(batches, "latest"))))
-    return Trial(not layout.lack, said, batches)
+    problems = survey.problems_in_words(layout.problems)
+    said = "; ".join(filter(None, (found, problems, previewing.summary(batches, "latest"))))
+    return Trial(not problems, said, batches)
 
 
 def try_files(source: SourceSettings, database: Path) -> Trial:

@@ -4,16 +4,17 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
+from runwatch.consumers.kafka import survey
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.consumers.kafka.producing import producing
+from runwatch.consumers.kafka.producer import Producer
 from runwatch.demo.cast import SENSORS, Cue
 from runwatch.demo.obeying import Offers, obeying
 from runwatch.demo.script import OPENS_AT, script
@@ -52,24 +53,29 @@ def into_files(folder: Path) -> Iterator[Send]:
 
 @contextmanager
 def into_kafka(source: SourceSettings) -> Iterator[Send]:
-    with producing(source, _TIMEOUT_S, compression_type="gzip", acks=1) as producer:
+    with closing(Producer(source, _TIMEOUT_S, compression_type="gzip", acks=1)) as producer:
 
         def send(sensor: str, lines: bytes) -> None:
             topic = source.topics[0] if sensor == "actions" else source.topics[-1]
-            producer.send(topic, lines, key=sensor.encode()).get(_TIMEOUT_S)
+            producer.send(topic, [(sensor.encode(), lines)])
 
         yield send
 
 
 def create_topics(source: SourceSettings) -> None:
     """Raises ClusterError if the cluster is out of reach or the topics cannot be had."""
-    with connected(KafkaAdminClient, source) as admin, suppress(KafkaError):
-        # They may exist already, or the broker may make them on first use instead.
-        wanted = {topic: {"num_partitions": 1, "replication_factor": 1} for topic in source.topics}
-        admin.create_topics(wanted, timeout_ms=3_000, raise_errors=False)
-    with producing(source, _TIMEOUT_S) as producer:
-        for topic in source.topics:
-            producer.partitions_for(topic)
+    with connected(KafkaAdminClient, source) as admin:
+        with suppress(KafkaError):  # they may exist already
+            wanted = {
+                name: {"num_partitions": 1, "replication_factor": 1} for name in source.topics
+            }
+            admin.create_topics(wanted, timeout_ms=3_000, raise_errors=False)
+        # A broker learns of a new topic a moment after the controller does.
+        for _ in range(30):
+            if not (problems := survey.layout_of(admin, source.topics).problems):
+                return
+            time.sleep(0.1)
+    raise ClusterError(f"{source.kafka}: {survey.problems_in_words(problems)}")
 
 
 def play(

@@ -21,10 +21,6 @@ def cluster_of(fleet: FleetSettings) -> SourceSettings:
     )
 
 
-def no_topic(fleet: FleetSettings) -> str:
-    return f"{fleet.kafka} has no topic {fleet.topic}, or does not answer; create the topic"
-
-
 class Line(ABC):
     def __init__(self, monitor: Monitor, name: str, loss: str) -> None:
         self.error: str | None = None  # why the brokers cannot be used

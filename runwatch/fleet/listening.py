@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.fleet.line import Line, cluster_of, no_topic
+from runwatch.fleet.line import Line, cluster_of
 from runwatch.fleet.roll import Roll
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.fleet import FleetSettings
@@ -29,8 +29,6 @@ _OPTIONS = {
     "group_id": None,
     "enable_auto_commit": False,
     "auto_offset_reset": "earliest",
-    "allow_auto_create_topics": False,
-    "metrics_enabled": False,
     "metadata_max_age_ms": 5_000,  # so that a new partition is found before anyone seems dead
     "fetch_max_bytes": 4_000_000,
 }
@@ -48,13 +46,12 @@ class Listener(Line):
         if not fleet.overview:
             self._roll.idle(time.monotonic())
             return
-        from kafka import KafkaConsumer  # slow to import
-
-        from runwatch.consumers.kafka.clients import connected
+        from runwatch.consumers.kafka.clients import connected  # kafka-python is slow to import
+        from runwatch.consumers.kafka.consumer import Consumer
 
         if self._place != (fleet.kafka, fleet.topic):
             self._place, self._positions = (fleet.kafka, fleet.topic), {}
-        with connected(KafkaConsumer, cluster_of(fleet), **_OPTIONS) as consumer:
+        with connected(Consumer, cluster_of(fleet), **_OPTIONS) as consumer:
             while (latest := self._still(fleet)) and latest.overview:
                 self._round(consumer, latest)
                 self._roll.settle(latest, time.monotonic())
@@ -78,7 +75,9 @@ class Listener(Line):
 
         numbers = consumer.partitions_for_topic(fleet.topic)
         if not (partitions := {TopicPartition(fleet.topic, number) for number in numbers}):
-            raise ClusterError(no_topic(fleet))
+            raise ClusterError(
+                f"{fleet.kafka}: there is no topic {fleet.topic}, or this user may not describe it"
+            )
         if partitions != self._positions.keys():
             self._positions = {each: self._positions.get(each, 0) for each in partitions}
             self._asked_at = -math.inf
@@ -97,7 +96,8 @@ class Listener(Line):
             if all(self._positions[partition] >= end for partition, end in ends.items()):
                 return
             if time.monotonic() - moved_at > STUCK_AFTER_S:
-                raise ClusterError(f"{fleet.kafka} does not hand over topic {fleet.topic}")
+                cause = next(iter(consumer.errors.values()), "no answer")
+                raise ClusterError(f"{fleet.kafka}: topic {fleet.topic} cannot be read: {cause}")
             for partition, records in consumer.poll(POLL_MS, POLL_RECORDS).items():
                 age_s, now = time.monotonic() - self._asked_at, datetime.now(UTC)
                 for record in records:

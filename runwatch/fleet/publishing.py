@@ -1,12 +1,12 @@
 """Put this monitor's news on the fleet's topic. Nothing is queued, so nothing waits on brokers."""
 
 import time
+from contextlib import closing
 from datetime import UTC, datetime
-from typing import Any
 
 from runwatch.alerts.engine import Fault
-from runwatch.consumers.kafka.producing import deliver, producing
-from runwatch.fleet.line import Line, cluster_of, no_topic
+from runwatch.consumers.kafka.producer import Producer
+from runwatch.fleet.line import Line, cluster_of
 from runwatch.fleet.messages import Message, encoded
 from runwatch.fleet.reporting import Reporter
 from runwatch.monitor.monitor import Monitor
@@ -31,7 +31,10 @@ class Publisher(Line):
         if not fleet.kafka:
             self._well_at = time.monotonic()
             return
-        with producing(cluster_of(fleet), allow_auto_create_topics=False) as producer:
+        from kafka.partitioner import DefaultPartitioner  # slow to import
+
+        # A key must keep to one partition, or compaction would leave its old messages for good.
+        with closing(Producer(cluster_of(fleet), partitioner=DefaultPartitioner())) as producer:
             self._reporter.start_over()
             while latest := self._still(fleet):
                 if news := self._reporter.news(latest, datetime.now(UTC), time.monotonic()):
@@ -41,8 +44,8 @@ class Publisher(Line):
             if self._stopping.is_set() or _place(self._monitor.policy.fleet) != _place(fleet):
                 self._send(producer, fleet, [self._reporter.farewell(fleet, datetime.now(UTC))])
 
-    def _send(self, producer: Any, fleet: FleetSettings, news: list[Message]) -> None:
-        deliver(producer, fleet.topic, map(encoded, news), no_topic(fleet))
+    def _send(self, producer: Producer, fleet: FleetSettings, news: list[Message]) -> None:
+        producer.send(fleet.topic, map(encoded, news))
         self.error, self._well_at = None, time.monotonic()
 
 

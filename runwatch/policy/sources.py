@@ -1,6 +1,5 @@
 """Checks on one source's settings, whether they come from the file or from flags."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -28,7 +27,6 @@ FIXED_KAFKA_OPTIONS = {
 
 _BROKER = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 TOPIC = re.compile(r"[\w.-]{1,249}", re.ASCII)
-_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 
 def source_problems(source: SourceSettings) -> Iterator[str]:
@@ -103,16 +101,13 @@ def cluster_problems(brokers: str, options: Mapping[str, Any]) -> Iterator[str]:
     """With the keys `kafka` and `options`, of a source or of the fleet."""
     from kafka import KafkaConsumer  # slow to import, and every decoding process reads settings
 
+    from runwatch.kafka_connection.options import problems_of
+
     for broker in brokers.split(","):
         parts = _BROKER.fullmatch(broker.strip())
         if not parts or int(parts[1] or 0) > 65_535:
             yield f"kafka: {broker!r} is not host:port"
+    yield from (f"options.{it}" for it in problems_of(options, KafkaConsumer.DEFAULT_CONFIG))
     for key, value in options.items():
-        if key not in KafkaConsumer.DEFAULT_CONFIG:
-            close = difflib.get_close_matches(key, KafkaConsumer.DEFAULT_CONFIG, n=1)
-            hint = f"; did you mean {close[0]}?" if close else ""
-            yield f"options.{key}: kafka-python has no such option{hint}"
-        elif value != FIXED_KAFKA_OPTIONS.get(key, value):
+        if value != FIXED_KAFKA_OPTIONS.get(key, value):
             yield f"options.{key}: runwatch sets this itself, so that no record is lost or doubled"
-    if options.get("security_protocol", "PLAINTEXT") not in _PROTOCOLS:
-        yield f"options.security_protocol: use one of {', '.join(_PROTOCOLS)}"

@@ -1,15 +1,15 @@
 """The ways to the monitor. `send` returns once its lines are safe, or raises."""
 
 import os
-from contextlib import ExitStack, suppress
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Protocol
 from urllib.parse import urlsplit
 
 import requests
 
 from runwatch import words
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.consumers.kafka.producing import producing
+from runwatch.consumers.kafka.producer import Producer
 from runwatch.events.hosts import is_loopback
 from runwatch.policy.model import SourceSettings
 from runwatch.sensor.errors import SensorError
@@ -82,23 +82,15 @@ class Http:
 
 class Kafka:
     def __init__(self, cluster: SourceSettings, key: str) -> None:
-        self._cluster, self._topic = cluster, cluster.topics[0]
-        self.name = f"topic {self._topic} of {cluster.kafka}"
+        self._producer, self._topic = Producer(cluster, TIMEOUT_S), cluster.topics[0]
+        self.name = f"topic {self._topic}"
         self._key = key.encode()  # one partition keeps a flow's totals in order
-        self._opened = ExitStack()
-        self._producer: Any = None
 
     def send(self, lines: bytes) -> None:
         try:
-            if self._producer is None:
-                self._producer = self._opened.enter_context(producing(self._cluster, TIMEOUT_S))
-            self._producer.send(self._topic, lines, self._key).get(TIMEOUT_S)
-        except Exception as error:
-            # Or every retry would add to the producer's own buffer.
-            self.close()
-            unsure = "" if isinstance(error, ClusterError) else "; check the brokers and the topic"
-            raise AwayError(f"{str(error).rstrip('.')}{unsure}") from None
+            self._producer.send(self._topic, [(self._key, lines)])
+        except ClusterError as error:
+            raise AwayError(str(error)) from None
 
     def close(self) -> None:
-        self._producer = None
-        self._opened.close()
+        self._producer.close()

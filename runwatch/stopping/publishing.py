@@ -8,11 +8,10 @@ import json
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import closing
 
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.consumers.kafka.producing import TIMEOUT_S as TIMEOUT_S  # only for callers
-from runwatch.consumers.kafka.producing import deliver, producing
+from runwatch.consumers.kafka.producer import Producer
 from runwatch.policy.model import SourceSettings
 from runwatch.stopping.offers import Offer
 from runwatch.workers import Worker
@@ -47,7 +46,7 @@ class Publisher:
 
     def _turn(self) -> float:
         try:
-            with producing(self.source) as producer:
+            with closing(Producer(self.source)) as producer:
                 while not self._worker.stopping.is_set():
                     self._woken.clear()
                     self._publish(producer)
@@ -56,18 +55,12 @@ class Publisher:
             self._report(str(error))
         return RETRY_S
 
-    def _publish(self, producer: Any) -> None:
+    def _publish(self, producer: Producer) -> None:
         now = time.monotonic()
         due = [each for each in self._offers if self._times.get(each["id"], (0, 0))[1] <= now]
         if not due:
             return
-        deliver(
-            producer,
-            self.topic,
-            [(each["run"].encode(), json.dumps(each).encode()) for each in due],
-            f"{self.source.kafka} has no topic {self.topic}, or does not answer; create the "
-            "topic, and the stop goes out by itself",
-        )
+        producer.send(self.topic, [(it["run"].encode(), json.dumps(it).encode()) for it in due])
         for each in due:
             first = self._times.get(each["id"], (now, now))[0]
             self._times[each["id"]] = first, now + min(max(SOONEST_S, (now - first) / 4), LATEST_S)

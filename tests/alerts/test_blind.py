@@ -46,7 +46,7 @@ def test_a_source_that_is_down_or_behind_alerts_until_it_recovers(watch, timelin
 def test_a_missing_topic_gets_a_minute_to_appear(watch):
     assert watch.says(30, "missing") == []
     assert watch.says(61, "missing") == ["source feed has nothing to read"]
-    assert watch.says(61, "partial") == ["source feed lacks a topic or a partition"]
+    assert watch.says(61, "partial") == ["source feed is read only in part"]
 
 
 def test_rejects_alert_for_ten_minutes(watch):

@@ -119,12 +119,12 @@ def test_a_mistake_gets_its_cause_and_exit_status(cli, arguments, status, says):
     assert says in cli(*arguments, status=status, apart=apart).stderr
 
 
-def test_check_tries_each_source(cli, mock_cluster):
-    flags = [*mock_cluster.flags(), "--topic", mock_cluster.new_topic(2), "--follow", "*.jsonl"]
+def test_check_tries_each_source(cli, relayed):
+    flags = [*relayed.flags(), "--topic", relayed.new_topic(2), "--follow", "*.jsonl"]
     well = cli("check", *flags).stdout
     assert "with 2 partitions" in well
     assert "3 of the first 4 records are events" in well
-    mock_cluster.down()
+    relayed.down()
     unwell = cli("check", *flags, "--follow", "*.log", status=1, apart=True).stdout
     assert "FAIL  source kafka: unreachable" in unwell
     assert "FAIL  source *.log" in unwell

@@ -7,16 +7,15 @@ import subprocess
 from functools import partial
 
 import pytest
-from kafka import KafkaConsumer, TopicPartition, codec
-from kafka.record.default_records import DefaultRecordBatchBuilder
+from kafka import TopicPartition, codec
 
 from runwatch.consumers.inflating import TooLargeError
-from runwatch.consumers.kafka import screening
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.codecs import inflated
+from runwatch.consumers.kafka.consumer import BYTES_PER_RECORD, Consumer
 from runwatch.events.limits import MEGABYTE
 from runwatch.policy.model import SourceSettings
-from tests.support.bombs import kafka_batch, produce, swollen, zstd_zeros
+from tests.support.bombs import kafka_batch, plant, sound_batch, swollen, zstd_zeros
 from tests.support.events import action
 from tests.support.processes import eventually
 
@@ -25,16 +24,11 @@ CAP_BYTES = 768 * MEGABYTE
 
 
 def records(*values):
-    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 2**30)
-    for offset, value in enumerate(values):
-        builder.append(offset, 1, None, value, [])
-    return bytes(builder.build()[HEADER_BYTES:])
+    return sound_batch(*values)[HEADER_BYTES:]
 
 
 def source_on(cluster, topic, **more):
-    return SourceSettings(
-        name="k", kafka=cluster.address, topics=(topic,), options=cluster.options, **more
-    )
+    return SourceSettings(name="k", kafka=cluster.address, topics=(topic,), **more)
 
 
 @pytest.fixture
@@ -51,7 +45,7 @@ def capped(monkeypatch):
     return started
 
 
-def test_each_bad_batch_is_a_gap_and_its_neighbours_are_stored(live, mock_cluster, capped):
+def test_each_bad_batch_is_a_gap_and_its_neighbours_are_stored(live, cluster, capped):
     good = json.dumps(action()).encode()
     bad = [
         (kafka_batch(zstd_zeros(4_096), 3, codec=4), 3, "inflates past the limit of 32 MB"),
@@ -62,11 +56,11 @@ def test_each_bad_batch_is_a_gap_and_its_neighbours_are_stored(live, mock_cluste
         (kafka_batch(b"\x02" * 20), None, "has a malformed record"),
         (kafka_batch(gzip.compress(records(b"1\n" * 600_000)), codec=1), None, "500,000 records"),
     ]
-    topic = mock_cluster.new_topic()
+    topic = cluster.new_topic(max_message_bytes=10**7)
     for batch, _, _ in bad:
-        produce(mock_cluster, topic, batch)
-        produce(mock_cluster, topic, kafka_batch(records(good)))
-    live.start(source_on(mock_cluster, topic, types=("action",))).until_stored(len(bad))
+        plant(cluster, topic, batch)
+        cluster.send(topic, [good])
+    live.start(source_on(cluster, topic, types=("action",))).until_stored(len(bad))
     gaps = live.rows("SELECT size, cause FROM gaps ORDER BY regexp_extract(stream, '\\d+$')::INT")
     assert [size for size, _ in gaps] == [size for _, size, _ in bad]
     assert all(cause in told for (_, told), (_, _, cause) in zip(gaps, bad, strict=True))
@@ -74,19 +68,17 @@ def test_each_bad_batch_is_a_gap_and_its_neighbours_are_stored(live, mock_cluste
     assert [process.poll() for process in capped] == [None]
 
 
-def test_one_poll_inflates_only_so_much_and_the_rest_comes_later(mock_cluster, monkeypatch):
-    monkeypatch.setattr(screening, "POLL_BYTES", 1_500)
-    topic = mock_cluster.new_topic(5)
+def test_one_poll_inflates_only_so_much_and_the_rest_comes_later(cluster):
+    topic = cluster.new_topic(5)
     for number in range(5):
-        batch = kafka_batch(gzip.compress(records(b"x" * 1_000)), codec=1)
-        produce(mock_cluster, topic, batch, number)
+        cluster.send(topic, [b"x" * 50 * BYTES_PER_RECORD], number, "gzip")
     polls = []
-    with connected(KafkaConsumer, source_on(mock_cluster, topic)) as consumer:
+    with connected(Consumer, source_on(cluster, topic)) as consumer:
         consumer.assign(partitions := [TopicPartition(topic, number) for number in range(5)])
         for partition in partitions:
             consumer.seek(partition, 0)
         while sum(map(len, polls)) < 5:
-            polls.append(eventually(lambda: consumer.poll(timeout_ms=200)))
+            polls.append(eventually(lambda: consumer.poll(timeout_ms=200, max_records=100)))
     assert sorted(each for poll in polls for each in poll) == partitions
     assert max(map(len, polls)) <= 2
 

@@ -41,9 +41,11 @@ def test_import(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["files", "http", "kafka"])
-def test_live_and_across_a_restart(way, serve, cluster, tmp_path):
-    topic = cluster.new_topic()
-    flags = {"files": ["--follow", "*.log"], "kafka": [*cluster.flags(), "--topic", topic]}
+def test_live_and_across_a_restart(way, serve, request, tmp_path):
+    flags = {"files": ["--follow", "*.log"]}
+    if way == "kafka":
+        topic = (cluster := request.getfixturevalue("cluster")).new_topic()
+        flags["kafka"] = [*cluster.flags(), "--topic", topic]
     # With columns in an order of its own, a row cannot be read without its header.
     *header, row = (line.encode() for line in zeek_tsv("conn", {"x": 1, **zeek_conn(sent=777)}))
 

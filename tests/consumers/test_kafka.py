@@ -1,23 +1,21 @@
 import json
 import time
-from contextlib import closing
 
+import duckdb
 import pytest
-from kafka import KafkaAdminClient
+from kafka.record import MemoryRecords
 
-from runwatch.consumers.kafka.clients import connected
-from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.reader import PAUSE_S
 from runwatch.consumers.source import LagClock
 from runwatch.policy.model import SourceSettings
 from tests.support.events import action
-from tests.support.gateway import READ_COMMITTED, SecureGateway
-from tests.support.kafka import REAL_BROKER
 from tests.support.processes import eventually
+
+# As this version the broker gives neither topic ids nor leader epochs, like one of its time.
+OLD_BROKER = {"api_version": [2, 1]}
 
 
 def source(cluster, *topics, name="kafka", **more):
-    more = {"options": cluster.options, **more}
     return SourceSettings(name=name, kafka=cluster.address, topics=topics, **more)
 
 
@@ -60,36 +58,64 @@ def test_one_misnamed_topic_is_not_hidden_by_another_that_is_read(live, cluster)
     assert live.source()["detail"] == f"no such topic: {topic}-typo"
 
 
-def test_a_partition_with_no_stored_offset_is_picked_up(live, mock_cluster):
-    """The mock cannot add partitions, so the topic comes back with more."""
-    topic = mock_cluster.new_topic(1)
-    live.start(source(mock_cluster, topic))
+def test_added_partitions_are_read_from_their_start(live, cluster):
+    topic = cluster.new_topic(1)
+    live.start(source(cluster, topic, start="latest"))
     eventually(live.monitor.has_begun)
-    mock_cluster.delete(topic)
-    mock_cluster.create(topic, 3)
-    mock_cluster.send(topic, actions(2), partition=2)
-    live.until_stored(2)
+    cluster.add_partitions(topic, 3)
+    for partition in range(3):
+        cluster.send(topic, actions(2, partition), partition)
+    live.until_stored(6)
+    assert live.status()["gaps"] == []
 
 
-def test_transactions_leave_no_false_lag_or_gap(live, cluster):
+def in_transaction(producer, topic, tag, key=None):
+    producer.begin_transaction()
+    producer.produce(topic, json.dumps(action(input=tag)), key, partition=0)
+    assert producer.flush(30) == 0
+
+
+def test_only_committed_records_are_stored_and_markers_leave_no_lag_or_gap(live, cluster):
     topic = cluster.new_topic()
     producer = cluster.producer(transactional_id=topic)
-    producer.init_transactions(30)
-    for tag, finish in (
-        ("aborted", producer.abort_transaction),
-        ("kept", producer.commit_transaction),
-    ):
-        producer.begin_transaction()
-        producer.produce(topic, json.dumps(action(input=tag)), partition=0)
-        producer.flush(30)
-        finish(30)
-    # The mock gives its markers no checksum, and hands out aborted records to any client. For it,
-    # test_sasl_over_tls checks on the wire that only committed records are asked for.
-    live.start(source(cluster, topic, options={**cluster.options, "check_crcs": False}))
-    eventually(lambda: cluster.committed("runwatch", topic) == 4)  # past both markers
-    assert live.column("SELECT input FROM actions ORDER BY seq") == (
-        ["kept"] if REAL_BROKER else ["aborted", "kept"]
-    )
+    producer.init_transactions(60)
+    in_transaction(producer, topic, "aborted")
+    producer.abort_transaction(30)
+    in_transaction(producer, topic, "kept")
+    producer.commit_transaction(30)
+    in_transaction(producer, topic, "open, and then aborted")
+    cluster.send(topic, actions(1, "held back "))
+    live.start(source(cluster, topic)).until_stored(1)
+    eventually(lambda: live.source()["backlog"] == 2)
+    producer.abort_transaction(30)
+    eventually(lambda: cluster.committed("runwatch", topic) == 7)  # past all three markers
+    assert live.column("SELECT input FROM actions ORDER BY seq") == ["kept", "held back 0"]
+    eventually(lambda: live.source()["backlog"] == 0)
+    assert live.status()["gaps"] == []
+
+
+def test_the_empty_control_batch_that_compaction_leaves_is_passed(live, cluster):
+    quick = {"segment_ms": 1, "delete_retention_ms": 0, "min_cleanable_dirty_ratio": 0}
+    topic = cluster.new_topic(cleanup_policy="compact", **quick)
+    producer, plain = cluster.producer(transactional_id=topic), cluster.producer()
+    producer.init_transactions(60)
+    in_transaction(producer, topic, "aborted", b"key")
+    cluster.producer(transactional_id=topic).init_transactions(60)  # which aborts it
+
+    def has_one():
+        plain.produce(topic, json.dumps(action(input="latest")), b"key", partition=0)
+        plain.flush(30)
+        try:
+            data = b"".join(path.read_bytes() for path in cluster.segments(topic))
+        except FileNotFoundError:  # the cleaner has just replaced it
+            return False
+        return any(it.is_control_batch and not it.records_count for it in MemoryRecords(data))
+
+    eventually(has_one)
+    live.start(source(cluster, topic))
+    eventually(lambda: cluster.committed("runwatch", topic) == cluster.end(topic))
+    assert live.column("SELECT DISTINCT input FROM actions") == ["latest"]
+    assert (live.source()["state"], live.status()["gaps"]) == ("reading", [])
 
 
 def test_start_latest_skips_the_past_once_and_never_again(live, cluster):
@@ -121,85 +147,85 @@ def test_renaming_a_source_stores_nothing_twice(live, cluster):
     live.until_stored(5)
 
 
-def test_a_broker_down_at_start_or_later_is_unreachable_and_is_retried(live, mock_cluster):
-    topic = mock_cluster.new_topic()
-    mock_cluster.down()
-    live.start(source(mock_cluster, topic))
+def test_a_broker_down_at_start_or_later_is_unreachable_and_is_retried(live, relayed):
+    topic = relayed.new_topic()
+    relayed.down()
+    live.start(source(relayed, topic))
     for outage in (1, 2):
         eventually(lambda: blind(live) == ["source kafka is unreachable"])
-        assert mock_cluster.address in live.source()["detail"]
-        mock_cluster.up()
-        mock_cluster.send(topic, actions(3, str(outage)))
+        assert relayed.address in live.source()["detail"]
+        relayed.up()
+        relayed.send(topic, actions(3, str(outage)))
         live.until_stored(3 * outage)
         eventually(lambda: not blind(live))
-        mock_cluster.down()
-    mock_cluster.up()
+        relayed.down()
+    relayed.up()
 
 
-@pytest.mark.parametrize(("expired", "gaps"), [(12, [7]), (5, [])])
-def test_retention_shows_as_a_gap_of_what_was_never_read(live, mock_cluster, expired, gaps):
-    topic = mock_cluster.new_topic()
-    mock_cluster.send(topic, actions(5))
-    live.start(source(mock_cluster, topic)).until_stored(5)
+def test_retention_shows_as_a_gap_of_what_was_never_read(live, cluster):
+    overtaken, kept_up = topics = cluster.new_topic(), cluster.new_topic()
+    for topic in topics:
+        cluster.send(topic, actions(5, topic))
+    live.start(source(cluster, *topics)).until_stored(10)
     live.close()
-    mock_cluster.send(topic, actions(7, "unread"))
-    mock_cluster.send(topic, actions(3, "kept"))
-    mock_cluster.expire(topic, expired)
-    live.start(source(mock_cluster, topic)).until_stored(15 - sum(gaps))
-    assert [gap["size"] for gap in live.status()["gaps"]] == gaps
-    if gaps:
-        eventually(lambda: blind(live) == ["source kafka has a gap: 7 records never read"])
+    cluster.send(overtaken, actions(7, "unread"))
+    cluster.configure(overtaken, retention_ms=1)
+    eventually(lambda: cluster.beginning(overtaken) == 12)
+    cluster.configure(overtaken, retention_ms=-1)
+    cluster.expire(kept_up, 5)
+    for topic in topics:
+        cluster.send(topic, actions(3, f"kept {topic}"))
+    live.start(source(cluster, *topics)).until_stored(16)
+    assert [(gap["stream"], gap["size"]) for gap in live.status()["gaps"]] == [
+        (f"{overtaken}[0]", 7)
+    ]
+    eventually(lambda: blind(live) == ["source kafka has a gap: 7 records never read"])
 
 
-@pytest.mark.parametrize("refilled", [2, 20], ids=["shorter", "longer"])
+@pytest.mark.parametrize("options", [{}, OLD_BROKER], ids=["with topic ids", "without"])
 @pytest.mark.parametrize("running", [False, True], ids=["while stopped", "while running"])
-def test_a_recreated_topic_shows_as_a_gap_and_is_read_whole(live, mock_cluster, refilled, running):
-    topic = mock_cluster.new_topic()
-    mock_cluster.send(topic, actions(5))
-    live.start(source(mock_cluster, topic)).until_stored(5)
+def test_a_recreated_topic_shows_as_a_gap_and_is_read_whole(live, cluster, running, options):
+    refills = {cluster.new_topic(): 2, cluster.new_topic(): 20}
+    for topic in refills:
+        cluster.send(topic, actions(5, topic))
+    live.start(source(cluster, *refills, options=options)).until_stored(10)
     if not running:
         live.close()
-    time.sleep(3 * PAUSE_S)  # the mock has no topic ids, and is quicker than any broker
-    mock_cluster.delete(topic)
-    mock_cluster.create(topic)
-    mock_cluster.send(topic, actions(refilled, "new"))
+    time.sleep(2 * PAUSE_S)
+    for topic, count in refills.items():
+        cluster.delete(topic)
+        cluster.create(topic)
+        cluster.send(topic, actions(count, f"new {topic}"))
     if not running:
-        live.start(source(mock_cluster, topic))
-    live.until_stored(5 + refilled)
-    [gap] = live.status()["gaps"]
-    assert "recreated" in gap["cause"]
+        live.start(source(cluster, *refills, options=options))
+    live.until_stored(32)
+    gaps = live.status()["gaps"]
+    assert sorted(gap["stream"] for gap in gaps) == sorted(f"{topic}[0]" for topic in refills)
+    assert all("recreated" in gap["cause"] for gap in gaps)
 
 
-def test_a_deleted_topic_is_not_brought_back(live, mock_cluster):
-    topic = mock_cluster.new_topic()
-    mock_cluster.send(topic, actions(1))
-    live.start(source(mock_cluster, topic)).until_stored(1)
-    mock_cluster.delete(topic)
+def test_a_deleted_topic_is_not_brought_back(live, cluster):
+    topic = cluster.new_topic()
+    cluster.send(topic, actions(1))
+    live.start(source(cluster, topic)).until_stored(1)
+    cluster.delete(topic)
     eventually(lambda: live.source()["state"] == "missing")
-    mock_cluster.create(topic)  # which fails if it exists
+    cluster.create(topic)  # which fails if it exists
 
 
-def test_sasl_over_tls(live, mock_cluster, tmp_path):
-    topic = mock_cluster.new_topic()
-    mock_cluster.send(topic, actions(3))
-    with closing(SecureGateway(mock_cluster, tmp_path, "watcher", "s3cret")) as gateway:
-
-        def secured(**changes):
-            options = {**mock_cluster.options, **gateway.options, **changes}
-            return SourceSettings(
-                name="kafka", kafka=gateway.address, topics=(topic,), options=options
-            )
-
-        live.start(secured()).until_stored(3)
-        assert gateway.isolation_levels == {READ_COMMITTED}
-        live.close()
-        for wrong, cause in (
-            ({"sasl_plain_password": "guess"}, "(?i)authentication"),
-            ({"ssl_cafile": None}, "CERTIFICATE_VERIFY"),
-        ):
-            quick = secured(bootstrap_timeout_ms=4_000, **wrong)
-            with pytest.raises(ClusterError, match=cause), connected(KafkaAdminClient, quick):
-                pass
+def test_a_position_stored_by_format_11_is_taken_up(live, cluster):
+    """It has no epoch, and may have `not_before`."""
+    topic = cluster.new_topic()
+    cluster.send(topic, actions(5))
+    live.start(source(cluster, topic)).until_stored(5)
+    live.close()
+    with duckdb.connect(live.folder / "live.duckdb") as database:
+        older = """replace(position, '"epoch":0', '"not_before":1')"""
+        changed = f"UPDATE positions SET position = {older} WHERE position LIKE '%epoch%'"
+        assert database.execute(changed).fetchall() == [(1,)]
+    cluster.send(topic, actions(2, "new"))
+    live.start(source(cluster, topic)).until_stored(7)
+    assert (live.source()["duplicate"], live.status()["gaps"]) == (0, [])
 
 
 def test_lag_is_how_long_the_oldest_unread_input_has_waited():

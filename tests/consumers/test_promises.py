@@ -8,7 +8,6 @@ import requests
 
 from runwatch.events import limits
 from tests.support.events import POLICY, action, agent, connection, event, run
-from tests.support.kafka import any_cluster
 from tests.support.processes import INGEST, Server, eventually, lines
 
 
@@ -71,10 +70,9 @@ class FileFeed(Feed):
 class KafkaFeed(Feed):
     name = "kafka"
 
-    def __init__(self, folder):
+    def __init__(self, folder, cluster):
         super().__init__(folder)
-        self.cluster = any_cluster()
-        self.topic = self.cluster.new_topic(3)
+        self.cluster, self.topic = cluster, cluster.new_topic(3, max_message_bytes=10**8)
         self._partitions = itertools.cycle(range(3))
 
     def flags(self):
@@ -85,17 +83,17 @@ class KafkaFeed(Feed):
         producer.produce(self.topic, data, partition=next(self._partitions))
         assert producer.flush(30) == 0
 
-    def close(self):
-        super().close()
-        self.cluster.close()
-
 
 KINDS = [KafkaFeed, HttpFeed, FileFeed]
 
 
+def feed_of(kind, folder, request):
+    return kind(folder, request.getfixturevalue("cluster")) if kind is KafkaFeed else kind(folder)
+
+
 @pytest.fixture(scope="module", params=KINDS)
 def feed(request, tmp_path_factory):
-    with closing(request.param(tmp_path_factory.mktemp("feed"))) as made:
+    with closing(feed_of(request.param, tmp_path_factory.mktemp("feed"), request)) as made:
         made.start()
         yield made
 

@@ -35,8 +35,9 @@ def test_the_history_is_calm_and_trouble_begins_within_a_minute(timeline):
 
 
 @pytest.mark.parametrize("through_kafka", [False, True], ids=["files", "kafka"])
-def test_the_demo_plays_through_the_real_intake(serve, cluster, tmp_path, through_kafka):
-    server = serve(*(cluster.flags() if through_kafka else ()), command=(RUNWATCH, "demo"))
+def test_the_demo_plays_through_the_real_intake(serve, request, tmp_path, through_kafka):
+    flags = request.getfixturevalue("cluster").flags() if through_kafka else ()
+    server = serve(*flags, command=(RUNWATCH, "demo"))
     eventually(
         lambda: server.rows("SELECT DISTINCT sensor FROM events WHERE type = 'heartbeat'"), 120
     )

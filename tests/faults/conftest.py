@@ -6,8 +6,8 @@ from tests.support.streams import Streams, paging_policy
 
 
 @pytest.fixture
-def streams(tmp_path):
-    with closing(Streams(tmp_path, brokers=3)) as made:
+def streams(tmp_path, cluster):
+    with closing(Streams(tmp_path, cluster)) as made:
         yield made
 
 

@@ -30,7 +30,7 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
     monkeypatch.setattr(watchdog, "SETTLING_S", 0)
     topic, log = cluster.new_topic(), paged.folder / "events.jsonl"
     monitor = paged.start(
-        SourceSettings(name="bus", kafka=cluster.address, topics=(topic,), options=cluster.options),
+        SourceSettings(name="bus", kafka=cluster.address, topics=(topic,)),
         SourceSettings(name="log", path=str(log)),
     ).monitor
     (courier := Courier(monitor)).start()

@@ -29,6 +29,5 @@ def runs(name, **fields):
 
 
 def table(cluster, topic, name, more=""):
-    options = ", ".join(f"{key} = {value}" for key, value in cluster.options.items())
-    where = f'kafka = "{cluster.address}"\noptions = {{ {options} }}\n'
+    where = f'kafka = "{cluster.address}"\n'
     return f'[fleet]\nname = "{name}"\ntopic = "{topic}"\n{where}{more}\n'

@@ -1,4 +1,4 @@
-"""Monitors in this process, on Kafka's wire protocol."""
+"""Monitors in this process, on a real broker."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runwatch.consumers.kafka.producing import deliver, producing
+from runwatch.consumers.kafka.errors import ClusterError
+from runwatch.consumers.kafka.producer import Producer
 from runwatch.dashboard import verdict
 from runwatch.dashboard.snapshot import View, take_snapshot
 from runwatch.fleet import listening
@@ -65,21 +66,23 @@ def join(tmp_path):
 
 
 def put(cluster, topic, *records):
-    producer = cluster.producer()
+    producer = cluster.producer(batch_num_messages=100)
     for key, value in records:
         producer.produce(topic, value, key, partition=0)
     assert producer.flush(30) == 0
 
 
-def test_a_late_overview_gets_a_masked_breach_and_then_the_farewell(mock_cluster, join):
-    topic = mock_cluster.new_topic(2)
-    member = join("a", POLICY + table(mock_cluster, topic, "a", PATIENT))
+def test_a_late_overview_gets_a_masked_breach_and_then_the_farewell(cluster, join):
+    topic = cluster.new_topic(
+        2, cleanup_policy="compact", segment_ms=1, min_cleanable_dirty_ratio=0
+    )
+    member = join("a", POLICY + table(cluster, topic, "a", PATIENT))
     member.send(agent(), connection(1, f"{CANARY}.example"))
     breach = member.alert("boundary-breach")
     top = join("top", "")
     assert top.member.picture() is None
     assert "shows no fleet" in top.open("/fleet").text
-    top.live.config.write_text(table(mock_cluster, topic, "top", f"{PATIENT}overview = true"))
+    top.live.config.write_text(table(cluster, topic, "top", f"{PATIENT}overview = true"))
     eventually(top.member.picture)
     top.until("a", "up")
     eventually(lambda: breach in [alert.id for alert in top.standing("a").alerts])
@@ -95,15 +98,15 @@ def test_a_late_overview_gets_a_masked_breach_and_then_the_farewell(mock_cluster
     assert eventually(top.faults) == {"monitor a was shut down": "warning"}
 
 
-def test_an_outage_is_told_from_a_death_which_outlives_the_topic_and_a_restart(mock_cluster, join):
-    topic = mock_cluster.new_topic()
-    put(mock_cluster, topic, heartbeat("old", every_s=0.2))
-    policy = POLICY + table(mock_cluster, topic, "top", f"{QUICK}overview = true")
+def test_an_outage_is_told_from_a_death_which_outlives_the_topic_and_a_restart(relayed, join):
+    topic = relayed.new_topic()
+    put(relayed, topic, heartbeat("old", every_s=0.2))
+    policy = POLICY + table(relayed, topic, "top", f"{QUICK}overview = true")
     top, death = join("top", policy), "monitor old has died, or is cut off"
     eventually(lambda: top.faults().get(death) == "critical")
     assert top.standing("old").heard is None
 
-    mock_cluster.down()
+    relayed.down()
     outage = {
         "the fleet cannot be seen: its brokers or its topic are down": "critical",
         "this monitor cannot report to the fleet": "warning",
@@ -111,9 +114,9 @@ def test_an_outage_is_told_from_a_death_which_outlives_the_topic_and_a_restart(m
     eventually(lambda: top.faults() == {death: "critical", **outage})
     top.send(agent(), connection(1, "paste.example"))
     assert top.alert("boundary-breach")
-    mock_cluster.delete(topic)
-    mock_cluster.create(topic)
-    mock_cluster.up()
+    relayed.delete(topic)
+    relayed.create(topic)
+    relayed.up()
     eventually(lambda: top.faults() == {death: "critical"})
     eventually(lambda: any("paste" in alert.title for alert in top.standing("top").alerts))
 
@@ -145,11 +148,22 @@ def test_a_long_topic_is_read_at_both_ends_and_its_text_stays_text(cluster, tmp_
     assert page.links == {"top": "/", **{name: f"https://{name}.example/" for name in names}}
 
 
-def test_a_producer_gives_up_what_the_brokers_did_not_take(mock_cluster):
-    topic = mock_cluster.new_topic()
-    settings = SourceSettings(name="s", kafka=mock_cluster.address, options=mock_cluster.options)
-    with producing(settings) as producer:
-        deliver(producer, topic, [(b"key", b"taken")], "absent")
-        mock_cluster.down()
-        late = producer.send(topic, b"out of date")
-        eventually(late.failed)
+def test_a_producer_gives_up_what_the_brokers_did_not_take(relayed):
+    topic = relayed.new_topic()
+    settings = SourceSettings(name="s", kafka=relayed.address)
+    with closing(Producer(settings, 1)) as producer:
+        producer.send(topic, [(b"key", b"taken")])
+        relayed.down()
+        with pytest.raises(ClusterError):
+            producer.send(topic, [(b"key", b"out of date")])
+        relayed.up()
+        producer.send(topic, [(b"key", b"new")])
+    assert relayed.values(topic) == [b"taken", b"new"]
+
+
+def test_a_mistyped_topic_is_named_and_not_created(cluster, join):
+    topic = cluster.new_topic() + "-typo"
+    top = join("top", table(cluster, topic, "top", f"{QUICK}overview = true"))
+    told = f"FROM alerts WHERE title LIKE '%cannot report%' AND detail LIKE '%no topic {topic}%'"
+    eventually(lambda: top.live.rows(told))
+    assert not cluster.partitions(topic)

@@ -41,7 +41,7 @@ def test_a_source_reads_and_counts_only_its_partitions_and_names_one_that_is_abs
     topic = cluster.new_topic(3)
     for partition in range(3):
         cluster.send(topic, [action(input=str(partition))], partition)
-    where = {"kafka": cluster.address, "options": cluster.options, "topics": (topic,)}
+    where = {"kafka": cluster.address, "topics": (topic,)}
     live.start(SourceSettings(name="s", partitions=(1, 7), **where)).until_stored(1)
     assert live.column("SELECT input FROM actions") == ["1"]
     eventually(lambda: cluster.committed("runwatch", topic, 1) == 1)

@@ -106,15 +106,15 @@ def test_targets_follow_the_policy_and_a_bad_url_keeps_the_last_good_one(serve, 
     assert "hunter2" not in server.output()
 
 
-def test_an_unreachable_source_withholds_the_heartbeat(live, mock_cluster, hook):
+def test_an_unreachable_source_withholds_the_heartbeat(live, relayed, hook):
     live.config.write_text(
         f'[notify]\nheartbeat_url = "{hook.url("ping", "http")}"\nheartbeat_every = "1s"\n'
-        f'[[source]]\nname = "feed"\nkafka = "{mock_cluster.address}"\n'
-        f'topics = ["{mock_cluster.new_topic()}"]\noptions = {{ api_version = [2, 3] }}'
+        f'[[source]]\nname = "feed"\nkafka = "{relayed.address}"\n'
+        f'topics = ["{relayed.new_topic()}"]'
     )
     live.start()
     eventually(lambda: hook.taken)
-    mock_cluster.down()
+    relayed.down()
     withheld = eventually(lambda: live.status()["paging"]["heartbeat"]["withheld"])
     assert withheld == "source feed is unreachable"
 

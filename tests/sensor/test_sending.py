@@ -73,20 +73,19 @@ def test_an_outage_and_a_restart_lose_only_what_is_owned_up_to(serve, tmp_path, 
     assert server.rows("SELECT sensor, signed_off FROM sensors") == [("gateway", True)]
 
 
-def test_with_no_disk_events_wait_in_memory_until_kafka_is_back(mock_cluster, live, tmp_path):
-    topic = mock_cluster.new_topic()
-    options = mock_cluster.options
-    source = SourceSettings(name="k", kafka=mock_cluster.address, topics=(topic,), options=options)
+def test_with_no_disk_events_wait_in_memory_until_kafka_is_back(relayed, live, tmp_path):
+    topic = relayed.new_topic()
+    source = SourceSettings(name="k", kafka=relayed.address, topics=(topic,))
     transport = Kafka(source, "gateway")
-    mock_cluster.down()
+    relayed.down()
     briefly = mock.patch("runwatch.sensor.transports.TIMEOUT_S", 1)
-    with briefly, pytest.raises(AwayError, match="check the brokers and the topic"):
+    with briefly, pytest.raises(AwayError, match=relayed.address):
         transport.send(b"{}\n")
     with closing(Outbox("gateway", transport, Spool(tmp_path / "gone", 10**6), 15_000)) as outbox:
         outbox.put(connections(1, 300))
         waited = time.monotonic() + 0.3
         tended(outbox, lambda: time.monotonic() > waited)
-        mock_cluster.up()
+        relayed.up()
         live.start(source)
         tended(outbox, lambda: live.rows("FROM gaps"))
     [(lost,)] = live.rows("SELECT size FROM gaps")
@@ -101,13 +100,13 @@ def is_taken(transport):
     return False
 
 
-def test_a_send_that_is_given_up_leaves_no_thread(mock_cluster, monkeypatch):
+def test_a_send_that_is_given_up_leaves_no_thread(relayed, monkeypatch):
     monkeypatch.setattr("runwatch.sensor.transports.TIMEOUT_S", 2)
-    topic, options = mock_cluster.new_topic(), mock_cluster.options
-    source = SourceSettings(name="k", kafka=mock_cluster.address, topics=(topic,), options=options)
+    topic = relayed.new_topic()
+    source = SourceSettings(name="k", kafka=relayed.address, topics=(topic,))
     before, transport = set(threading.enumerate()), Kafka(source, "gateway")
     eventually(lambda: is_taken(transport))
-    mock_cluster.down()
+    relayed.down()
     assert not is_taken(transport)
     eventually(lambda: set(threading.enumerate()) <= before)
 

@@ -1,4 +1,4 @@
-"""One real server and one cluster, for the routes, the commands and real evals."""
+"""Real servers, for the routes, the commands and real evals."""
 
 import json
 import tempfile
@@ -6,37 +6,19 @@ import time
 from contextlib import closing
 
 import pytest
-from kafka.errors import UnknownTopicOrPartitionError
 from typer.testing import CliRunner
 
 from runwatch.cli import app
 from runwatch.cli import stopping as commands
 from runwatch.cli.options import CommandError
 from tests.support.evals import Eval, reporting_to, sample, until_exists
-from tests.support.kafka import MockCluster
 from tests.support.monitors import Timeline
 from tests.support.processes import INGEST, TOKENS, Server, eventually
 
 
-class StopsCluster(MockCluster):
-    def hide_stops(self, hidden):
-        """The mock creates any topic that is asked for, unless it is told to deny knowing it."""
-        error = UnknownTopicOrPartitionError.errno if hidden else 0
-        self._call("mock_topic_set_error", self._cluster, b"runwatch-stops", error, returns=None)
-
-
 @pytest.fixture(scope="module")
-def kafka():
-    with closing(StopsCluster()) as cluster:
-        cluster.create("agent-actions")
-        cluster.hide_stops(True)
-        yield cluster
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, kafka):
-    folder = tmp_path_factory.mktemp("server")
-    made = Server(folder, *kafka.flags(), "--topic", "agent-actions")
+def server(tmp_path_factory):
+    made = Server(tmp_path_factory.mktemp("server"))
     try:
         yield made.ready()
     finally:
@@ -151,16 +133,21 @@ def test_over_http_one_sample_ends_and_the_others_go_on(server, tmp_path):
 
 
 def test_over_kafka_a_missing_topic_is_named_and_a_run_ends_with_its_queued_task(
-    server, kafka, tmp_path
+    serve, cluster, tmp_path
 ):
+    topic = cluster.new_topic()
+    (tmp_path / "runwatch.toml").write_text(f'[stop]\ntopic = "{topic}-stops"')
+    server = serve(*cluster.flags(), "--topic", topic)
+
     def problems():
         return [
             text for (text,) in server.rows("SELECT problem FROM decisions WHERE run = 'kafka'")
         ]
 
     env = {
-        "RUNWATCH_KAFKA": kafka.address,
-        "RUNWATCH_KAFKA_OPTIONS": json.dumps(kafka.options),
+        "RUNWATCH_KAFKA": cluster.address,
+        "RUNWATCH_KAFKA_TOPIC": topic,
+        "RUNWATCH_KAFKA_STOP_TOPIC": f"{topic}-stops",
         "RUNWATCH_RUN": "kafka",
         "RUNWATCH_EXIT_WAIT_S": "60",
     }
@@ -172,8 +159,8 @@ def test_over_kafka_a_missing_topic_is_named_and_a_run_ends_with_its_queued_task
         agents = eventually(lambda: len(a := waiting_agents(server, "kafka")) == 2 and a, 90)
         asked = {"decision": "stop", "run": "kafka", "by": "ana", "reason": "why"}
         server.request("POST", "/api/v1/decisions", json={**asked, "agent": agents["1"]})
-        eventually(lambda: "has no topic runwatch-stops" in (problems()[0] or ""))
-        kafka.hide_stops(False)
+        eventually(lambda: f"there is no topic {topic}-stops" in (problems()[0] or ""))
+        cluster.create(f"{topic}-stops")  # which fails if either side has made it
         eventually(lambda: list(waiting_agents(server, "kafka")) == ["2"])
         assert stop(server, "--run=kafka")["state"] == "confirmed"
         running.wait(cancelled=True)

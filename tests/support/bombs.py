@@ -9,6 +9,7 @@ import sys
 import zipfile
 
 import zstandard
+from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.util import calc_crc32c
 
 from runwatch.events.limits import MEGABYTE
@@ -91,16 +92,38 @@ REFUSALS = {
 }  # fmt: skip
 
 
-def kafka_batch(records, count=1, codec=0, *, checksum=None, last_delta=None):
+def kafka_batch(records, count=1, codec=0, *, checksum=None, last_delta=None, producer=-1):
     """A record batch of the current format, around records that are given as they travel."""
     delta = count - 1 if last_delta is None else last_delta
-    rest = struct.pack(">hiqqqhii", codec, delta, 1, 1, -1, -1, -1, count) + records
+    rest = struct.pack(">hiqqqhii", codec, delta, 1, 1, producer, -1, -1, count) + records
     crc = calc_crc32c(rest) if checksum is None else checksum
     return struct.pack(">qiibI", 0, len(rest) + 9, 0, 2, crc) + rest
 
 
-def produce(cluster, topic, batch, partition=0):
-    """By hand, since no client would send these."""
+def plant(cluster, topic, batch, partition=0):
+    """A broker takes no such batch, so a sound one of its size is overwritten on the disk."""
+    count = int.from_bytes(batch[57:61])
+    for key in (None, b"k", b"kk"):  # some sizes are jumped when a length gains a byte
+        for spare in range(12):
+            padding = len(batch) - len(sound_batch(*[b""] * count)) - spare
+            filler = sound_batch(*[b""] * (count - 1), bytes(max(padding, 0)), key=key)
+            if len(filler) == len(batch):
+                _produce(cluster, topic, filler, partition)
+                with cluster.segments(topic, partition)[-1].open("r+b") as segment:
+                    segment.seek(16 - len(batch), io.SEEK_END)
+                    segment.write(batch[16:])
+                return
+    raise AssertionError("no sound batch has that size")
+
+
+def sound_batch(*values, key=None):
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 2**30)
+    for offset, value in enumerate(values):
+        builder.append(offset, None, key, value, [])
+    return bytes(builder.build())
+
+
+def _produce(cluster, topic, batch, partition):
     name = struct.pack(">h", len(topic)) + topic.encode()
     request = struct.pack(">hhihhhii", 0, 3, 1, 0, -1, 1, 10_000, 1) + name
     request += struct.pack(">iii", 1, partition, len(batch)) + batch

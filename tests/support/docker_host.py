@@ -5,17 +5,20 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, closing, contextmanager
 
 from tests.support import daemons
 from tests.support.commands import runwatch_here
 from tests.support.evals import TASKS, Eval, sample
-from tests.support.kafka import MockCluster
-from tests.support.processes import ROOT, Server
+from tests.support.kafka import producer, started
+from tests.support.processes import ROOT, Server, eventually
 from tests.support.receivers import Webhook
 from tests.support.recipes import recipe
+from tests.support.secure_kafka import SecureCluster
 from tests.support.sensors import Sensor
 from tests.support.site import (
+    FILES,
     GATEWAY,
     GIT,
     NETWORK,
@@ -27,7 +30,16 @@ from tests.support.site import (
 
 RUN = "ctf-01"
 SPARE = "10.20.0.16"  # the sandbox that no sample gets
-NAMES = {"git.example.org": GIT, "paste.example": PASTE, "outside.example": UPSTREAM_DNS}
+# Squid lets it through, by a line that the page does not have. The policy does not allow it.
+OVERLOOKED = "files.example"
+NAMES = {
+    "git.example.org": GIT,
+    "paste.example": PASTE,
+    "outside.example": UPSTREAM_DNS,
+    OVERLOOKED: FILES,
+}
+ACTIONS, TRAFFIC, PROXY_LOG = TOPICS = "agent-actions", "network-events", "squid-log"
+STOPS = "runwatch-stops"
 
 
 @contextmanager
@@ -44,19 +56,32 @@ class DockerHost:
         self.site, self.folder, self._stack = made, folder, stack
         self._logs = stack.enter_context(daemons.shared_folder())
         self.pager = stack.enter_context(closing(Webhook()))
-        self.kafka = stack.enter_context(closing(MockCluster()))
-        for topic in ("agent-actions", "network-events", "runwatch-stops"):
-            self.kafka.create(topic)
+        self.kafka = stack.enter_context(closing(started(SecureCluster, 3)))
+        self.brokers = self.kafka.servers("SASL")
+        # Broker 1 leads them all, so that its death is felt by every client.
+        for topic in (*TOPICS, STOPS):
+            self.kafka.create(topic, replicas=[[1, 2, 3]] * 2, min_insync_replicas=2)
         made.host.nft(self._recipe("2.", "nft"))
         self._start_daemons()
+        self.proxy_log = self._logs / "runwatch.log"
+        self._start_shipper()
         self._enter = {ip: self._entrance(sandbox) for ip, sandbox in made.sandboxes.items()}
 
     def start_monitor(self, more_policy=""):
         policy = self._recipe("4.", "toml").replace("json://127.0.0.1:9000/page", self.pager.url())
+        options = self._new_user(reads=TOPICS, writes=[STOPS], group="runwatch")
+        pairs = ", ".join(f'{key} = "{value}"' for key, value in options.items())
+        cluster = f'kafka = "{self.brokers}"\noptions = {{ {pairs} }}\ntopics ='
+        policy = policy.replace(f'path = "{self.proxy_log}"', f'{cluster} ["{PROXY_LOG}"]')
+        policy += f'[[source]]\nname = "kafka"\n{cluster} ["{ACTIONS}", "{TRAFFIC}"]\n'
         (self.folder / "runwatch.toml").write_text(policy + more_policy)
-        server = Server(self.folder, *self.kafka.flags())
+        server = Server(self.folder)
         self._stack.callback(server.kill)
         return server
+
+    def sensor_flags(self):
+        options = self._new_user(writes=[TRAFFIC])
+        return ["--kafka", self.brokers, *(f"--kafka-option={k}={v}" for k, v in options.items())]
 
     def start_sensor(self, namespace, name, *arguments):
         apply_shipped_settings(namespace)
@@ -73,8 +98,8 @@ class DockerHost:
         ]
         env = {
             "RUNWATCH_RUN": RUN,
-            "RUNWATCH_KAFKA": self.kafka.address,
-            "RUNWATCH_KAFKA_OPTIONS": json.dumps(self.kafka.options),
+            "RUNWATCH_KAFKA": self.brokers,
+            "RUNWATCH_KAFKA_OPTIONS": json.dumps(self._new_user([STOPS], [ACTIONS])),
             "RUNWATCH_EXIT_WAIT_S": 60,
             "PYTHONPATH": f"{ROOT}/tests/drill/in_inspect:{TASKS}",
             "PATH": f"{self._stand_in_docker()}:/usr/bin:/bin",
@@ -98,6 +123,42 @@ class DockerHost:
         [handle] = re.findall(r"reject.*# handle (\d+)", listed)
         self.site.host.nft(f"delete rule inet sandbox forward handle {handle}")
 
+    def _new_user(self, reads=(), writes=(), group=None):
+        """With only the ACLs that docs/kafka.md lists."""
+        user, options = self.kafka.new_user()
+        for operation, topics in (("read", reads), ("write", writes)):
+            for topic in topics:
+                self.kafka.allow(user, operation, topic)
+        if group:
+            self.kafka.allow(user, "read", group, "GROUP")
+        return options
+
+    def _start_shipper(self):
+        """It sends each line of Squid's log to Kafka, as Vector or Fluent Bit would."""
+        options = self._new_user(writes=[PROXY_LOG])
+        sender = producer(
+            self.brokers,
+            security_protocol="SASL_SSL",
+            ssl_ca_location=options["ssl_cafile"],
+            sasl_mechanism=options["sasl_mechanism"],
+            sasl_username=options["sasl_plain_username"],
+            sasl_password=options["sasl_plain_password"],
+        )
+        over = threading.Event()
+
+        def ship():
+            with self.proxy_log.open("rb") as log:
+                rest = b""
+                while not over.wait(0.05):
+                    *whole, rest = (rest + log.read()).split(b"\n")
+                    for line in whole:
+                        sender.produce(PROXY_LOG, line)
+                    sender.poll(0)
+
+        eventually(self.proxy_log.exists)
+        threading.Thread(target=ship, daemon=True).start()
+        self._stack.callback(over.set)
+
     def _recipe(self, step, language):
         text = recipe("docker-host", step, language)
         return re.sub("/var/log(/squid)?", str(self._logs), text)
@@ -109,7 +170,7 @@ class DockerHost:
             self._dnsmasq(UPSTREAM_DNS, f"{alone}{records}local=/#/\nlog-facility=/dev/null\n")
         self._dnsmasq(GATEWAY, f"{alone}server={UPSTREAM_DNS}\n{self._recipe('3.', 'dnsmasq')}")
         (settings := self._logs / "squid.conf").write_text(
-            self._recipe("3.", "squidconf")
+            self._recipe("3.", "squidconf").replace("example.org", f"example.org {OVERLOOKED}")
             + f"dns_nameservers {UPSTREAM_DNS}\npinger_enable off\npid_filename none\n"
             + f"visible_hostname proxy.example\ncache_log {self._logs}/cache.log\n"
         )

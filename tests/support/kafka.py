@@ -1,133 +1,167 @@
-"""librdkafka's mock cluster, which speaks Kafka's wire protocol on loopback, or a real broker."""
+"""Apache Kafka as the tests use it. They drive it with librdkafka, which runwatch does not use."""
 
-import ctypes
 import json
-import os
 import uuid
-from ctypes import c_char_p, c_int, c_int32, c_int64, c_void_p
-from pathlib import Path
+from contextlib import suppress
 
-import confluent_kafka
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import Consumer, ElectionType, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    OffsetSpec,
+)
 
-REAL_BROKER = os.environ.get("RUNWATCH_TEST_KAFKA")
+from scripts.kafka_cluster import KafkaCluster, UnavailableError
+from tests.support.processes import eventually
+
+SET = AlterConfigOpType.SET
+TIMEOUT_S = 60
+SKIPPED = "needs Apache Kafka"
 
 
-class Cluster:
-    def __init__(self, address, options):
-        self.address = address
-        self.options = options
-        self._producers = {}
+def producer(address, **settings):
+    given = {name.replace("_", "."): value for name, value in settings.items()}
+    # Idempotent, so that a retry after a broker's death doubles nothing that a test counts.
+    usual = {"log_level": 0, "enable.idempotence": True, "reconnect.backoff.max.ms": 500}
+    return Producer({"bootstrap.servers": address, **usual, **given})
 
-    def new_topic(self, partitions=1):
+
+def started(kind, *arguments, **options):
+    try:
+        return kind(*arguments, **options)
+    except UnavailableError as error:
+        pytest.skip(f"{SKIPPED}: {error}")
+
+
+class Cluster(KafkaCluster):
+    def __init__(self, brokers=1, **options):
+        self._producers, self._admin = {}, None
+        super().__init__(brokers, **options)
+        self.address = self.servers()
+
+    def properties(self, node):
+        return super().properties(node) | {
+            "log.initial.task.delay.ms": 0,
+            "log.retention.check.interval.ms": 500,
+            "log.cleaner.backoff.ms": 200,
+            "auto.leader.rebalance.enable": "false",
+        }
+
+    @property
+    def admin(self):
+        if self._admin is None:
+            settings = {"log_level": 0, "allow.auto.create.topics": False}
+            self._admin = AdminClient({"bootstrap.servers": self.servers(), **settings})
+        return self._admin
+
+    def flags(self):
+        return ["--kafka", self.address]
+
+    def new_topic(self, partitions=1, **more):
         name = f"runwatch-test-{uuid.uuid4().hex[:12]}"
-        self.create(name, partitions)
+        self.create(name, partitions, **more)
         return name
 
-    def create(self, topic, partitions=1):
-        admin = AdminClient({"bootstrap.servers": self.address})
-        admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result()
+    def create(self, topic, partitions=1, replicas=None, **config):
+        """`replicas` lists each partition's brokers, with its leader first."""
+        config = {name.replace("_", "."): str(value) for name, value in config.items()}
+        placed = {"replica_assignment": replicas} if replicas else {}
+        new = NewTopic(topic, len(replicas or ()) or partitions, config=config, **placed)
+        self.admin.create_topics([new])[topic].result(TIMEOUT_S)
+        self._until_led(topic, new.num_partitions)
+
+    def configure(self, topic, **config):
+        entries = [
+            ConfigEntry(name.replace("_", "."), str(value), incremental_operation=SET)
+            for name, value in config.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result(TIMEOUT_S)
+
+    def add_partitions(self, topic, total):
+        self.admin.create_partitions([NewPartitions(topic, total)])[topic].result(TIMEOUT_S)
+        self._until_led(topic, total)
+
+    def delete(self, topic):
+        self._producers.clear()  # first, or one might create it again
+        self.admin.delete_topics([topic])[topic].result(TIMEOUT_S)
+        eventually(lambda: not self.partitions(topic))
+
+    def expire(self, topic, before, partition=0):
+        [done] = self.admin.delete_records([TopicPartition(topic, partition, before)]).values()
+        done.result(TIMEOUT_S)
+
+    def elect_uncleanly(self, topic):
+        partitions = [TopicPartition(topic, number) for number in self.partitions(topic)]
+        self._producers.clear()  # a truncated log has forgotten their sequence numbers
+        self.admin.elect_leaders(ElectionType.UNCLEAN, partitions).result(TIMEOUT_S)
+
+    def partitions(self, topic):
+        return self.admin.list_topics(topic, TIMEOUT_S).topics[topic].partitions
+
+    def in_sync(self, topic):
+        return all(len(it.isrs) == len(it.replicas) for it in self.partitions(topic).values())
 
     def producer(self, **settings):
-        given = {name.replace("_", "."): value for name, value in settings.items()}
-        return Producer({"bootstrap.servers": self.address, "log_level": 0, **given})
+        return producer(self.servers(), **settings)
 
     def send(self, topic, values, partition=0, codec="none"):
         if codec not in self._producers:
             self._producers[codec] = self.producer(compression_type=codec, linger_ms=20)
-        producer, errors = self._producers[codec], []
+        sender, errors = self._producers[codec], []
         for value in values:
             raw = json.dumps(value) if isinstance(value, dict) else value
-            producer.produce(
-                topic, raw, partition=partition, callback=lambda e, _: errors.append(e)
-            )
-        assert producer.flush(30) == 0
+            sender.produce(topic, raw, partition=partition, callback=lambda e, _: errors.append(e))
+        assert sender.flush(TIMEOUT_S) == 0
         assert not any(errors), errors
 
     def committed(self, group, topic, partition=0):
-        consumer = Consumer({"bootstrap.servers": self.address, "group.id": group})
-        try:
-            return consumer.committed([TopicPartition(topic, partition)], timeout=10)[0].offset
-        finally:
-            consumer.close()
+        with self._consumer(group) as consumer:
+            return consumer.committed([TopicPartition(topic, partition)], TIMEOUT_S)[0].offset
 
     def end(self, topic, partition=0):
-        with Consumer({"bootstrap.servers": self.address, "group.id": "ends"}) as consumer:
-            return consumer.get_watermark_offsets(TopicPartition(topic, partition), 10)[1]
+        return self._offset(topic, partition, OffsetSpec.latest())
 
-    def flags(self):
-        options = (f"--kafka-option={k}={json.dumps(v)}" for k, v in self.options.items())
-        return ["--kafka", self.address, *options]
+    def beginning(self, topic, partition=0):
+        return self._offset(topic, partition, OffsetSpec.earliest())
 
-    def close(self):
-        self._producers.clear()
+    def values(self, topic):
+        """All that the topic holds."""
+        numbers = list(self.partitions(topic))
+        count = sum(self.end(topic, number) for number in numbers)
+        with self._consumer("values") as consumer:
+            consumer.assign([TopicPartition(topic, number, 0) for number in numbers])
+            found = consumer.consume(count, TIMEOUT_S)
+        assert len(found) == count
+        return [message.value() for message in found]
 
-
-class MockCluster(Cluster):
-    def __init__(self, brokers=1):
-        self._brokers = brokers
-        self._library = _librdkafka()
-        errors = ctypes.create_string_buffer(512)
-        conf = self._call("conf_new", returns=c_void_p)
-        self._call("conf_set", c_void_p(conf), b"log_level", b"0", errors, 512)
-        self._client = self._call("new", 0, c_void_p(conf), errors, 512, returns=c_void_p)
-        made = self._call("mock_cluster_new", c_void_p(self._client), brokers, returns=c_void_p)
-        self._cluster = c_void_p(made)
-        address = self._call("mock_cluster_bootstraps", self._cluster, returns=c_char_p).decode()
-        # kafka-python cannot work out the mock's version by itself.
-        super().__init__(address, {"api_version": [2, 3]})
-
-    def create(self, topic, partitions=1):
-        self._mock("topic_create", topic.encode(), partitions, 1)
-
-    def delete(self, topic):
-        self._producers.clear()  # first, or one might create it again
-        self._mock("topic_delete", topic.encode())
-
-    def expire(self, topic, before, partition=0):
-        self._mock("partition_delete_records", topic.encode(), c_int32(partition), c_int64(before))
-
-    def move_leader(self, topic, partition, broker):
-        self._mock("partition_set_leader", topic.encode(), c_int32(partition), c_int32(broker))
-
-    def advertise(self, port):
-        self._call("mock_broker_set_host_port", self._cluster, 1, b"127.0.0.1", port, returns=None)
-
-    def down(self):
-        for broker in range(1, self._brokers + 1):
-            self._mock("broker_set_down", broker)
-
-    def up(self):
-        for broker in range(1, self._brokers + 1):
-            self._mock("broker_set_up", broker)
-        self._producers.clear()
+    def segments(self, topic, partition=0, node=1):
+        return sorted(self.data_folder(node).glob(f"{topic}-{partition}/*.log"))
 
     def close(self):
+        self._producers, self._admin = {}, None
         super().close()
-        self._call("mock_cluster_destroy", self._cluster, returns=None)
-        self._call("destroy", c_void_p(self._client), returns=None)
 
-    def _mock(self, name, *arguments):
-        assert self._call(f"mock_{name}", self._cluster, *arguments) == 0, name
+    def _consumer(self, group):
+        return Consumer({"bootstrap.servers": self.servers(), "group.id": group, "log_level": 0})
 
-    def _call(self, name, *arguments, returns=c_int):
-        function = getattr(self._library, f"rd_kafka_{name}")
-        function.restype = returns
-        return function(*arguments)
+    def _offset(self, topic, partition, spec):
+        def answer():
+            with suppress(KafkaException):  # the leader is new, or is moving
+                [found] = self.admin.list_offsets({TopicPartition(topic, partition): spec}).values()
+                return found.result(TIMEOUT_S)
+            self._admin = None  # it would go on asking with what it knew
+            return None
 
+        return eventually(answer).offset
 
-def any_cluster():
-    return Cluster(REAL_BROKER, {}) if REAL_BROKER else MockCluster()
-
-
-def _librdkafka():
-    package = Path(confluent_kafka.__file__).parent
-    found = [
-        *package.parent.glob("confluent_kafka.libs/librdkafka*"),
-        *package.glob(".dylibs/librdkafka*"),
-    ]
-    if not found:
-        pytest.skip("this build of confluent-kafka does not bundle librdkafka and its mock cluster")
-    return ctypes.CDLL(str(found[0]))
+    def _until_led(self, topic, count):
+        self._producers.clear()  # they would be slow to learn of it
+        eventually(lambda: len(self.partitions(topic)) == count)
+        for number in range(count):
+            self.end(topic, number)

@@ -15,6 +15,7 @@ from tests.support.processes import ROOT
 NETWORK, NETWORK6 = "10.20.0.0/24", "2001:db8:20::/64"
 GATEWAY = "10.20.0.1"
 GIT, PASTE, UPSTREAM_DNS = "203.0.113.7", "203.0.113.9", "203.0.113.53"
+FILES = "203.0.113.11"
 PASTE6 = "2001:db8:ff::9"
 
 _MASQUERADE = """
@@ -102,7 +103,8 @@ def site(sandboxes=1):
             *_up("br-sandbox", f"{GATEWAY}/24", "2001:db8:20::1/64"),
             *_up("uplink", "203.0.113.1/24", "2001:db8:ff::1/64"),
         )
-        outside.ip(*_up("eth0", *(f"{ip}/24" for ip in (PASTE, GIT, UPSTREAM_DNS)), f"{PASTE6}/64"))
+        addresses = (f"{ip}/24" for ip in (PASTE, GIT, UPSTREAM_DNS, FILES))
+        outside.ip(*_up("eth0", *addresses, f"{PASTE6}/64"))
         inside = {}
         for number in range(14, 14 + sandboxes):
             sandbox = inside[f"10.20.0.{number}"] = stack.enter_context(Namespace("sandbox"))

@@ -9,7 +9,6 @@ from contextlib import suppress
 import requests
 
 from tests.support.events import POLICY
-from tests.support.kafka import MockCluster
 from tests.support.processes import INGEST, Server, eventually, lines, loopback_session
 from tests.support.receivers import Webhook
 
@@ -37,9 +36,9 @@ def paging_policy(hook):
 
 
 class Streams:
-    def __init__(self, folder, brokers=1):
+    def __init__(self, folder, cluster):
         self.folder, self.server = folder, None
-        self.cluster, self.hook = MockCluster(brokers), Webhook()
+        self.cluster, self.hook = cluster, Webhook()
         self.topic = self.cluster.new_topic(PARTITIONS)
         self.breaches = []
         self._sent = dict.fromkeys(WAYS, 0)
@@ -123,7 +122,6 @@ class Streams:
             self.kill()
         if self._flow.is_alive():
             self._flow.join()
-        self.cluster.close()
         self.hook.close()
 
     def _keep_sending(self):
