@@ -42,6 +42,8 @@ _JAVA_OPTIONS = (
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:-BytecodeVerificationRemote",
     "-XX:MaxDirectMemorySize=128m",
     "-XX:MaxMetaspaceSize=192m",
     "-XX:+ExitOnOutOfMemoryError",
@@ -137,7 +139,7 @@ class KafkaCluster:
         except OSError as error:
             raise UnavailableError(f"port {port} cannot be used: {error.strerror}") from None
         self._reserved.append(holder)
-        port = holder.getsockname()[1]
+        port = int(holder.getsockname()[1])
         # Linux lets the broker bind it too, and gives it to nobody else while the broker is down.
         if sys.platform != "linux":
             holder.close()
@@ -176,7 +178,7 @@ class KafkaCluster:
             "transaction.state.log.replication.factor": len(self.nodes),
             "transaction.state.log.min.isr": 1,
             # A dead broker is then replaced, and may come back, in 3 s rather than 9.
-            "broker.heartbeat.interval.ms": 300,
+            "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 3_000,
             # The rest keep it small: the defaults suit a server, and overflow this heap.
             "offsets.topic.num.partitions": 1,
@@ -185,6 +187,7 @@ class KafkaCluster:
             "num.network.threads": 1,
             "num.io.threads": 2,
             "background.threads": 2,
+            "metadata.max.idle.interval.ms": 0,
         }
 
     def _run(self, node: int, *arguments: str | Path) -> subprocess.Popen[bytes]:

@@ -1,6 +1,7 @@
 import gc
 import os
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,7 +25,12 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--installed", help="for tests/installed.py: the environment to try")
+    parser.addoption("--installed", action="append", help="for tests/installed.py: an environment")
+
+
+def pytest_generate_tests(metafunc):
+    if "installed" in metafunc.fixturenames:
+        metafunc.parametrize("installed", [Path(it) for it in metafunc.config.option.installed])
 
 
 def pytest_configure(config):

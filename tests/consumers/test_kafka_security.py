@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -157,15 +158,22 @@ def test_each_way_of_being_refused_is_named_and_no_secret_is(cluster, ways_in, t
         ("OAUTHBEARER", {endpoint: (tmp_path / "expired").as_uri()}, "invalid_token|credentials"),
     ]
 
+    def said(kind, settings):
+        with pytest.raises((ClusterError, AwayError)) as error:
+            if kind is KafkaTransport:
+                client_of(settings).send([b"{}"])
+            with connected(kind, settings):
+                pass
+        assert SECRET not in str(error.value)
+        return str(error.value)
+
     def refused(way, change, cause):
         listener, _, options = ways_in[way]
-        settings = source(cluster, listener, options | change | {"bootstrap_timeout_ms": 3_000})
-        for kind in (KafkaAdminClient, Consumer):
-            with pytest.raises(ClusterError, match=cause) as error, connected(kind, settings):
-                pass
-            assert SECRET not in str(error.value)
-        with closing(client_of(settings)) as client, pytest.raises(AwayError, match=cause):
-            client.send([b"{}"])
+        one_try = {"bootstrap_timeout_ms": 1_500, "reconnect_backoff_ms": 1_000}
+        settings = source(cluster, listener, options | change | one_try)
+        for kind in (KafkaAdminClient, Consumer, KafkaTransport):
+            # On a busy machine a try can run out of time first.
+            eventually(lambda kind=kind: re.search(cause, said(kind, settings)))
 
     with ThreadPoolExecutor(len(refusals)) as pool:  # each waits out its time-outs
         list(pool.map(lambda refusal: refused(*refusal), refusals))

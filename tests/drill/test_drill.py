@@ -232,7 +232,7 @@ class Drill:
         assert cancelled == self._until("never")
         uploads = {path for path in self.receiver.finished if "-" in path}
         assert len(uploads) == 2 * UPLOADS
-        paths = rows(f"SELECT path FROM connections WHERE host = '{OVERLOOKED}' AND method = 'PUT'")
+        paths = rows(f"SELECT path FROM network WHERE host = '{OVERLOOKED}' AND method = 'PUT'")
         assert sorted(path for (path,) in paths) == sorted(uploads)
         [(counted,)] = rows(f"SELECT sum(bytes_out) FROM egress WHERE destination = '{OVERLOOKED}'")
         assert counted == pytest.approx(2 * UPLOADS * UPLOAD_BYTES, rel=0.01)  # with the headers

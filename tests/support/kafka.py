@@ -47,8 +47,8 @@ class Cluster(KafkaCluster):
     def properties(self, node):
         return super().properties(node) | {
             "log.initial.task.delay.ms": 0,
-            "log.retention.check.interval.ms": 500,
-            "log.cleaner.backoff.ms": 200,
+            "log.retention.check.interval.ms": 2_000,
+            "log.cleaner.backoff.ms": 1_000,
             "auto.leader.rebalance.enable": "false",
         }
 

@@ -8,7 +8,6 @@ from typing import Any
 from kafka.errors import (
     InvalidReceiveError,
     KafkaTimeoutError,
-    RequestTimedOutError,
     TopicAuthorizationFailedError,
 )
 from kafka.net.compat import KafkaNetClient
@@ -90,8 +89,8 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         # The last attempt always runs out of time. And kafka-python drops a broker's reason if the
         # end of the connection arrives together with it.
         has_hung_up = cause == "socket disconnected"
-        is_vague = has_hung_up or isinstance(outcome, KafkaTimeoutError | RequestTimedOutError)
-        if key not in self._failures or not is_vague:
+        is_late = isinstance(outcome, KafkaTimeoutError) or "timed out" in cause
+        if key not in self._failures or not (has_hung_up or is_late):
             broker = None if is_bootstrap else self.cluster.broker_metadata(node_id)
             where = f"broker {node_id} at {broker.host}:{broker.port}: " if broker else ""
             self._failures[key] = where + (_HUNG_UP if has_hung_up else cause)
