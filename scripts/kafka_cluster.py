@@ -42,8 +42,6 @@ _JAVA_OPTIONS = (
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:-BytecodeVerificationRemote",
     "-XX:MaxDirectMemorySize=128m",
     "-XX:MaxMetaspaceSize=192m",
     "-XX:+ExitOnOutOfMemoryError",
