@@ -4,7 +4,7 @@ import random
 
 import msgspec
 
-LINGER_MS = 5  # the default of librdkafka and of the Java producer
+LINGER_MS = 100  # of the background producer
 AGENTS = 200
 POLICY = """
 [[run]]

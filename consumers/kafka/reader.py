@@ -35,6 +35,9 @@ from runwatch.store.batch import Batch, Gap
 
 POLL_MS = 400
 POLL_RECORDS = 5_000
+# A broker answers as soon as it has one record. A fetch costs as much as decoding a hundred, so a
+# reader that has caught up lets records gather this long.
+GATHER_S = 0.05
 LOOKUP_MS = 5_000
 # A topic with no id may have been recreated during any pause this long.
 PAUSE_S = 0.2
@@ -60,6 +63,7 @@ class Reader:
         self._unverified: set[TopicPartition] = set()
         self._caught_up: dict[TopicPartition, float] = {}
         self._streams: dict[str, Stream] = {}
+        self._poll_after = 0.0
 
     def resume(self, job: Job) -> Parcel:
         ids = {TopicPartition(topic, number): id_ for topic, number, id_ in job.partitions}
@@ -83,6 +87,7 @@ class Reader:
         return self._parcel(batch, ids)
 
     def poll(self) -> Parcel:
+        time.sleep(max(0, self._poll_after - time.monotonic()))
         batch = self._decoder.new_batch()
         try:
             fetched = self._consumer.poll(timeout_ms=POLL_MS, max_records=POLL_RECORDS)
@@ -95,6 +100,8 @@ class Reader:
                 self._truncated(partition, diverging, batch)
             return self._parcel(batch, error.divergent_offsets)
         batch.received = times.now()
+        if fetched and not self._is_behind(self._positions):
+            self._poll_after = time.monotonic() + GATHER_S
         for partition, messages in fetched.items():
             self._take(partition, messages, batch)
         return self._parcel(batch, {*fetched, *self._advanced()})
@@ -115,7 +122,7 @@ class Reader:
             self._decoder.stream = self._streams[partition.topic]
             decode_messages(self._decoder, stream_of(partition), messages, batch)
             position.last, position.mark = messages[-1].offset, _mark(messages[-1])
-        if self._consumer.position_with_epoch(partition)[0] >= self._end_of(partition):
+        if not self._is_behind([partition]):
             self._caught_up[partition] = time.monotonic()
 
     def _advanced(self) -> Iterator[TopicPartition]:
@@ -195,6 +202,9 @@ class Reader:
                 yield partition, Position(ends[partition], epoch=consumer.leader_epoch(partition))
             else:
                 yield partition, Position(offset)
+
+    def _is_behind(self, partitions: Collection[TopicPartition]) -> bool:
+        return any(self._consumer.position_with_epoch(p)[0] < self._end_of(p) for p in partitions)
 
     def _end_of(self, partition: TopicPartition) -> int:
         return int(self._consumer.highwater(partition) or 0)
