@@ -75,7 +75,7 @@ class Eval:
             # Compiling Inspect anew would add seconds to every eval.
             "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONPYCACHEPREFIX": ROOT / ".venv/pycache",
-            "PYTHONPATH": TASKS,
+            "PYTHONPATH": f"{TASKS}:{ROOT / 'client'}",
             "SCRIPT": script,
             "RUNWATCH_SPOOL": self.spool,
             "INSPECT_REQUIRED_HOOKS": "runwatch_client/runwatch",
