@@ -18,6 +18,7 @@ from runwatch_client.sensor import stamped
 from runwatch_client.settings import MEGABYTE, Settings
 from runwatch_client.spool import Spool
 from runwatch_client.stops import Listener
+from runwatch_client.transports import AwayError
 from runwatch_client.transports.http import HttpTransport
 from runwatch_client.transports.kafka import KafkaTransport
 
@@ -38,6 +39,9 @@ class Outbox:
             if settings.kafka
             else HttpTransport(settings.url or "", settings.token)
         )
+        self._unanswered = "the monitor had not answered by the end"
+        if settings.kafka:
+            self._unanswered = f"Kafka had not taken them by the end; check topic {settings.topic}"
         self._sender = Sender(settings, transport, self.backlog, spool)
         self._keeper = Keeper(self.backlog, spool)
         self._has_threads = False
@@ -97,3 +101,6 @@ class Outbox:
             if not self._keeper.done.wait(DISK_WAIT_S):
                 waiting = self.backlog.counts().waiting
                 self._complaints.warn("disk", f"the disk hangs; {waiting} event(s) may be lost")
+            # A short script can end before its first attempt has failed, and so said why.
+            if self._sender.asking_since is not None:
+                self._sender.complain(AwayError(self._unanswered))

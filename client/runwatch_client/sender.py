@@ -58,7 +58,7 @@ class Sender:
             try:
                 busy = self._round()
             except Exception as error:
-                self._complain(error)
+                self.complain(error)
                 if last_chance:
                     break
                 asked_s = error.retry_after_s if isinstance(error, AwayError) else 0
@@ -132,7 +132,7 @@ class Sender:
             text = f"the monitor rejected {receipt.rejected} event(s): {receipt.reason[:300]}"
             self._complaints.warn("rejected", text)
 
-    def _complain(self, error: Exception) -> None:
+    def complain(self, error: Exception) -> None:
         reason = str(error) if isinstance(error, AwayError) else f"{type(error).__name__}: {error}"
         text = f"cannot send ({reason[:300]}); events wait in {self._spool.folder}"
         self._complaints.warn("away", text)

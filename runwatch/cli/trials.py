@@ -59,7 +59,8 @@ def try_kafka(source: SourceSettings) -> Trial:
     if source.partitions:
         found += f" of {sum(layout.sizes.values()):,}"
     problems = survey.problems_in_words(layout.problems)
-    said = "; ".join(filter(None, (found, problems, previewing.summary(batches, "latest"))))
+    parts = (problems, found, previewing.summary(batches, "latest"))
+    said = "; ".join(filter(None, parts)) if layout.partitions else f"{source.kafka}: {problems}"
     return Trial(not problems, said, batches)
 
 

@@ -39,6 +39,14 @@ def test_a_mistyped_topic_is_named_and_not_created(cluster, connect, tmp_path, c
     assert of_type("action", spooled(tmp_path / "spool"))
 
 
+def test_a_script_that_ends_before_its_first_send_has_failed_is_warned_too(
+    cluster, connect, caplog
+):
+    with connect(kafka=cluster.address, topic="absent", exit_wait_s=0.5) as client:
+        client.run("r")
+    assert "cannot send (Kafka had not taken them by the end; check topic absent)" in caplog.text
+
+
 def test_a_smaller_message_limit_cuts_the_event(cluster, connect, tmp_path):
     options = {"max_request_size": 50_000}
     with connect(kafka=cluster.address, topic=cluster.new_topic(), kafka_options=options) as client:

@@ -148,6 +148,7 @@ def test_each_way_of_being_refused_is_named_and_no_secret_is(cluster, ways_in, t
     refusals = [
         ("SCRAM-SHA-512", {"sasl_plain_password": SECRET}, "Authentication failed|credentials"),
         ("TLS", {"security_protocol": "PLAINTEXT"}, "check security_protocol"),
+        ("PLAIN", {"security_protocol": "SASL_PLAINTEXT"}, "check security_protocol"),
         ("TLS", {"ssl_cafile": None}, "CERTIFICATE_VERIFY_FAILED"),
         ("TLS", {"ssl_cafile": "/no/ca.pem"}, "ssl_cafile cannot be used: No such file"),
         ("TLS", {"ssl_ciphers": "ECDHE+CHACHA20"}, "(?i)handshake"),

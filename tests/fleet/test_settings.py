@@ -58,5 +58,8 @@ def test_check_names_an_absent_partition_and_an_absent_fleet_topic(cluster, tmp_
     config.write_text(f'{fleet}{SOURCE}topics = ["{topic}"]\npartitions = [1, 7]\n{where}')
     done = CliRunner().invoke(app, ["check", f"--config={config}", f"--db={tmp_path / 'none'}"])
     assert done.exit_code == 1
-    assert f"with 1 partition of 3; no such partition: {topic}[7]" in done.output
+    assert (
+        f"no such partition: {topic}[7]; {cluster.address} answers, with 1 partition of 3"
+        in done.output
+    )
     assert f"FAIL  fleet: no such topic: {topic}-fleet" in done.output

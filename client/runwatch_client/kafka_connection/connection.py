@@ -1,12 +1,12 @@
 """Open one of kafka-python's clients so that it creates no topic, and can say why it failed."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from kafka.errors import (
-    InvalidReceiveError,
     KafkaTimeoutError,
     TopicAuthorizationFailedError,
 )
@@ -17,8 +17,13 @@ from kafka.partitioner import DefaultPartitioner
 
 from .options import arguments_of
 
-_NOT_KAFKA = "it speaks TLS, or is no Kafka broker; check security_protocol and the port"
-_HUNG_UP = "the broker hung up; check security_protocol and the credentials"
+_PLAINLY = {
+    "ECONNREFUSED": "the connection was refused; check the address, and that the broker is up",
+    "socket disconnected": "the broker hung up; check security_protocol and the credentials",
+    "InvalidReceiveError": "it speaks TLS, or is no Kafka broker; check security_protocol",
+    "UNEXPECTED_EOF": "it hung up during the TLS handshake; check security_protocol",
+    "IllegalSaslStateError": "this port takes no SASL; check security_protocol",
+}
 
 
 class Connection:
@@ -85,15 +90,16 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         if not isinstance(outcome, Exception):
             self._failures.pop(key, None)
             return
-        cause = _NOT_KAFKA if isinstance(outcome, InvalidReceiveError) else described(outcome)
+        cause = described(outcome)
         # The last attempt always runs out of time. And kafka-python drops a broker's reason if the
         # end of the connection arrives together with it.
-        has_hung_up = cause == "socket disconnected"
-        is_late = isinstance(outcome, KafkaTimeoutError) or "timed out" in cause
-        if key not in self._failures or not (has_hung_up or is_late):
+        is_vague = isinstance(outcome, KafkaTimeoutError) or re.search("timed out|disconn", cause)
+        if key not in self._failures or not is_vague:
             broker = None if is_bootstrap else self.cluster.broker_metadata(node_id)
             where = f"broker {node_id} at {broker.host}:{broker.port}: " if broker else ""
-            self._failures[key] = where + (_HUNG_UP if has_hung_up else cause)
+            self._failures[key] = where + next(
+                (v for k, v in _PLAINLY.items() if k in cause), cause
+            )
 
 
 class AvailablePartitioner(DefaultPartitioner):  # type: ignore[misc]
