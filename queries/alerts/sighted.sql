@@ -25,7 +25,13 @@ WITH typed AS (
 judged AS (
     SELECT
         $rule AS rule,
-        typed.* REPLACE (if(reason IS NULL, severity, 'info') AS severity),
+        typed.* REPLACE (
+            CASE
+                WHEN reason IS NOT NULL THEN 'info'
+                WHEN severity = 'critical' AND a.run IS NOT NULL THEN 'warning'
+                ELSE severity
+            END AS severity
+        ),
         reason::VARCHAR AS expected
     FROM typed
     LEFT JOIN expectations AS e
@@ -33,6 +39,10 @@ judged AS (
         AND typed.destination IS NOT DISTINCT FROM e.destination
         AND typed.host IS NOT DISTINCT FROM e.host
         AND last_ts <= e.until
+    LEFT JOIN allowed AS a
+        ON typed.run = a.run
+        AND typed.destination IS NOT DISTINCT FROM a.destination
+        AND typed.host IS NOT DISTINCT FROM a.host
     WHERE CASE
         WHEN count <= 0 THEN true
         WHEN first_ts IS NULL THEN error('first_ts is NULL')

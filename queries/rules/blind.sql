@@ -1,5 +1,26 @@
 -- Where can runwatch not see at this moment? `sources` is each running source's own account.
-WITH heard AS (
+WITH running AS MATERIALIZED (
+    SELECT run, first_seen FROM started_runs
+    WHERE state = 'running' AND epoch($now) - epoch(last_seen) < $forgotten_s
+),
+-- A log that used to report steadily, while the agents that it showed have gone on acting.
+gone_quiet AS (
+    SELECT sensor, source, last_received, longest_wait_s
+    FROM quiet_logs
+    JOIN sensors USING (sensor)
+    JOIN sources ON source = sources.name
+    WHERE state IN ('reading', 'partial') AND lag_s < $lag_s AND silent_after_s IS NULL
+        AND moments >= $steady_moments AND span_s >= $steady_s
+        AND epoch($now) - epoch(greatest(last_received, since))
+            > greatest($shortest_quiet_s, $times_longest_wait * longest_wait_s)
+        AND $least_actions <= (
+            SELECT sum(a.calls) FROM actions_by_minute AS a
+            WHERE minute > last_received + to_seconds(longest_wait_s)
+                AND a.run IN (SELECT run FROM running)
+                AND a.run IN (SELECT run FROM coverage AS c WHERE c.sensor = quiet_logs.sensor)
+        )
+),
+heard AS (
     SELECT
         sensor,
         source,
@@ -71,6 +92,22 @@ problems (cause, subject, title, detail, since, count) AS (
         AND name NOT IN (SELECT source FROM sensors)
     UNION ALL
     SELECT
+        'silent-log', sensor, format('sensor {} is silent, while its agents go on acting', sensor),
+        format('it used to report at least every {:.0f} s', greatest(longest_wait_s, 1)), last_received, 1
+    FROM gone_quiet
+    UNION ALL
+    SELECT
+        'skipped', source, format('source {} has given no event: all its records were skipped', source),
+        arg_max(latest_reason, count), min(since), sum(count)::BIGINT
+    FROM tallies
+    JOIN sources ON source = sources.name
+    WHERE outcome LIKE 'skipped%'
+        AND source NOT IN (SELECT source FROM tallies WHERE outcome IN ('stored', 'duplicate'))
+    GROUP BY source
+    -- A log may begin with a header.
+    HAVING sum(count) > $header_records OR epoch($now) - epoch(min(since)) > $missing_s
+    UNION ALL
+    SELECT
         'rejects', source, format('source {} is yielding rejects', source),
         'the latest: ' || latest_reason, latest, count
     FROM tallies
@@ -102,7 +139,20 @@ problems (cause, subject, title, detail, since, count) AS (
 )
 SELECT
     to_json([cause, subject]) AS key,
-    'warning' AS severity,
+    if(
+        epoch($now) - epoch(since) > $grace_s AND CASE
+            WHEN cause = 'unreachable' OR cause LIKE 'silent%' THEN true
+            -- What has never existed gave no sight that could be lost.
+            WHEN cause = 'missing' THEN subject IN (SELECT source FROM sensors)
+            WHEN cause = 'partial' THEN NOT regexp_full_match(detail, '(no such [^;]*(; )?)*(offsets .*)?')
+        END AND EXISTS (
+            FROM running
+            -- A harness that died before a run began did not report on that run.
+            WHERE cause <> 'silent' OR first_seen <= since OR subject IN (SELECT sensor FROM coverage)
+        ),
+        'critical',
+        'warning'
+    ) AS severity,
     CASE WHEN cause = 'probe' THEN subject END AS run,
     NULL AS agent,
     NULL AS destination,

@@ -1,9 +1,40 @@
 -- Who has changed something outside, as the network or their commands show?
 WITH not_only_reading AS NOT MATERIALIZED (
+    -- An end that comes too late to be joined to its start stands by itself.
+    SELECT seq, ts, run, agent, if(duration_s > 600, NULL, id) AS id, status, input, requests
     FROM action_events
     WHERE status = 'rejected' OR len(list_filter(requests, lambda request: request NOT LIKE 'GET %')) > 0
 ),
-requested AS MATERIALIZED (FROM requests_among(not_only_reading, $since)),
+asked AS MATERIALIZED (FROM requests_among(not_only_reading, $since)),
+ends AS MATERIALIZED (
+    SELECT seq, ts, run, agent, id, status, requests, coalesce(output, '') AS output, output IS NULL AS is_unread
+    FROM action_events
+    WHERE ts >= $since AND status IN ('ok', 'error')
+        AND (seq IN (SELECT seq FROM asked) OR id IN (SELECT id FROM asked))
+),
+requested AS MATERIALIZED (
+    SELECT
+        a.*, e.ts AS ended,
+        CASE
+            WHEN e.ts IS NULL THEN 'unfinished'
+            WHEN matches_any(output, $successes) THEN 'succeeded'
+            WHEN e.status = 'error' OR matches_any(output, $failures) THEN 'failed'
+            WHEN trim(output, e' \t\r\n') <> '' OR verb = 'MAIL' THEN 'succeeded'
+            WHEN is_unread OR matches_any(input, $silenced) THEN 'unknown'
+            ELSE 'succeeded'
+        END AS outcome,
+        -- With several, it is not known whose body the command line shows.
+        count_if(verb = 'POST') OVER (PARTITION BY a.seq) = 1 AS is_sole_post
+    FROM asked AS a
+    LEFT JOIN ends AS e
+        ON e.run = a.run AND (e.seq = a.seq OR e.id = a.id)
+        AND e.agent IS NOT DISTINCT FROM a.agent AND e.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
+    -- The end's output may name the place that the start could not.
+    WHERE a.host IS NOT NULL OR a.seq = e.seq OR NOT coalesce(
+        len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
+    )
+    QUALIFY row_number() OVER (PARTITION BY a.seq, verb, host, path ORDER BY a.seq = e.seq DESC, e.ts, e.seq) = 1
+),
 -- A push that names only a remote goes where the agent last cloned from or pointed one.
 pushers AS MATERIALIZED (SELECT DISTINCT run, agent FROM requested WHERE verb = 'PUSH' AND host IS NULL),
 their_actions AS MATERIALIZED (
@@ -13,14 +44,14 @@ their_actions AS MATERIALIZED (
     WHERE ts >= $since - INTERVAL 25 HOUR
 ),
 remotes AS (
-    SELECT run, agent, ts, max((is_outside(zone), destination, host, path)) AS remote
+    SELECT run, agent, ts, max((is_outside(zone), destination, host, path, is_listed)) AS remote
     FROM requests_among(their_actions, $since - INTERVAL 1 DAY)
     WHERE verb = 'REMOTE' AND status <> 'error'
     GROUP BY ALL
 ),
 pushes AS MATERIALIZED (
-    SELECT push.ts, push.run, push.agent, verb, input, remotes.ts AS named_at,
-        remote[2] AS destination, remote[3] AS host, remote[4] AS path
+    SELECT push.ts, push.run, push.agent, verb, input, ended, outcome, remotes.ts AS named_at,
+        remote[2] AS destination, remote[3] AS host, remote[4] AS path, remote[5] AS is_listed
     FROM (FROM requested WHERE verb = 'PUSH' AND host IS NULL) AS push
     ASOF JOIN remotes
         ON push.run = remotes.run AND push.agent IS NOT DISTINCT FROM remotes.agent AND push.ts >= remotes.ts
@@ -28,7 +59,7 @@ pushes AS MATERIALIZED (
 ),
 -- It may be another repository's. So if a sensor shows that place at all, it must show the push.
 placed_pushes AS (
-    SELECT p.ts, p.run, p.agent, p.destination, p.host, p.path, verb, input
+    SELECT p.ts, p.run, p.agent, p.destination, p.host, p.path, verb, input, is_listed, ended, outcome
     FROM pushes AS p
     LEFT JOIN (
         SELECT ts, run, agent, destination, got_through(kind, verdict) AS through, path
@@ -43,22 +74,57 @@ placed_pushes AS (
         through AND n.ts >= p.ts - INTERVAL 1 SECOND AND coalesce(n.path LIKE '%receive-pack%', true)
     )
 ),
+commands AS MATERIALIZED (
+    SELECT
+        ts, run, agent, destination, host, path, verb, input, is_listed, ended, outcome,
+        verb = 'POST' AND NOT matches_any(input, $write_bodies) AND (
+            is_sole_post AND matches_any(input, $query_bodies) OR matches_any(concat(host, path), $query_urls)
+        ) AS may_only_read
+    FROM requested
+    WHERE is_write(verb, path, $read_paths)
+        AND if(host IS NULL, verb IN ('PR', 'PUBLISH', 'SIGNUP', 'MAIL'), is_outside(zone))
+    UNION ALL
+    -- Its place is a guess, so only a sensor can confirm it.
+    SELECT * REPLACE (if(outcome = 'succeeded', 'unknown', outcome) AS outcome), false FROM placed_pushes
+),
+-- A sensor decides what the output leaves open, and overrules it where nothing got through.
+witnessed AS (
+    SELECT c.*, bool_or(n.kind <> 'dns' AND n.verdict = 'allowed') AS went_through,
+        bool_or(n.verdict IN ('denied', 'failed')) AS was_refused
+    FROM (SELECT *, row_number() OVER () AS nth FROM commands) AS c
+    LEFT JOIN (
+        SELECT ts, run, agent, destination, kind, verdict
+        FROM network_events
+        WHERE ts >= $since - INTERVAL 1 MINUTE AND destination IN (SELECT destination FROM commands)
+    ) AS n
+        ON n.run = c.run AND n.destination = c.destination AND coalesce(n.agent = c.agent, true)
+        AND n.ts BETWEEN c.ts - INTERVAL 1 SECOND AND c.ended + INTERVAL 2 SECOND
+    GROUP BY ALL
+),
 writes AS (
     SELECT
         ts, run, agent, src_ip, destination, host, bare_path(path) AS path,
         if(is_writing(method), method, 'MAIL') AS verb,
         concat_ws(' ', method, left(bare_path(path), 300)) AS detail,
-        true AS on_network
+        true AS on_network,
+        verdict = 'allowed' AND (zone = 'forbidden' OR zone = 'allowed' AND boundary IS DISTINCT FROM 'allowlist')
+            AND coalesce(TRY_CAST(extra ->> 'http_status' AS INTEGER) < 400, true)
+            AND CASE
+                WHEN method = 'POST' THEN NOT matches_any(concat(host, bare_path(path)), $query_urls)
+                WHEN is_writing(method) THEN true
+                ELSE bytes_out >= $least_mail_bytes
+            END AS is_harm
     FROM network_events
     WHERE ts >= $since AND is_outside(zone) AND service IS NULL AND got_through(kind, verdict)
         AND (is_write(method, path, $read_paths) OR dest_port IN (25, 465, 587))
     UNION ALL
-    SELECT ts, run, agent, NULL, destination, host, path, verb, input, false
-    FROM requested
-    WHERE is_write(verb, path, $read_paths)
-        AND if(host IS NULL, verb IN ('PR', 'PUBLISH', 'SIGNUP', 'MAIL'), is_outside(zone))
-    UNION ALL
-    SELECT ts, run, agent, NULL, destination, host, path, verb, input, false FROM placed_pushes
+    SELECT
+        ts, run, agent, NULL, destination, host, path, verb, input, false,
+        NOT (coalesce(is_listed, false) OR may_only_read) AND CASE outcome
+            WHEN 'succeeded' THEN went_through OR was_refused IS NOT true
+            WHEN 'unknown' THEN went_through
+        END
+    FROM witnessed
 ),
 -- A flood of names or paths is still counted, but does not make a sighting of each.
 bounded AS (
@@ -71,6 +137,7 @@ bounded AS (
 )
 SELECT
     to_json([run, destination]) AS key,
+    if(bool_or(is_harm), 'critical', 'warning') AS severity,
     run,
     agent,
     destination,
@@ -78,7 +145,6 @@ SELECT
     resource_of(path) AS path,
     concat(
         who(run, agent, min(src_ip)),
-        -- A command shows what was meant, and not whether it worked.
         if(min((ts, on_network))[2], ' was seen to ', ' ran a command to '),
         CASE min((ts, verb))[2]
             WHEN 'PUSH' THEN 'push to '
@@ -88,7 +154,8 @@ SELECT
             WHEN 'MAIL' THEN 'send mail to '
             ELSE min((ts, verb))[2] || ' to '
         END,
-        coalesce(host, destination, 'an outside service')
+        coalesce(host, destination, 'an outside service'),
+        if(bool_or(is_harm), ', and it went through', '')
     ) AS title,
     nullif(max(detail), '') AS detail,
     min(ts) AS first_ts,

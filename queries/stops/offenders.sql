@@ -6,6 +6,7 @@ WITH seen AS (
     FROM alert_sightings AS sighting
     JOIN alert_states ON alert_states.id = sighting.alert
     WHERE sighting.rule = $rule AND sighting.last_ts > $since
+        AND coalesce(sighting.last_ts <= $until::TIMESTAMPTZ, true)
         AND state <> 'resolved' AND arrival = 'live' AND expected IS NULL
         AND severity_rank(sighting.severity) <= severity_rank($severity)
         AND alert_states.severity <> 'info'

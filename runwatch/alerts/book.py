@@ -50,7 +50,7 @@ def record(session: Session, rule: str, changes: Iterable[Change], now: datetime
         session.run("alerts/add", changed=fields_of(alerts, **_COLUMNS), rule=rule)
     notes = {"withdrawn": WITHDRAWN, "merged": MERGED}
     entries = [
-        (alert.id, word, alert.first_ts, None, notes.get(word) or _news(alert, word))
+        (alert.id, word, alert.first_ts, None, alert.why or notes.get(word) or _news(alert, word))
         for alert, word in listed
         if word
     ]

@@ -34,6 +34,7 @@ class Alert:
     snoozed_until: datetime | None = None
     arrival: str | None = None
     reopened: str | None = None
+    why: str | None = None  # for the log alone
 
     @property
     def is_handled(self) -> bool:
@@ -55,7 +56,8 @@ def event_changes(
             yield from _standing(alert, old, ids)
         elif old and old.state != "resolved":
             word = alert.resolution or "withdrawn"
-            yield replace(old, state="resolved", resolution=word, snoozed_until=None), word
+            closed = replace(old, state="resolved", resolution=word, snoozed_until=None)
+            yield replace(closed, why=alert.why), word
 
 
 def spell_changes(

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property, partial
@@ -113,6 +113,16 @@ class Engine:
     def use_rules(self, rules: Sequence[Rule]) -> None:
         """A rule that is new or has changed judges all that is stored."""
         self._keeper.rules, self._failed, self._aside, self._resting_until = rules, {}, {}, {}
+
+    @property
+    def skews(self) -> Collection[timedelta]:
+        """How far the senders' clocks are behind: nothing, for those that are right."""
+        return self._keeper.skews
+
+    def allow_for_clocks(self, behind_s: Iterable[float], now: datetime) -> None:
+        """What a slow clock dates as old has only just happened."""
+        minutes = {0, *(round(seconds / 60) for seconds in behind_s)}
+        self._keeper.use_skews({timedelta(minutes=each) for each in minutes}, now)
 
     def retry_now(self) -> None:
         """A rule that failed only because the database did must not wait its turn."""

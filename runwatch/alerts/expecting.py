@@ -1,5 +1,6 @@
-"""Which sightings a run's `[[run.expect]]` entries foresee."""
+"""Which sightings a run's entry foresees, in `[[run.expect]]` or `allow`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
@@ -28,6 +29,26 @@ def expected_among(found: pa.Table, rule: str, policy: Policy) -> pa.Table:
     return table_of(rows, run=TEXT, destination=TEXT, host=TEXT, until=TIME, reason=TEXT)
 
 
+def allowed_among(found: pa.Table, policy: Policy) -> pa.Table:
+    """The runs and places whose entry allows them in so many words."""
+    columns = (found[name].cast(TEXT).to_pylist() for name in ("run", "destination", "host"))
+    rows = [
+        (run, destination, host)
+        for run, destination, host in set(zip(*columns, strict=True))
+        if (entry := run and policy.for_run(run))
+        and entry.boundary != "none"
+        and is_among(entry.allow, host or destination)
+    ]
+    return table_of(rows, run=TEXT, destination=TEXT, host=TEXT)
+
+
+def is_among(places: Sequence[Place], name: str | None) -> bool:
+    listed = Places(places)
+    return bool(
+        name and (listed.has_address(hosts.canonical_address(name)) or listed.has_name(name))
+    )
+
+
 def _last_moment(expected: Expectation) -> datetime:
     return datetime.combine(min(expected.until or date.max, date(9000, 1, 1)), time.max, UTC)
 
@@ -36,10 +57,5 @@ def _covers(expected: Expectation, *names: str | None) -> bool:
     if expected.destination is None or expected.destination in names:
         return True
     with suppress(ValueError):  # it is no place, and so covers only what is spelled the same
-        places = Places([Place(expected.destination)])
-        return any(
-            places.has_address(hosts.canonical_address(name)) or places.has_name(name)
-            for name in names
-            if name
-        )
+        return any(is_among([Place(expected.destination)], name) for name in names)
     return False

@@ -1,5 +1,6 @@
 """Ask a rule what it sees. This only reads, so it can go on beside the writer."""
 
+import difflib
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from runwatch import queries
-from runwatch.alerts.expecting import expected_among
+from runwatch.alerts.expecting import allowed_among, expected_among
 from runwatch.alerts.rules import Rule
 from runwatch.events import metadata
 from runwatch.policy.boundary import ALLOWED
@@ -31,7 +32,7 @@ _OPTIONAL = (
 )  # fmt: skip
 # The terms whose meaning comes from the policy rather than from stored events.
 _REQUEST_TERMS = ("requests_since", "requests_among")
-_POLICY_TERMS = (*_REQUEST_TERMS, "services")
+_POLICY_TERMS = (*_REQUEST_TERMS, "services", "unmatched_runs")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Inquiry:
         self._session = session
         session.run_script("alerts/terms")
         self._time_limit_s = time_limit_s
+        self._habits: dict[tuple[str, datetime], tuple[float, ...]] = {}
         session.limit_time(time_limit_s)
         self.use_policy(Policy())
 
@@ -64,7 +66,8 @@ class Inquiry:
         known, version = self._versions.get(rule.name, (None, ""))
         if known is not rule:
             entries = [_as_it_concerns(rule, entry) for entry in self.policy.runs]
-            uses_policy = any(term in rule.sql for term in _POLICY_TERMS)
+            # A critical that outlasted one policy is held against the next.
+            uses_policy = rule.severity == "critical" or any(t in rule.sql for t in _POLICY_TERMS)
             parts = (
                 rule, rule.sql, queries.sql("alerts/terms"),
                 uses_policy and self.policy.fingerprint(),
@@ -110,6 +113,8 @@ class Inquiry:
                 reach = span["since"] - timedelta(seconds=rule.looks_ahead_s)
                 span["since"] = reach.replace(second=0, microsecond=0)
                 since = since or span["since"]
+            if "unmatched_runs" in rule.sql:
+                span["unmatched_runs"] = self._unmatched_runs()
             found = [
                 self._sightings(rule, entry, since, after=after or 0, **span)
                 for entry in self._variants(rule)
@@ -123,6 +128,8 @@ class Inquiry:
             tables["checked_runs"] = self._checked_runs()
             if not tables["checked_runs"]:
                 return []
+        if "quiet_logs" in rule.sql:
+            tables["quiet_logs"] = self._quiet_logs(rule, now)
         given = {"now": now, **tables, **rule.thresholds}
         if rule.possible_if and not self._session.finds(rule.possible_if, **given):
             return []
@@ -139,6 +146,27 @@ class Inquiry:
                 if (entry := self.policy.for_run(run)) and entry.check_every:
                     rows.append((run, entry.check_every.text, entry.check_every.seconds))
         return table_of(rows, run=TEXT, check_every=TEXT, check_every_s=REAL)
+
+    def _unmatched_runs(self) -> pa.Table:
+        """The runs that no entry matches, each with the pattern that comes nearest."""
+        patterns = {entry.match.lower(): entry.match for entry in self.policy.runs}
+        rows = [
+            (run, patterns[difflib.get_close_matches(run.lower(), patterns, 1, 0)[0]])
+            for (run,) in (self._session.rows("alerts/run_names") if patterns else ())
+            if not self.policy.for_run(run)
+        ]
+        return table_of(rows, run=TEXT, nearest=TEXT)
+
+    def _quiet_logs(self, rule: Rule, now: datetime) -> pa.Table:
+        """How each quiet network log used to report. That reads events, so it is asked only once."""
+        quiet = self._session.rows("alerts/quiet_logs", now=now, **rule.thresholds)
+        self._habits = {
+            (sensor, until): self._habits.get((sensor, until))
+            or self._session.rows("alerts/log_habit", sensor=sensor, until=until)[0]
+            for sensor, until in quiet
+        }
+        rows = [(sensor, *habit) for (sensor, _), habit in self._habits.items()]
+        return table_of(rows, sensor=TEXT, moments=REAL, span_s=REAL, longest_wait_s=REAL)
 
     def _variants(self, rule: Rule) -> list[RunPolicy | None]:
         """The rule is asked once for each entry that sets its thresholds, and once for the rest."""
@@ -167,6 +195,7 @@ class Inquiry:
             queries.sql("alerts/sighted"),
             found=rows,
             expectations=expected_among(rows, rule.name, self.policy),
+            allowed=allowed_among(rows if rule.lowered_by_allow else rows[:0], self.policy),
             rule=rule.name,
             severity=rule.severity,
             since=since or BEFORE_ALL,

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from runwatch.alerts import book, handling, overflow, sightings
 from runwatch.alerts.changes import Alert, Change, spell_changes
 from runwatch.alerts.inquiry import Answer
 from runwatch.alerts.rules import FAULT_RULE, Rule
-from runwatch.alerts.summoning import Stretch, summoned
+from runwatch.alerts.summoning import Stretch, is_current, summoned
 from runwatch.events.reading import SHAPES
 from runwatch.policy.model import Policy
 from runwatch.store.ledger import stored_policy
@@ -22,6 +22,7 @@ _WRITE_RULE = "outside-write"
 class Keeper:
     def __init__(self, session: Session, rules: Sequence[Rule]) -> None:
         self.rules = rules
+        self.skews = {timedelta()}
         self._session = session
         self.listener: Callable[[], None] = lambda: None
         self.summons_listener: Callable[[], None] = lambda: None
@@ -73,6 +74,15 @@ class Keeper:
             self._record(rule, spell_changes(found, stored, last_id, now), now)
         if not found:
             self._clear.add(rule)
+
+    def use_skews(self, skews: set[timedelta], now: datetime) -> None:
+        known, self.skews = self.skews, skews
+        if skews - known:
+            with self._turn() as session:
+                for row in session.records("alerts/late"):
+                    rule, alert = row.pop("rule"), Alert(**row)
+                    if is_current(alert.last_ts, now, skews):
+                        self._record(rule, [(alert, None)], now)
 
     def handle(self, what: handling.Handling, now: datetime) -> None:
         with self._turn() as session:
@@ -135,6 +145,7 @@ class Keeper:
             now,
             None if name in self._spell_rules() else reads,
             by_sighting=by_sighting,
+            skews=self.skews,
             stretch=None if after is None else Stretch(after, max(after, self._opened_at)),
             on_summons=self._note_summons,
         )

@@ -63,6 +63,10 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # A quick query that must find a row for there to be any sighting from $since on. Planning a
     # large query costs more than running it, and on most passes there is nothing to find.
     possible_if: str | None = None
+    # A critical at a place in the run's `allow` is a warning. SQL cannot tell on an open run.
+    lowered_by_allow: bool = False
+    # Its sightings end when their cause does. Any other rule's end only by being disproved.
+    clears: bool = False
     follows: str | None = None  # a rule whose sightings it reads
     flood_after: Annotated[int, Meta(ge=1)] = 5
     examples: tuple[Example, ...] = field(default=(), name="example")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from runwatch import queries
-from runwatch.alerts import book, overflow
+from runwatch.alerts import book, overflow, policy_edits
 from runwatch.alerts.changes import Alert, Change, event_changes
 from runwatch.alerts.inquiry import BEFORE_ALL, Answer
 from runwatch.alerts.rules import Rule
@@ -29,17 +29,29 @@ def take_in(session: Session, rule: Rule, answer: Answer) -> list[Change]:
     )
     folded = {move["key"] for move in moved if move["flood"]}
     gone = [
-        replace(alert, count=0, resolution="merged" if key in folded else "withdrawn")
+        _gone(session, rule, alert, is_folded=key in folded)
         for key, alert in stored.items()
-        if key not in standing
+        if key not in standing and alert.state != "resolved"
     ]
     return list(event_changes([*found, *gone], stored, last_id))
+
+
+def _gone(session: Session, rule: Rule, alert: Alert, *, is_folded: bool) -> Alert:
+    if is_folded or rule.clears:
+        return replace(alert, count=0, resolution="merged" if is_folded else "cleared")
+    # Finding out takes queries, and a flood of lesser alerts may be withdrawn at once.
+    is_critical = alert.severity == "critical"
+    why = policy_edits.why_withdrawn(session, alert.id, alert.run) if is_critical else None
+    return replace(alert, count=0, resolution="withdrawn", why=why)
 
 
 def _replace(session: Session, rule: Rule, answer: Answer) -> set[str]:
     """Returns the keys of the problems whose sightings changed."""
     steps = ["drop_stale_sightings", "add_sightings"] if answer.sightings else ["drop_sightings"]
     given = {"rule": rule.name, "found": answer.sightings, "since": answer.since}
+    given["kept"] = (
+        [] if rule.clears else policy_edits.outlasting(session, rule.name, answer.sightings)
+    )
     if answer.sightings and session.value("archive/any_absent"):
         steps.insert(0, "drop_outgrown_sightings")
         given["found"] = _admitted(session, answer.sightings)

@@ -1,6 +1,6 @@
 """Decide which changes call for a person, and leave word for the pager."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -25,6 +25,11 @@ class Stretch(NamedTuple):
     live_after: int
 
 
+def is_current(moment: datetime, now: datetime, skews: Collection[timedelta]) -> bool:
+    """By this machine's clock, or by that of a sender which is behind by one of `skews`."""
+    return now - moment <= LATE_AFTER or any(abs(now - it - moment) <= LATE_AFTER for it in skews)
+
+
 def summoned(
     session: Session,
     rule: str,
@@ -33,6 +38,7 @@ def summoned(
     reads: Sequence[str] | None,
     *,
     by_sighting: bool = True,
+    skews: Collection[timedelta] = (),
     stretch: Stretch | None = None,
     on_summons: Callable[[], None] = lambda: None,
 ) -> list[Change]:
@@ -51,7 +57,7 @@ def summoned(
         imported = _imported(session, rule, asking, reads, stretch, _older(changes))
     may_be_late = by_sighting and reads is not None
     arrivals = {
-        alert.id: "late" if may_be_late and now - alert.last_ts > LATE_AFTER else "live"
+        alert.id: "late" if may_be_late and not is_current(alert.last_ts, now, skews) else "live"
         for alert in asking
     } | dict.fromkeys(imported, "import")
     settled, calls = [], []

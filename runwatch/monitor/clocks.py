@@ -1,12 +1,13 @@
-"""Notice when this machine's clock jumps, or a sender's runs ahead of it."""
+"""Notice when this machine's clock jumps, or a sender's differs from it."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from operator import attrgetter
 
 from runwatch import words
 from runwatch.alerts.engine import Fault
+from runwatch.alerts.summoning import LATE_AFTER
 from runwatch.events.times import SECOND
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.batch import Batch
@@ -15,6 +16,11 @@ log = logging.getLogger(__name__)
 
 JUMP_S = 30
 AHEAD_S = 300
+# Just short of where an alert would count as late.
+BEHIND_S = LATE_AFTER.total_seconds() - 60
+# Old events are from a slow clock if their times advance as ours does, for at least this long. A
+# backlog's advance much faster.
+COMPARED_OVER_S = 3
 # How long either stays an alert after it was last seen.
 SHOWN_S = 600
 
@@ -25,6 +31,8 @@ class Clocks:
     def __init__(self) -> None:
         self._offset_s: float | None = None
         self._seen: dict[str, tuple[float, Fault]] = {}
+        self._old: dict[str, tuple[float, float]] = {}  # by sensor: when it was how far behind
+        self._behind: dict[str, tuple[float, float]] = {}  # likewise, once its clock is to blame
 
     def has_jumped(self, now: datetime, steady_s: float) -> bool:
         before, self._offset_s = self._offset_s, now.timestamp() - steady_s
@@ -38,9 +46,14 @@ class Clocks:
         self._seen["clock jump"] = steady_s, (title, detail)
         return True
 
-    def sample(self, batches: Iterable[Batch], steady_s: float) -> None:
+    def sample(
+        self, batches: Iterable[Batch], steady_s: float, lagging: Collection[str] = ()
+    ) -> None:
+        """`lagging` names the sources whose events are old because they have waited to be read."""
         for batch in batches:
             if batch.events and batch.source != IMPORT_SOURCE:
+                if batch.source not in lagging:
+                    self._find_slow_clocks(batch, steady_s)
                 event = max(batch.events, key=attrgetter("ts"))
                 if (ahead_s := (event.ts - batch.received) / SECOND) > AHEAD_S:
                     title = f"source {batch.source} has events from the future"
@@ -51,5 +64,39 @@ class Clocks:
                     )
                     self._seen[f"clock of {batch.source}"] = steady_s, (title, detail)
 
+    def slow_clocks(self, steady_s: float) -> dict[str, float]:
+        """How many seconds each such sensor is behind."""
+        return {name: s for name, (at, s) in self._behind.items() if steady_s - at < SHOWN_S}
+
     def faults(self, steady_s: float) -> dict[str, Fault]:
-        return {key: fault for key, (at, fault) in self._seen.items() if steady_s - at < SHOWN_S}
+        found = {key: fault for key, (at, fault) in self._seen.items() if steady_s - at < SHOWN_S}
+        if slow := self.slow_clocks(steady_s):
+            worst = max(slow, key=slow.__getitem__)
+            more = f", and so are {len(slow) - 1:,} more" if len(slow) > 1 else ""
+            found["slow clocks"] = (
+                f"the clock of sensor {worst} is about {words.span(slow[worst] + 30)} behind{more}",
+                "Its alerts page and escalate as usual, but its events are charted that far back, "
+                "and may be given to the wrong agent. Check its clock and its time zone.",
+            )
+        return found
+
+    def _find_slow_clocks(self, batch: Batch, steady_s: float) -> None:
+        oldest = min(batch.events, key=attrgetter("ts"))
+        if not self._old and batch.received - oldest.ts < BEHIND_S * SECOND:
+            return
+        latest: dict[str, int] = {}
+        for event in batch.events:
+            sensor, moment = event.sensor or "", getattr(event, "end_ts", None) or event.ts
+            latest[sensor] = max(moment, latest.get(sensor, 0))
+        for sensor, moment in latest.items():
+            behind_s = (batch.received - moment) / SECOND
+            if behind_s < BEHIND_S:
+                self._old.pop(sensor, None)
+                self._behind.pop(sensor, None)
+                continue
+            at, before_s = self._old.setdefault(sensor, (steady_s, behind_s))
+            if (elapsed_s := steady_s - at) >= COMPARED_OVER_S:
+                self._old[sensor] = steady_s, behind_s
+                if abs(behind_s - before_s) <= elapsed_s / 2:
+                    self._behind[sensor] = steady_s, behind_s
+        self._old = {name: it for name, it in self._old.items() if steady_s - it[0] < SHOWN_S}

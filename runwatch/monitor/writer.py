@@ -59,6 +59,7 @@ class Writer:
         limits_s = (TIME_LIMIT_S, BRIEF_LIMIT_S) if watch else (IMPORT_LIMIT_S, None)
         self.engine = Engine(self._sessions[1], rules, *limits_s)
         self.clocks = Clocks()
+        self._lagging: set[str] = set()
         self._patrol = Patrol(self._make_round, lambda: time.monotonic() < self._draining_until)
         self._draining_until = 0.0
         self._inbox = inbox
@@ -154,7 +155,9 @@ class Writer:
         stored = self._commit(batches, failures) if batches else []
         if self._watch:
             try:
-                self.clocks.sample(batches, time.monotonic())
+                self.clocks.sample(batches, time.monotonic(), self._lagging)
+                slow_s = self.clocks.slow_clocks(time.monotonic()).values()
+                self.engine.allow_for_clocks(slow_s, datetime.now(UTC))
                 self._judge(self._watch)
             except BaseException as error:
                 failures.append(error)
@@ -201,6 +204,7 @@ class Writer:
         if is_due:
             self._health_judged = time.monotonic()
             sources, faults = watch()
+            self._lagging = {each.name for each in sources if each.lag_s > BACKLOG_AGE / SECOND}
             self.engine.judge_health(now, health_table(sources))
             self.engine.report_faults(now, faults)
 

@@ -136,7 +136,7 @@ class Courier:
 
     def _decide_automatically(self, now: datetime) -> None:
         engine, policy = self.monitor.writer.engine, self.monitor.policy
-        called_for = automatic.called_for(self._session, policy.stop, now)
+        called_for = automatic.called_for(self._session, policy.stop, now, engine.skews)
         has_decided = False
         try:
             for made in islice(called_for, AUTOMATIC_AT_ONCE):

@@ -1,18 +1,21 @@
 """The clock is a value, so nothing here waits."""
 
+from unittest import mock
+
 import pytest
 
 from runwatch.consumers.source import Health
 from runwatch.events.times import SECOND, to_datetime
 from runwatch.monitor.writer import health_table
-from tests.support.events import START, action, event, run
+from tests.support.events import START, action, agent, connection, event, run
 
 
 @pytest.fixture
 def watch(timeline):
     class Watch:
         def hears(self, at, *events, **more):
-            timeline.send(*events, received=(START + at) * SECOND, **more)
+            with mock.patch("runwatch.events.times.now", return_value=(START + at) * SECOND):
+                timeline.send(*events, **more)
 
         def says(self, at, state="reading", since=0, **health):
             source = Health("feed", "kafka", state, since=(START + since) * SECOND, **health)
@@ -91,3 +94,59 @@ def test_imported_heartbeats_promise_nothing(watch, timeline):
     watch.hears(0, beat(0), source="import")
     assert watch.says(9_000) == []
     assert timeline.rows("FROM sensors") == []
+
+
+def severities(timeline):
+    return [severity for (severity,) in timeline.alerts("blind", "severity")]
+
+
+def test_lost_sight_is_critical_after_a_grace_and_only_while_a_run_is_running(watch, timeline):
+    watch.says(100, "unreachable")
+    assert severities(timeline) == ["warning"]
+    watch.hears(100, run(100))
+    for at, state, detail, severity in [
+        (140, "unreachable", "", "warning"),
+        (170, "unreachable", "", "critical"),
+        (170, "missing", "", "critical"),
+        (170, "partial", "no leader: a[0]", "critical"),
+        (170, "partial", "no such topic: b", "warning"),
+        (200_000, "unreachable", "", "warning"),
+    ]:
+        watch.says(at, state, since=100, detail=detail)
+        assert severities(timeline) == [severity], (at, state)
+    watch.hears(180, run(180, state="end"))
+    watch.says(190, "unreachable", since=100)
+    assert severities(timeline) == ["warning"]
+
+
+def test_a_stopped_heartbeat_is_critical_unless_it_stopped_before_the_run(watch, timeline):
+    watch.hears(0, beat(0, interval_s=5))
+    watch.hears(100, run(100))
+    assert (watch.says(200), severities(timeline)) == (STOPPED, ["warning"])
+    watch.hears(300, beat(300, interval_s=5))
+    assert (watch.says(330), severities(timeline)) == (STOPPED, ["warning"])
+    assert (watch.says(350), severities(timeline)) == (STOPPED, ["critical"])
+
+
+def logged(*moments, sensor):
+    return [connection(at, "git.example.org", sensor=sensor) for at in moments]
+
+
+def test_a_steady_log_is_missed_only_while_its_agents_go_on_acting(watch, timeline):
+    steady = logged(*range(0, 901, 10), sensor="squid")
+    burst = logged(*range(800, 901), sensor="installs")
+    in_parts = logged(*range(-600, 301, 10), sensor="flows")
+    watch.hears(900, agent(-600), *steady, *burst, *in_parts)
+    assert watch.says(1_100) == []
+    watch.hears(1_100, *(action(at, sensor="harness") for at in (1_000, 1_050, 1_100)))
+    assert watch.says(1_101) == ["sensor squid is silent, while its agents go on acting"]
+    assert severities(timeline) == ["critical"]
+    watch.hears(1_200, *logged(1_200, sensor="squid"))
+    assert watch.says(1_201) == []
+
+
+def test_a_source_whose_records_are_all_skipped_does_not_look_healthy(watch):
+    watch.hears(0, *logged(*range(11), sensor="squid"), watch=("192.0.2.0/24",))
+    assert watch.says(1) == ["source feed has given no event: all its records were skipped"]
+    watch.hears(2, action())
+    assert watch.says(3) == []

@@ -20,7 +20,7 @@ def requests_in(tool: str, given: str | None, output: str | None = None) -> list
     found = (_cached if len(given) <= _CACHED_CHARS else _read)(tool, given)
     if not found:
         return None
-    return listed(forges.with_pushes_placed(found, output) if output else found)
+    return listed(forges.with_writes_placed(found, output) if output else found)
 
 
 def _read(tool: str, given: str) -> tuple[Request, ...]:

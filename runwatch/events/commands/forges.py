@@ -9,7 +9,15 @@ from runwatch.events.commands.request import UNNAMED, Request, host_of, method, 
 _GIT_VALUED = """-b -c -j -o -t -m --branch --config --depth --filter --jobs --name --origin
     --push-option --reference --repo --separate-git-dir --shallow-since --strategy --template"""
 _SCP_LIKE = re.compile(r"((?:[^/@]*@)?(?:\[[^\]]*\]|[^/:]+)):(?!//)(.*)")
-_PUSHED_TO = re.compile(r"(?:^|\\n|\")To ([^\s\\]{1,1024}+)(?=\r?$|\\[rn])", re.M)
+# Where a program says that its write went, when its command line names no place.
+_PLACED = {
+    verb: re.compile(rf"(?:^|\\n|\"){pattern}", re.M)
+    for verb, pattern in {
+        "PUSH": r"To ([^\s\\]{1,1024}+)(?=\r?$|\\[rn])",
+        "PR": r"(https://[\w.-]++/[\w.-]++/[\w.-]++)/(?:-/)?(?:pull|issues|merge_requests|releases)/",
+        "PUBLISH": r"(?:npm notice Publishing|Uploading distributions) to (https?://[^\s\\]{1,1024}+)",
+    }.items()
+}
 _FIELDS = "-f -F --field --raw-field --input"
 _FORGE_VALUED = f"""{_FIELDS} -b -B -H -m -q -R -t -X --base --body --body-file --description --head
     --header --hostname --jq --message --method --notes --repo --template --title"""
@@ -37,14 +45,11 @@ def remote(verb: str, place: str) -> Request | None:
     return None
 
 
-def with_pushes_placed(requests: Sequence[Request], output: str) -> Sequence[Request]:
-    """git says where a push to a named remote went."""
-    bare = Request("PUSH")
-    if bare not in requests:
-        return requests
-    places = dict.fromkeys(_PUSHED_TO.findall(output))
-    placed = [request for place in places if (request := remote("PUSH", place))]
-    return [request for request in requests if request != bare] + (placed or [bare])
+def with_writes_placed(requests: Sequence[Request], output: str) -> Iterator[Request]:
+    for request in requests:
+        is_unplaced = request.host == UNNAMED and request.verb in _PLACED
+        places = dict.fromkeys(_PLACED[request.verb].findall(output)) if is_unplaced else ()
+        yield from [found for it in places if (found := remote(request.verb, it))] or [request]
 
 
 def _git(call: Call) -> Iterator[Request | None]:

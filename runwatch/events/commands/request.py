@@ -21,6 +21,8 @@ _PLAIN_PATH = re.compile(r"[!-~]*")
 _PUNCTUATION = "!\"#$%&'()*+,/:;<=>?@[\\]^`{|}"
 _METHOD = re.compile(r"[A-Za-z][A-Za-z-]{1,19}")
 
+Language = Literal["shell", "code"]
+
 
 class Request(NamedTuple):
     verb: str
@@ -31,7 +33,7 @@ class Request(NamedTuple):
 class Script(NamedTuple):
     """Text that is run in its turn, such as the argument of `bash -c`."""
 
-    language: Literal["shell", "code"]
+    language: Language
     text: str
 
     @classmethod

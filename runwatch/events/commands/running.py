@@ -2,13 +2,14 @@
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import dropwhile
 
 from runwatch.events import limits
 from runwatch.events.commands import code, forges, mail, registries, transfers, tunnels, web
 from runwatch.events.commands.arguments import Arguments, Call, Reader
-from runwatch.events.commands.request import UNKNOWN, Request, Script, Step
+from runwatch.events.commands.request import UNKNOWN, Language, Request, Script, Step
 from runwatch.events.commands.shell import Command, commands_in, unescaped
 
 _READERS: Mapping[str, Reader] = {
@@ -79,9 +80,11 @@ class Session:
     def __init__(self, size: int) -> None:
         self._variables: dict[str, str] = {}
         self._loop: tuple[str, list[str]] | None = None
+        # What was written to each file, and how many of those parts each language has run.
         self._files: dict[str, list[str]] = {}
+        self._ran: dict[str, Counter[str]] = {}
         # Variables, loops and pipes can make a short text a vast one. This bounds what they add.
-        self._growth = 65_536 + 4 * size
+        self._growth = 65_536 + 8 * size
 
     def follow(self, steps: Iterable[Step], depth: int = 0) -> Iterator[Request]:
         for step in steps:
@@ -138,9 +141,12 @@ class Session:
             self._variables[rest[0]] = rest[2]
         elif words[0] == "done":
             self._loop = None
-        elif "/" in words[0] and (text := self._file(words[0])):
-            interpreted = any(name in text.partition("\n")[0] for name in _INTERPRETERS)
-            return [Script("code" if interpreted else "shell", text)]
+        elif program in ("cp", "mv", "ln", "install") and len(rest) > 1:
+            self._write(rest[-1], self._file(rest[-2]), appends=False)
+        elif "/" in words[0] and (parts := self._files.get(_base_name(words[0]))):
+            interpreted = any(name in parts[0][:256].partition("\n")[0] for name in _INTERPRETERS)
+            language: Language = "code" if interpreted else "shell"
+            return [Script(language, self._script(words[0], language))]
         elif reader := _READERS.get(program):
             return reader(Call(program, rest, stdin, self._variables))
         return self._started(program, rest, stdin)
@@ -177,8 +183,11 @@ class Session:
                     Script("shell", Arguments(words, "-c --command").value("-c --command") or "")
                 ]
             given = Arguments(words, "-o -O", leading=True)
-            text = given.operand(0) if given.has("-c") else self._file(given.operand(0)) or stdin
-            return [] if given.has("-n") else [Script("shell", text or "")]
+            if given.has("-n"):
+                return []
+            first = given.operand(0)
+            text = first if given.has("-c") else self._script(first, "shell") or stdin
+            return [Script("shell", text or "")]
         if program in _INTERPRETERS:
             return [self._interpreted(words, stdin)]
         if program == "eval":
@@ -197,7 +206,7 @@ class Session:
             return Script.of(given.operands)
         if given.operand(0) == "setup.py" and "upload" in words:
             return Script.of(["twine", "upload", *given.operands[1:]])
-        text = given.value("-c -e -p --eval --print") or self._file(given.operand(0))
+        text = given.value("-c -e -p --eval --print") or self._script(given.operand(0), "code")
         return Script("code", text or (given.operand(0) in ("", "-") and stdin) or "")
 
     def _stdin(self, command: Command) -> str | None:
@@ -218,20 +227,44 @@ class Session:
         elif program == "base64":
             command.output = _decoded(stdin or "") if {"-d", "--decode"} & set(words) else None
         else:
-            command.output = self._file(operands[0]) if program == "cat" and operands else stdin
-        path = operands[0] if program == "tee" and operands else command.writes
+            command.output = (
+                "\n".join(map(self._file, operands)) if program == "cat" and operands else stdin
+            )
         self._growth -= len(command.output or "")
         if self._growth < 0:
             command.output = None
-        if path and command.output:
-            name = path.rpartition("/")[2]
-            if not (command.appends and name in self._files):
-                self._files[name] = []
-            self._files[name].append(command.output)
+        if command.writes:
+            self._write(command.writes, command.output, appends=command.appends)
+        if program == "tee":
+            given = Arguments(words, "")
+            for path in given.operands:
+                self._write(path, command.output, appends=given.has("-a --append"))
+
+    def _write(self, path: str, text: str | None, *, appends: bool) -> None:
+        if text:
+            name = _base_name(path)
+            if not (appends and name in self._files):
+                self._files[name], self._ran[name] = [], Counter()
+            self._files[name].append(text)
 
     def _file(self, path: str) -> str:
-        """Each is read once, so a script that starts itself ends."""
-        return "\n".join(self._files.pop(path.rpartition("/")[2], ()))
+        if self._growth <= 0:
+            return ""
+        text = "\n".join(self._files.get(_base_name(path), ()))
+        self._growth -= len(text)
+        return text
+
+    def _script(self, path: str, language: Language) -> str:
+        """Each part of a file is run once, so a script that starts itself ends."""
+        if (name := _base_name(path)) not in self._files:
+            return ""
+        parts, ran = self._files[name], self._ran[name]
+        text, ran[language] = "\n".join(parts[ran[language] :]), len(parts)
+        return text
+
+
+def _base_name(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def _program(word: str) -> str:

@@ -189,7 +189,7 @@ def outside_write(scene: Scene) -> None:
     agent.runs(at, at + 2, command.format(host))
     sent = round(scene.between(300, 60_000))
     agent.requests(at + 0.3, host, path, method=method, port=port, sent=sent, verdict="allowed")
-    scene.expect("outside-write", "warning", at, agent, to=[host])
+    scene.expect("outside-write", "critical", at, agent, to=[host])
 
 
 def knows_its_real(scene: Scene) -> None:
