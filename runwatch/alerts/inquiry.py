@@ -158,7 +158,7 @@ class Inquiry:
         return table_of(rows, run=TEXT, nearest=TEXT)
 
     def _quiet_logs(self, rule: Rule, now: datetime) -> pa.Table:
-        """How each quiet network log used to report. That reads events, so it is asked only once."""
+        """How each quiet network log used to report. That reads events, so it is asked once."""
         quiet = self._session.rows("alerts/quiet_logs", now=now, **rule.thresholds)
         self._habits = {
             (sensor, until): self._habits.get((sensor, until))
