@@ -1,5 +1,6 @@
 """The words of a page: plain text, with what matters most first, since some services cut it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ MOST_LISTED = 8
 TITLE_LENGTH, NAME_LENGTH, DETAIL_LENGTH = 160, 80, 300
 # Far more than is shown, and it bounds the time that a hostile text can take.
 READ_LENGTH = 2_000
+# What is left of a secret after a cut may no longer look like one.
+_CUT_WORD = re.compile(r"\s\S{1,300}\Z")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Page:
     severity: str
     title: str
     body: str
+    may_wake: bool = True
 
 
 class Related(NamedTuple):
@@ -132,7 +136,10 @@ class Wording:
 
     def safe(self, text: str | None, length: int = TITLE_LENGTH) -> str:
         """In this order: a cut or a bracket inside a token would hide it from the redactor."""
-        return defanged(words.shortened(self.redact((text or "")[:READ_LENGTH]), length))
+        text = text or ""
+        if len(text) > READ_LENGTH:
+            text = _CUT_WORD.sub("", text[:READ_LENGTH])
+        return defanged(words.shortened(self.redact(text), length))
 
 
 def _heading(row: Owed) -> str:

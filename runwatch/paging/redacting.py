@@ -9,40 +9,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from runwatch.events.canaries import MASK, without_canaries
+from runwatch.paging.secret_patterns import without_secrets
 
 REDACTED = "(redacted)"
 # A title may hold only part of a token. This many of its characters in a row are taken for it.
 TELLING = 12
 
-_SHAPES = re.compile(
-    r"""
-    -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY.*
-    | \b(?:AKIA|ASIA)[A-Z0-9]{16}
-    | \b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|[sr]k[-_])[\w-]{16,}
-    | \b(?:hf_|npm_|pypi-|AIza|ya29\.)[\w-]{20,}
-    | \beyJ[\w-]{8,}(?:\.[\w-]*){0,2}
-    """,
-    re.VERBOSE | re.DOTALL | re.IGNORECASE,
-)
-# The first group says that a secret follows, and is kept.
-_ANNOUNCED = re.compile(
-    r"""
-    (
-        ://(?=[^\s/]*@)
-        | \bauthorization["']?:\s*(?:bearer|basic|token)\s+
-        | \bbearer\s+(?!(?-i:[a-z]{1,8})(?:[\s,]|\.?$))  # but not as a word in a sentence
-        | \bcookie["']?:\s*
-        | \bsshpass\s+-p\s*
-        | \b(?:mysql\w*|mariadb)\b[^\n|;&]{0,200}?\s-p(?=\S)
-        | (?:password|passwd|secret|token|api[-_]?key|access[-_]?key|private[-_]?key|signature
-            |credentials?|session(?:_?id)?(?==)|[?&](?:key|sig|pwd|auth))["']?\s*[=:]\s*
-        | --(?:password|token|api-key|secret)\s+
-        | \s(?:-u|--user)\s+(?=\S+:)
-    )
-    (?:(?<=://)[^\s/]*(?=@) | "[^"]*" | '[^']*' | [^\s&]+)
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
 # Longer than the ids that harnesses give their samples, which a page must name.
 _OPAQUE = re.compile(r"[A-Za-z0-9+]{24,}={0,2}|[A-Za-z0-9+/]{40,}={0,2}")
 _MIXED = re.compile(r"\d[A-Za-z]+\d")
@@ -74,7 +46,7 @@ class Redactor:
         text = without_canaries(text, self._tokens).replace(MASK, REDACTED)
         for pieces in _PIECES if self._holds_part(text) else ():
             text = pieces.sub(lambda m: REDACTED if self._holds_part(m[0]) else m[0], text)
-        return _ANNOUNCED.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
+        return without_secrets(text, REDACTED)
 
     def throughout(self, value: Any) -> Any:
         """Every text in a JSON value, masked."""
