@@ -26,7 +26,7 @@ from runwatch.paging import errands, sending, targets
 from runwatch.paging.pages import trial_page
 from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.loading import PolicyError
-from runwatch.policy.model import Notify, Policy
+from runwatch.policy.model import Policy
 from runwatch.policy.notices import nobody_paged, notices
 from runwatch.policy.proposals import Sighting, proposals
 from runwatch.policy.watching import PolicyFile
@@ -89,7 +89,7 @@ def check(
             trials[f"source {each.name}"] = trial
     done = [reported(name, trial()) for name, trial in trials.items()]
     _advise(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
-    paged = not page or _try_paging(policy.notify)
+    paged = not page or _try_paging(policy)
     in_fleet = bool(files or source) or not policy.fleet.kafka or _try_fleet(policy)
     well = all((paged, in_fleet, *rules_work, *(trial.well for trial in done)))
     if not (launching.report_launch(run, file.policy, db, url, well) if run else well):
@@ -140,12 +140,14 @@ def _try_rule(rule: Rule, rules: list[Rule]) -> bool:
     return not faults
 
 
-def _try_paging(notify: Notify) -> bool:
+def _try_paging(policy: Policy) -> bool:
     """The heartbeat is left alone: a ping from here would vouch for a monitor that may be down."""
     now = datetime.now(UTC)
+    listed = targets.distinct(policy.notify)
+    listed |= {id_: it for id_, it in posting.targets_of(policy).items() if id_ not in listed}
     sent = {
         target.label: errands.Errand(partial(sending.send, target, trial_page(target.key)), now)
-        for target in targets.distinct(notify).values()
+        for target in listed.values()
     }
     if not sent:
         say("FAIL  no test page was sent: [notify] names no target")

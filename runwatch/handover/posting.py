@@ -4,7 +4,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -16,12 +16,13 @@ from runwatch.handover.browser import BrowserError
 from runwatch.handover.period import Period
 from runwatch.handover.writing import exported, file_name
 from runwatch.monitor.monitor import Monitor
-from runwatch.paging import sending, targets
+from runwatch.paging import sending, services, targets
 from runwatch.paging.defanging import defanged
 from runwatch.paging.deliveries import FAULT_FAILURES
 from runwatch.paging.errands import Errand
 from runwatch.paging.outbox import backoff
 from runwatch.paging.pages import Page
+from runwatch.paging.receipts import Receipt
 from runwatch.paging.targets import Target
 from runwatch.policy.model import Policy
 from runwatch.store.session import Row, Session
@@ -73,12 +74,12 @@ def page_of(entry: Row, redact: Callable[[str], str], public_url: str | None) ->
 
     lines = [safe(entry["verdict"]), f"Period: {period}"]
     lines += [f"{number}. {safe(todo)}" for number, todo in enumerate(entry["todos"], 1)]
-    lines += [f"Notes: {safe(entry['notes'])[:500]}"] if entry["notes"] else []
+    lines += [f"Notes: {words.shortened(safe(entry['notes']), 500)}"] if entry["notes"] else []
     lines.append(f"Accept it in runwatch, or with: runwatch accept {entry['id']}")
     lines += [f"{public_url.rstrip('/')}/handover?handover={entry['id']}"] if public_url else []
     label = " (synthetic data)" if entry["synthetic"] else ""
     title = f"Shift handover {entry['id']}{label}: {entry['word']}"
-    return Page(entry["tone"], title, "\n".join(lines))
+    return Page(entry["tone"], title, "\n".join(lines), may_wake=False)
 
 
 class Post:
@@ -86,6 +87,7 @@ class Post:
         self._monitor = monitor
         self._on_done = on_done
         self._flights: dict[str, _Flight] = {}
+        self._receipts: dict[tuple[int, str], Receipt] = {}
         self.faults: dict[str, Fault] = {}
         self.is_busy = False
 
@@ -95,6 +97,8 @@ class Post:
         with self._monitor.database.reading() as session:
             waiting = session.records("handover/owed")
         self.is_busy = bool(waiting)
+        if not waiting:
+            self._receipts.clear()
         self.faults = {
             f"handover {owed['target']}": (
                 f"handovers are not reaching {owed['label']}",
@@ -148,14 +152,16 @@ class Post:
             texts = shelf.texts_of(session, owed["handover"])
         page = page_of(entry, monitor.redactor, monitor.policy.notify.public_url)
         picture = None
-        if sending.takes_attachments(target):
+        if not services.takes_attachments(target.url):
+            page = _without_picture(page, "this service takes no attachments")
+        else:
             try:
                 picture = exported(texts, "png", monitor.policy.handover.browser)
             except BrowserError as error:
-                cause = words.first_line(error)
-                page = Page(page.severity, page.title, f"{page.body}\nNo picture: {cause}")
+                page = _without_picture(page, words.first_line(error))
         may_drop = owed["attempts"] >= TRIES_WITH_PICTURE
-        work = partial(_send, target, page, file_name(entry, "png"), picture, may_drop)
+        receipt = self._receipts.setdefault((owed["handover"], target.id), Receipt())
+        work = partial(_send, target, page, receipt, file_name(entry, "png"), picture, may_drop)
         # Drawing must not use up the time that the target has to answer.
         drawn = now + timedelta(seconds=time.monotonic() - began)
         self._flights[target.id] = _Flight(owed, target, Errand(work, drawn, self._on_done))
@@ -165,12 +171,18 @@ def _settle(session: Session, owed: Row, now: datetime, **changes: object) -> No
     session.run("handover/settle", now=now, **{**owed, **changes})
 
 
+def _without_picture(page: Page, cause: str) -> Page:
+    return replace(page, body=f"{page.body}\nNo picture: {cause}")
+
+
 def _send(
-    target: Target, page: Page, name: str, picture: bytes | None, may_drop: bool
+    target: Target, page: Page, receipt: Receipt, name: str, picture: bytes | None, may_drop: bool
 ) -> str | None:
     if picture is None:
-        return sending.send(target, page)
+        return sending.send(target, page, receipt)
     with tempfile.TemporaryDirectory(prefix="runwatch-") as folder:
         (path := Path(folder) / name).write_bytes(picture)
-        error = sending.send(target, page, path)
-    return sending.send(target, page) if error and may_drop else error
+        error = sending.send(target, page, receipt, path)
+    if error and may_drop:
+        return sending.send(target, _without_picture(page, "it could not be delivered"), receipt)
+    return error

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,6 +19,8 @@ _VARIABLE = "RUNWATCH_RESTARTED"
 class Restart(msgspec.Struct):
     cause: str
     told: list[str]  # the targets that have been paged, and are owed word of the end
+    began: datetime | None = None
+    announced_s: float | None = None  # on the monotonic clock, which a new program shares
 
 
 def start_afresh(restart: Restart, more_arguments: Sequence[str] = ()) -> NoReturn:

@@ -29,8 +29,8 @@ class Watchdog:
     def __init__(self, database: Database, writer: Writer, pager: Pager) -> None:
         self.restart: Callable[[Restart], None] | None = None
         self._database, self._writer, self._pager = database, writer, pager
-        self._restarted = inherited()
-        self._distress = Distress(self._restarted.told if self._restarted else ())
+        self._restarted = left = inherited()
+        self._distress = Distress(left.told, left.began, left.announced_s) if left else Distress()
         self._roll_call = RollCall()
         self._worker = Worker("watchdog", self._turn, "a failure of runwatch would page nobody")
         self._began = time.monotonic()
@@ -79,7 +79,8 @@ class Watchdog:
     def _restart_if_lost(self, steady_s: float) -> None:
         is_too_soon = self._restarted and steady_s - self._began < RESTART_EVERY_S
         if self.restart and not is_too_soon and (cause := self._database.why_lost()):
-            self.restart(Restart(cause, self._distress.told))
+            distress = self._distress
+            self.restart(Restart(cause, distress.told, distress.began, distress.announced_s))
 
 
 def _behind(source: Health) -> Fault:

@@ -9,8 +9,10 @@ from functools import partial
 from runwatch import words
 from runwatch.paging import sending, targets
 from runwatch.paging.errands import Errand
+from runwatch.paging.escalating import wait_s
 from runwatch.paging.outbox import backoff
 from runwatch.paging.pages import Page, Wording
+from runwatch.paging.receipts import Receipt
 from runwatch.policy.model import Notify
 
 log = logging.getLogger(__name__)
@@ -24,29 +26,39 @@ REMEMBERED_S = 3600.0
 
 @dataclass
 class _Line:
-    """What one target believes, and what is on its way to it."""
+    """What one target believes, what it is owed, and what is on its way to it."""
 
     knows_trouble: bool = False
+    alarm: Receipt | None = None
+    relief: Receipt | None = None
     errand: Errand | None = None
+    carried: Receipt | None = None
+    carries_alarm: bool = False
     failures: int = 0
     next_try_s: float = 0
 
 
 class Distress:
-    """Each of `notify.urls` hears once that a spell has begun, and once that it is over.
+    """`notify.urls` hear of a spell at once. With `escalate_urls`, they hear again after each
+    `escalate_after`. Everyone who heard of it hears that it is over.
 
-    `told` are the targets that heard of trouble from the process that this one replaces.
+    The arguments come from the process that this one replaces, so that restarting again and again
+    does not put off the escalation.
     """
 
-    def __init__(self, told: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        told: Iterable[str] = (),
+        began: datetime | None = None,
+        announced_s: float | None = None,
+    ) -> None:
         self._lines = {id_: _Line(knows_trouble=True) for id_ in told}
         self._trouble = "runwatch had to restart itself"
-        self._is_on = bool(self._lines)
-        self._began: datetime | None = None
+        self._is_on = bool(self._lines) or announced_s is not None
+        self._is_escalated = False
+        self.began, self.announced_s = began, announced_s
         self._differs_since_s: float | None = None
         self._ends_s: list[float] = []
-        # A spell that is over before a target could be reached is still worth a page.
-        self._untold: set[str] = set()
 
     @property
     def told(self) -> list[str]:
@@ -57,17 +69,32 @@ class Distress:
     ) -> None:
         """`steady_s` is a reading of a clock that never jumps."""
         self._follow(trouble, now, steady_s)
-        reached = {it.id: it for it in targets.listed(notify) if it.audience == "urls"}
-        for id_, target in reached.items():
+        is_announced = bool(trouble) and self._announce_if_due(notify, steady_s)
+        reached = targets.reached_by(notify, "urls")
+        if self._is_escalated:
+            reached += targets.reached_by(notify, "escalate_urls")
+        for id_, target in targets.distinct(notify).items():
             line = self._lines.setdefault(id_, _Line())
             if line.errand and line.errand.is_over(now):
                 self._land(target, line, steady_s)
-            if self._is_on and not line.knows_trouble:
-                self._untold.add(id_)
-            is_owed = id_ in self._untold or (line.knows_trouble and not self._is_on)
-            if is_owed and not line.errand and steady_s >= line.next_try_s:
-                page = self._relief(wording) if line.knows_trouble else self._alarm(wording, now)
-                line.errand = Errand(partial(sending.send, target, page), now, line=id_)
+            # An alarm stays owed after the spell, to a target that has not been reached at all.
+            is_unaware = not (line.knows_trouble or line.alarm)
+            if self._is_on and id_ in reached and (is_announced or is_unaware):
+                line.alarm, line.relief, line.next_try_s = Receipt(), None, 0
+            elif not self._is_on and line.knows_trouble:
+                line.alarm, line.relief = None, line.relief or Receipt()
+            owed = line.alarm or (None if self._is_on else line.relief)
+            if owed and not line.errand and steady_s >= line.next_try_s:
+                page = self._alarm(notify, wording, now) if line.alarm else self._relief(wording)
+                line.carried, line.carries_alarm = owed, bool(line.alarm)
+                line.errand = Errand(partial(sending.send, target, page, owed), now, line=id_)
+
+    def _announce_if_due(self, notify: Notify, steady_s: float) -> bool:
+        last_s = self.announced_s
+        if not self._is_on or (last_s is not None and steady_s - last_s < wait_s(notify)):
+            return False
+        self._is_escalated, self.announced_s = last_s is not None, steady_s
+        return True
 
     def _follow(self, trouble: str | None, now: datetime, steady_s: float) -> None:
         self._trouble = trouble or self._trouble
@@ -81,30 +108,35 @@ class Distress:
         if steady_s - self._differs_since_s >= (GRACE_S if trouble else calm_s):
             self._is_on, self._differs_since_s = bool(trouble), None
             if trouble:
-                self._began = now
+                self.began = now
             else:
                 self._ends_s.append(steady_s)
+                self.announced_s, self._is_escalated = None, False
 
     def _land(self, target: targets.Target, line: _Line, steady_s: float) -> None:
         error, line.errand = line.errand and line.errand.error, None
+        if line.carries_alarm and line.carried and line.carried.delivered:
+            line.knows_trouble = True  # some of its recipients do, even if others failed
         if not error:
-            line.knows_trouble, line.failures = not line.knows_trouble, 0
-            self._untold.discard(target.id)
+            line.knows_trouble, line.failures, line.relief = line.carries_alarm, 0, None
+            if line.alarm is line.carried:
+                line.alarm = None
             return
         if not line.failures:
             log.error("a page to %s failed, and will be tried again: %s", target.label, error)
         line.next_try_s = steady_s + backoff(line.failures).total_seconds()
         line.failures += 1
 
-    def _alarm(self, wording: Wording, now: datetime) -> Page:
+    def _alarm(self, notify: Notify, wording: Wording, now: datetime) -> Page:
         lines = (
-            f"Since: {words.stamp(self._began or now)}",
+            f"Since: {words.stamp(self.began or now)}",
             f"Monitor: {wording.url}",
-            "What to do: Mend the cause. Until then a breach pages nobody, so pause any run that "
+            "What to do: Fix the cause. Until then a breach pages nobody, so pause any run that "
             "must not go unwatched. Events wait in Kafka, in their files and with their senders.",
-            "This page does not repeat. Another will say when it is over.",
+            f"This repeats every {words.span(wait_s(notify))} until it is over.",
         )
-        title = f"CRITICAL runwatch is not watching: {wording.safe(self._trouble)}"
+        mark = " (escalated)" if self._is_escalated else ""
+        title = f"CRITICAL{mark} runwatch is not watching: {wording.safe(self._trouble)}"
         return Page("critical", title, "\n".join(lines))
 
     def _relief(self, wording: Wording) -> Page:

@@ -18,11 +18,17 @@ def start_clocks(
     session.run("paging/start_clocks", alerts=[*afresh, *ongoing], now=now)
 
 
-def escalate(session: Session, notify: Notify, now: datetime) -> None:
+def wait_s(notify: Notify) -> float:
+    return notify.escalate_after.seconds if notify.escalate_after else DEFAULT_AFTER_S
+
+
+def escalate(session: Session, notify: Notify, now: datetime) -> list[int]:
+    """Returns the alerts whose time had come."""
     session.run("paging/stop_clocks", afresh=[])
-    after_s = notify.escalate_after.seconds if notify.escalate_after else DEFAULT_AFTER_S
+    after_s = wait_s(notify)
     calls = [
         outbox.Call(alert, "escalate_urls", "escalated" if count == 1 else "repeated", "critical")
         for alert, count in session.rows("paging/escalate", after_s=after_s, now=now)
     ]
     outbox.add(session, calls, notify, now, supersede=False)
+    return [call.alert for call in calls]

@@ -15,6 +15,7 @@ from runwatch.paging.errands import Errand
 from runwatch.paging.heartbeat import Heartbeat
 from runwatch.paging.outbox import Owed
 from runwatch.paging.pages import MOST_LISTED, Cause, Page, Related, Wording
+from runwatch.paging.receipts import Receipts
 from runwatch.paging.redacting import Redactor
 from runwatch.paging.targets import Target
 from runwatch.policy.model import Notify
@@ -64,6 +65,7 @@ class Pager:
         self._worker = Worker("pager", self._take_turn, "nobody is paged", patience_s=STUCK_AFTER_S)
         self.heartbeat = Heartbeat(self.wake)
         self._flights: dict[str, _Flight] = {}
+        self._receipts = Receipts()
         self._deliveries = deliveries.stored(self._session)
         self._followed: Orders | None = None
         self._worked: datetime | None = None
@@ -95,7 +97,8 @@ class Pager:
         work = landed or summoned or clocks or orders is not self._followed
         pages = self._choose(orders, now) if work else []
         for target, rows, page in pages:
-            errand = Errand(partial(sending.send, target, page), now, self.wake, line=target.id)
+            send = partial(sending.send, target, page, self._receipts.for_try(target.id, rows))
+            errand = Errand(send, now, self.wake, line=target.id)
             self._flights[target.id] = _Flight(target, rows, errand)
         self.heartbeat.turn(orders.notify, partial(self._why_unhealthy, now), now)
         return bool(pages)
@@ -115,6 +118,15 @@ class Pager:
         if (error := self.heartbeat.error) and self.heartbeat.failures >= deliveries.FAULT_FAILURES:
             found["heartbeat"] = ("the heartbeat is not reaching its dead-man service", error)
         return found
+
+    def why_nobody_is_notified(self, now: datetime) -> str | None:
+        """Why a new critical would wake no one, if it would not."""
+        reached = targets.reached_by(self.orders.notify, "urls")
+        if not reached:
+            return "notify.urls is not set"
+        states = (self._deliveries.get(id_, deliveries.Delivery()) for id_ in reached)
+        is_failing = all(it.is_fault(now) and sending.PARTLY not in str(it.error) for it in states)
+        return "delivery is failing" if is_failing else None
 
     def _take_turn(self) -> float:
         try:
@@ -153,7 +165,10 @@ class Pager:
                 outbox.readdress(session, notify, now)
                 outbox.retry_all(session, now)
             summoning.answer(session, notify, now)
-            escalating.escalate(session, notify, now)
+            escalated = escalating.escalate(session, notify, now)
+            # A row that waits for one dead recipient also stands for the others' repeats.
+            for id_ in targets.reached_by(notify, "escalate_urls"):
+                self._receipts.forget(id_, escalated)
             due = outbox.due(session, list(idle), now)
             for id_ in dict.fromkeys(row.target for row in due):
                 told = session.records("paging/told", target=id_, since=now - grouping.WINDOW)
@@ -161,6 +176,7 @@ class Pager:
                 if rows := grouping.next_page(own, [grouping.Told(**row) for row in told], now):
                     pages.append((idle[id_], rows, self._page(orders.wording, rows, now)))
             self._deliveries = deliveries.stored(session)
+        self._receipts.keep_only([id_ for id_, it in self._deliveries.items() if it.waiting])
         self._followed, self._worked = orders, now
         return pages
 

@@ -6,11 +6,14 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from runwatch.paging.pages import Page
+from runwatch.paging.receipts import Receipt
+from runwatch.paging.services import service_for
 from runwatch.paging.targets import Target, listed
 from runwatch.policy.model import Notify
+
+PARTLY = "only some recipients have it"
 
 _STATUS = re.compile(r"error=([1-5]\d\d)\b")
 
@@ -47,7 +50,7 @@ def url_problems(notify: Notify) -> Iterator[str]:
 
 def target_problems(targets: Iterable[Target]) -> Iterator[str]:
     for target in targets:
-        if _service(target) is None:
+        if service_for(target.url) is None:
             web = target.url.lower().startswith(("http:", "https:"))
             hint = (
                 "for a webhook write json:// or jsons:// in place of http:// or https://"
@@ -57,21 +60,20 @@ def target_problems(targets: Iterable[Target]) -> Iterator[str]:
             yield f"{target.key}: Apprise cannot use this URL; {hint}"
 
 
-def takes_attachments(target: Target) -> bool:
-    return bool(getattr(_service(target), "attachment_support", False))
-
-
-def send(target: Target, page: Page, attachment: Path | None = None) -> str | None:
+def send(
+    target: Target, page: Page, receipt: Receipt | None = None, attachment: Path | None = None
+) -> str | None:
     """Why it failed, if it did, in words that hold nothing of the URL."""
     from apprise import AppriseAttachment, NotifyFormat, NotifyType, OverflowMode
 
-    service = _service(target)
+    service = service_for(target.url, urgent=page.severity == "critical" and page.may_wake)
+    receipt = receipt or Receipt()
     if service is None:
         return "Apprise cannot use the URL"
     kind = {"critical": NotifyType.FAILURE, "warning": NotifyType.WARNING}
     # Left alone, Apprise passes on an over-long page, which PagerDuty and others then refuse.
     splits = service.overflow_mode == OverflowMode.SPLIT
-    with _complaints.heard() as said:
+    with _complaints.heard() as said, receipt.recording():
         # Not Apprise.notify, whose shared threads a hanging target could use up.
         delivered = service.notify(
             title=page.title,
@@ -81,25 +83,10 @@ def send(target: Target, page: Page, attachment: Path | None = None) -> str | No
             overflow=OverflowMode.SPLIT if splits else OverflowMode.TRUNCATE,
             attach=AppriseAttachment(str(attachment)) if attachment else None,
         )
-    return None if delivered else _cause(" ".join(said))
-
-
-def _service(target: Target) -> Any:
-    from apprise import Apprise, AppriseAsset
-
-    asset = AppriseAsset(
-        app_id="runwatch",
-        app_desc="runwatch",
-        app_url="",
-        image_url_mask="",
-        image_url_logo="",
-        # A redirect turns a POST into a GET, and a sign-in page's 200 would pass for delivery.
-        http_redirects=False,
-    )
-    try:
-        return Apprise.instantiate(target.url, asset=asset)
-    except Exception:  # a plugin's parser may raise anything, quoting the URL
+    if delivered:
         return None
+    cause = _cause(" ".join(said))
+    return f"{PARTLY}; for the rest, {cause}" if receipt.delivered else cause
 
 
 def _cause(said: str) -> str:

@@ -126,5 +126,7 @@ def test_distress_that_flaps_makes_no_storm_and_outlasts_a_refusing_target(hook)
     assert play(range(10, 20), lambda second: second < 15) == []
     hook.status = 200
     assert play(range(20, 40), lambda _: False) == ["CRITICAL", "RESOLVED"]
-    assert len(play(range(40, 3000), lambda second: second % 20 < 10)) == 5
-    assert play(range(3000, 4000), lambda _: False) == ["CRITICAL", "RESOLVED"] * 3
+    # The third spell never ends in these 50 minutes, so it is repeated four times.
+    flapping = ["CRITICAL", "RESOLVED"] * 2 + ["CRITICAL"] * 5
+    assert play(range(40, 3000), lambda second: second % 20 < 10) == flapping
+    assert play(range(3000, 4000), lambda _: False) == [*flapping, "RESOLVED"]

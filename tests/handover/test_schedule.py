@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
+from apprise.plugins import slack
 from PIL import Image
 
 from runwatch.handover import shelf
@@ -86,6 +87,7 @@ def test_it_is_sent_with_its_picture_or_else_without(start, hook):
     assert Image.open(io.BytesIO(base64.b64decode(attached["base64"]))).width == 1000
     [text] = hook.pages()
     assert text.startswith("Shift handover 1: CRITICAL\n") and "reached paste[.]example" in text
+    assert text.endswith("No picture: it could not be delivered")
     assert entry["sent_to"] == ["handover.urls[0] (json)"]
 
 
@@ -108,6 +110,13 @@ def test_a_failed_send_is_seen_and_retried_until_the_url_is_mended(start, hook, 
     [text] = [request.text for request in hook.taken]
     assert "No picture" in text and hook.pages() == [text]
     assert (entry["unsent"], schedule.faults(at(END + 5))) == ([], {})
+
+
+def test_a_slack_webhook_is_told_that_there_is_no_picture(start, hook, monkeypatch):
+    monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.url("services", "http"))
+    turn(start(f'{TIMES}urls = ["slack://T000/B000/XXXX"]'), END - 1, END)
+    [request] = hook.taken
+    assert b"No picture: this service takes no attachments" in request.body
 
 
 def test_sending_is_given_up_after_a_day(start, hook, no_browser):

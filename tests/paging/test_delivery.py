@@ -54,6 +54,7 @@ def test_a_failed_page_backs_off_survives_a_restart_and_arrives_once(desk, hook)
     [(title, detail)] = desk.faults().values()
     assert "notify.urls[0]" in title
     assert "HTTP 503" in detail
+    assert desk.pager.why_nobody_is_notified(desk.now) == "delivery is failing"
     hook.status = 200
     desk.later()
     desk.later(120)

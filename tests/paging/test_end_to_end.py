@@ -170,6 +170,14 @@ def test_check_sends_a_test_page_only_when_asked(notify, hook, other_hook, mailb
     assert (len(hook.attempts), len(mailbox.messages)) == (1, 1)
 
 
+def test_check_tries_the_handovers_targets_too(hook, tmp_path):
+    hook.status = 403
+    table = f'[handover]\ntimes = ["08:00"]\nurls = ["{hook.url()}"]'
+    (tmp_path / "runwatch.toml").write_text(table)
+    done = runwatch_here("check", "--page", cwd=tmp_path)
+    assert "FAIL  handover.urls[0] (json): it answered HTTP 403" in done.stdout
+
+
 def test_check_says_when_nobody_would_be_paged(tmp_path):
     done = runwatch_here("check", "--test-page", cwd=tmp_path)
     assert "pages nobody" in done.stdout

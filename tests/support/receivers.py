@@ -34,14 +34,14 @@ class Webhook:
 
     def __init__(self, tls=None):
         self.status, self.refuses, self._tls = 200, None, tls
-        self.attempts, self.taken = [], []
+        self.attempts, self.taken, self.answer = [], [], b"ok"
         self._answering = threading.Event()
         self._answering.set()
         self.port = 0
         self.open()
 
     def open(self):
-        receive = self._receive
+        receive, webhook = self._receive, self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
@@ -50,9 +50,9 @@ class Webhook:
                 with suppress(OSError):
                     self.send_response(status)
                     self.send_header("Location", "/sign-in")
-                    self.send_header("Content-Length", "2")
+                    self.send_header("Content-Length", str(len(webhook.answer)))
                     self.end_headers()
-                    self.wfile.write(b"ok")
+                    self.wfile.write(webhook.answer)
 
             def do_GET(self):
                 self.do_POST()
@@ -97,6 +97,7 @@ class Webhook:
 class Mailbox:
     def __init__(self):
         self.messages, self.recipients, self.full = [], [], False
+        self.unknown = set()
         with socket.create_server(("127.0.0.1", 0)) as spare:
             self.port = spare.getsockname()[1]
         self._controller = Controller(
@@ -106,6 +107,12 @@ class Mailbox:
 
     def url(self):
         return f"mailto://127.0.0.1:{self.port}?from=runwatch@example.org&to=on-call@example.org"
+
+    async def handle_RCPT(self, _server, _session, envelope, address, _options):  # noqa: N802
+        if address in self.unknown:
+            return "550 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
         if self.full:
