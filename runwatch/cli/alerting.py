@@ -9,14 +9,15 @@ import typer
 
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.handling import Deed, HandlingError, NoSuchAlertError
-from runwatch.alerts.rules import load_rules, rules_of
+from runwatch.alerts.rules import Rule, load_rules, rules_of
 from runwatch.cli.masking import redactor_of
 from runwatch.cli.options import AsJson, By, CommandError, Config, Db, Id, Url
 from runwatch.cli.output import moment, print_json, say
 from runwatch.cli.remote import RefusedError, Remote, reached, working_on
-from runwatch.cli.telling import Alert, print_alerts, print_story
+from runwatch.cli.telling import Alert, by_agent, print_alerts, print_story
 from runwatch.monitor import alerting, expected
 from runwatch.paging.redacting import Redactor
+from runwatch.policy.loading import PolicyError
 from runwatch.policy.watching import PolicyFile
 from runwatch.store.database import DEFAULT_DATABASE, Database
 
@@ -40,7 +41,7 @@ def alerts(
     if as_json:
         print_json(listed)
     else:
-        print_alerts(listed)
+        print_alerts(by_agent(listed))
 
 
 def show(
@@ -76,7 +77,7 @@ def ack(
 ) -> None:
     """Say that you have an alert. It stays on the page, with your name, and stops escalating."""
     for each in (alert, *(more or ())):
-        done = _carry_out("ack", each, db, url, by=by, note=note)
+        done = _carry_out("ack", each, db, config, url, by=by, note=note)
         former = done.get("former_owner")
         taken = f", which {former} had" if former not in (None, done["owner"]) else ""
         say(f"{done['owner']} has alert {each}{taken}")
@@ -98,7 +99,7 @@ def snooze(
         raise typer.BadParameter("give either --for or --until")
     expiry = {"for": duration, "until": until}
     for each in (alert, *(more or ())):
-        done = _carry_out("snooze", each, db, url, by=by, note=note, **expiry)
+        done = _carry_out("snooze", each, db, config, url, by=by, note=note, **expiry)
         say(f"alert {each} is snoozed until {moment(done['snoozed_until'])} UTC")
 
 
@@ -114,10 +115,10 @@ def resolve(
 ) -> None:
     """Close an alert with a verdict. It reopens if it happens again."""
     for each in (alert, *(more or ())):
-        done = _carry_out("resolve", each, db, url, by=by, note=note, verdict=verdict)
+        done = _carry_out("resolve", each, db, config, url, by=by, note=note, verdict=verdict)
         say(f"alert {each} is resolved as {done['resolution']}")
         if done["resolution"] == "expected" and done["run"] and done["severity"] != "info":
-            _propose_expecting(done, note or "say why")
+            _propose_expecting(redactor_of(config).throughout(done), note or "say why")
 
 
 def _propose_expecting(alert: Alert, reason: str) -> None:
@@ -137,7 +138,7 @@ def add_note(
     url: Url = None,
 ) -> None:
     """Add a note to an alert's history, and change nothing else."""
-    _carry_out("note", alert, db, url, by=by, note=text)
+    _carry_out("note", alert, db, config, url, by=by, note=text)
     say(f"noted on alert {alert}")
 
 
@@ -157,12 +158,24 @@ def listed_alerts(
     return list(mask.throughout(listed)) if mask else listed
 
 
-def _carry_out(deed: Deed, alert: int, db: Path, url: str | None, **given: str | None) -> Alert:
+def _carry_out(
+    deed: Deed, alert: int, db: Path, config: Path | None, url: str | None, **given: str | None
+) -> Alert:
     given["by"] = given["by"] or getpass.getuser()
     refused = (HandlingError, RefusedError, msgspec.ValidationError)
     with working_on(db, url, absent=(NoSuchAlertError,), refused=refused) as place:
         request = msgspec.convert(given, alerting.Request)
         if isinstance(place, Remote):
             return dict(place.post(f"alerts/{alert}/{deed}", json=given))
-        engine = Engine(place.session(), load_rules())
+        engine = Engine(place.session(), _rules(config))
         return alerting.carry_out(engine, place, deed, alert, request)
+
+
+def _rules(config: Path | None) -> list[Rule]:
+    """A broken policy file that nobody named must not keep an operator from taking an alert."""
+    try:
+        return rules_of(PolicyFile(config))
+    except PolicyError:
+        if config:
+            raise
+        return load_rules()

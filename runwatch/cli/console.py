@@ -1,6 +1,7 @@
 """The console from a terminal: query and status."""
 
 import sys
+from collections import Counter
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from runwatch.cli.masking import redactor_of
 from runwatch.cli.options import AsJson, Config, Db, Url
 from runwatch.cli.output import moment, print_json, print_table, say
 from runwatch.cli.remote import NotFoundError, Remote, reached
-from runwatch.cli.telling import print_alerts
+from runwatch.cli.telling import Alert, print_alerts
 from runwatch.monitor.status import status_of
 from runwatch.store import readonly
 from runwatch.store.database import DEFAULT_DATABASE
@@ -62,14 +63,22 @@ def status(
             say(f"the fleet: {fleet['word']}. {fleet['text']}")
         _print_status(state)
         if urgent:
-            print()
-            print_alerts(urgent[:WORST_ALERTS])
+            _print_worst(urgent)
     cannot_see = any(alert["rule"] in ("blind", "monitor-fault") for alert in urgent) or any(
         source["state"] == "unreachable" for source in state["sources"]
     )
     is_critical = state["alerts"]["critical"] or (fleet and fleet["tone"] == "critical")
     if is_critical or state["problem"] or cannot_see:
         raise typer.Exit(1)
+
+
+def _print_worst(urgent: list[Alert]) -> None:
+    ranked = sorted(urgent, key=lambda it: (it["severity"] != "critical", it["state"] != "open"))
+    print()
+    print_alerts(ranked[:WORST_ALERTS])
+    if rest := Counter(alert["severity"] for alert in ranked[WORST_ALERTS:]):
+        counts = ", ".join(f"{count:,} {severity}" for severity, count in rest.items())
+        say(f"and {rest.total():,} more ({counts}); `runwatch alerts` lists them all")
 
 
 def _fleet_verdict(server: Remote) -> dict[str, str] | None:
@@ -95,11 +104,12 @@ def _print_status(state: dict[str, Any]) -> None:
     if policy := state["policy"]:
         say(f"policy {policy['error'] or policy['file'] or '(no file)'}")
 
-    for target in state.get("paging", {}).get("targets", ()):
+    targets = state.get("paging", {}).get("targets", ())
+    for target in targets:
         failing = f", {target['waiting']:,} waiting: {target['error']}" if target["error"] else ""
         say(f"pages to {target['name']}: {target['sent']:,} sent{failing}")
-    if state["serving"] and not state.get("paging", {}).get("targets"):
-        say("nobody is paged: [notify] names no target")
+    if state["serving"] and not any(it["name"].startswith("notify.urls") for it in targets):
+        say("nobody is paged for a new critical: notify.urls is not set")
 
     def ago(time: str | None) -> str:
         return words.ago(datetime.fromisoformat(time), now) if time else "never"

@@ -12,7 +12,7 @@ import typer
 
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.handling import NoSuchAlertError
-from runwatch.alerts.rules import load_rules
+from runwatch.alerts.rules import rules_of
 from runwatch.cli.options import AsJson, By, Config, Db, Id, Url
 from runwatch.cli.output import moment, print_json, print_table, say, warn
 from runwatch.cli.remote import RefusedError, Remote, reached, working_on
@@ -125,7 +125,7 @@ def stopped(
         if isinstance(place, Remote):
             told = place.post(f"decisions/{decision}/confirm", json={"by": who, "reason": reason})
         else:
-            engine, now = Engine(place.session(), load_rules()), datetime.now(UTC)
+            engine, now = Engine(place.session(), rules_of(PolicyFile(config))), datetime.now(UTC)
             deciding.vouch(place.session(), engine, _policy(config), decision, who, reason, now)
             [told] = _listed(place, config, decision_id=decision)
     _report(told, as_json=False)
@@ -207,7 +207,7 @@ def _decide(
     if isinstance(place, Remote):
         asked = {"decision": decision, "run": run, "agent": agent, "alert": alert}
         return dict(place.post("decisions", json={**asked, "by": who, "reason": reason}))
-    engine, now = Engine(place.session(), load_rules()), datetime.now(UTC)
+    engine, now = Engine(place.session(), rules_of(PolicyFile(config))), datetime.now(UTC)
     made = deciding.Decision(decision, run, agent, alert, who, reason)
     recorded, repeated = deciding.decide(place.session(), engine, _policy(config), made, now)
     return {**_listed(place, config, decision_id=recorded)[0], "repeated": repeated}

@@ -17,19 +17,23 @@ _CAUSES = {
 }
 
 
-def print_alerts(listed: list[Alert]) -> None:
+def by_agent(listed: list[Alert]) -> list[Alert]:
+    """Each agent's unresolved alerts follow its first."""
     stories: dict[object, list[Alert]] = {}
     for alert in listed:
         is_told_together = alert["agent"] and alert["state"] != "resolved"
         whose = (alert["run"], alert["agent"]) if is_told_together else alert["id"]
         stories.setdefault(whose, []).append(alert)
+    return [alert for story in stories.values() for alert in story]
+
+
+def print_alerts(listed: list[Alert]) -> None:
     print_table(
         ("id", "severity", "state", "since (UTC)", "rule", "run", "agent", "what"),
         (
             (a["id"], a["severity"], _state(a), moment(a["first_ts"]), a["rule"], a["run"],
              a["agent"], a["title"])
-            for story in stories.values()
-            for a in story
+            for a in listed
         ),
     )  # fmt: skip
 

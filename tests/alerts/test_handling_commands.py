@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from tests.support.commands import runwatch_here
-from tests.support.events import POLICY, RUN, action, connection
+from tests.support.events import POLICY, RUN, action, connection, event
 from tests.support.processes import INGEST, eventually, lines
 
 HOSTILE = "s-1\x1b[2J<img src=x>"
@@ -50,6 +50,28 @@ def test_an_alert_is_handled_from_the_terminal(serve, tmp_path, served):
         assert part in story
     mine = json.loads(command("alerts", "--json", "--agent", "s-2"))
     assert {each["destination"] for each in mine} == {"other.example"}
+
+
+def test_status_lists_the_worst_and_counts_the_rest_and_ack_reads_its_policy(tmp_path):
+    def command(*arguments, **more):
+        return runwatch_here(*arguments, cwd=tmp_path, **more)
+
+    found = [("a", "critical"), ("a", "warning"), ("b", "critical")]
+    found += [(agent, "warning") for agent in "cdef"]
+    findings = [
+        event("finding", run=RUN, agent=agent, severity=severity, title=f"{severity} of {agent}")
+        for agent, severity in found
+    ]
+    command("import", "-", stdin=lines(findings))
+    *_, a, b, c, d, e, rest = command("status").stdout.splitlines()
+    assert [row.split()[1] for row in (a, b, c, d, e)] == ["critical"] * 2 + ["warning"] * 3
+    assert rest.startswith("and 2 more (2 warning)")
+
+    for deed in ("ack 1", "snooze 1 --for 1h", "resolve 1 --verdict real", "note 1 seen"):
+        done = command(*deed.split(), "--config", "typo.toml")
+        assert (done.returncode, "typo.toml" in done.stderr) == (2, True)
+    (tmp_path / "runwatch.toml").write_text("broken")
+    assert command("ack", "1").returncode == 0
 
 
 def test_an_alert_is_handled_over_http_by_operators_only(serve, tmp_path):
