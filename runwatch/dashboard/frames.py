@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from runwatch import words
-from runwatch.dashboard import figures, headline, verdict
+from runwatch.dashboard import figures, headline, sounds, verdict
 from runwatch.dashboard.address import Address
 from runwatch.dashboard.intake import take_report
 from runwatch.dashboard.panels import Drawn, Panels
@@ -42,6 +42,7 @@ class Frame:
     figures: dict[str, Any]
     run_labels: dict[str, str] = field(default_factory=dict)
     now: datetime | None = None
+    sounds: dict[str, Any] = field(default_factory=dict)
 
 
 class _Watched:
@@ -69,6 +70,7 @@ class Frames:
         fleet: Callable[[], Picture | None] = lambda: None,
     ) -> None:
         self.monitor, self.fleet = monitor, fleet
+        self._synthetic = synthetic
         self._lock = threading.Lock()
         self._watched: dict[tuple[View, bool], _Watched] = {}
         self._sources_lock = threading.Lock()
@@ -149,11 +151,15 @@ class Frames:
             runs=runs,
             as_of=words.stamp(alarm.now, alarm.view.zone),
             title="runwatch" if banner.tone == "calm" else f"{banner.word} · runwatch",
-            alarm=_texts({"banner": parts.banner(banner)}),
+            alarm=_texts({"banner": parts.banner(banner, alarm.why_nobody_is_notified)}),
             panels={},
             figures={},
             run_labels={run: words.visible(self.mask(run)) for run in runs},
             now=alarm.now,
+            sounds={
+                "causes": sounds.causes(alarm, self.monitor.pager.orders.wording.safe),
+                "repeat": bool(alarm.why_nobody_is_notified) and not self._synthetic,
+            },
         )
 
     def _with_panels(self, frame: Frame, alarm: Snapshot, drawn: Drawn, places: Snapshot) -> Frame:

@@ -77,6 +77,8 @@ class Snapshot:
     shift: Shift | None = None
     mask: Callable[[str], str] = str
     fleet: Picture | None = None
+    why_nobody_is_notified: str | None = None
+    newest_critical: Row | None = None
 
     @property
     def shown_runs(self) -> list[Row]:
@@ -125,6 +127,8 @@ def alarm_of(session: Session, monitor: Monitor, view: View, now: datetime) -> S
         last_probe=None,
         evidence=None,
         mask=monitor.redactor.masked,
+        why_nobody_is_notified=monitor.pager.why_nobody_is_notified(now),
+        newest_critical=next(iter(session.records("panels/newest_critical")), None),
     )
 
 

@@ -40,6 +40,7 @@ def show(
         "plotly": PLOTLY_PATH,
         "asOf": frame.as_of,
         "title": frame.title,
+        "sounds": frame.sounds,
         "paused": paused,
         "address": address,
         "html": {**html, "banner": frame.alarm["banner"]},

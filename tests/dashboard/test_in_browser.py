@@ -10,6 +10,17 @@ from tests.support.processes import eventually
 
 SHORT_HOSTILE = "<a href=x>go</a><i>"
 FOREIGN = ".stApp :is(img, script), .rw a:not([href^='/']), .rw a[href^='//']"
+# Headless Chromium has no desktop and no loudspeaker, so these record what would reach them.
+RECORD_ALARMS = """
+window.shown = [];
+window.beeps = 0;
+window.Notification = class {
+  static permission = "default";
+  static requestPermission() { this.permission = "granted"; }
+  constructor(title, { body }) { shown.push(`${title}: ${body}`); }
+};
+OscillatorNode.prototype.start = OscillatorNode.prototype.stop = () => { beeps += 0.5; };
+"""
 
 
 @pytest.fixture
@@ -112,7 +123,9 @@ def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
 
 
 def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page):
+    page.add_init_script(RECORD_ALARMS)
     server = opened()
+    expect(part(page, "banner")).to_contain_text("Nobody is notified: notify.urls is not set")
     server.post(
         *now(
             connection(host="one.example", run="open-1"),
@@ -129,6 +142,9 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     expect(part(page, "destinations")).to_contain_text("one.example")
     expect(part(page, "destinations")).not_to_contain_text("two.example")
 
+    page.get_by_role("button", name="Turn on alarms").click()
+    expect(page.get_by_role("button", name="Turn on alarms")).to_be_hidden()
+    assert page.evaluate("[beeps, shown]") == [1, []]
     page.get_by_text("Pause", exact=True).click()
     page.wait_for_selector(".rw.paused")
     frozen = part(page, "clock").inner_text()
@@ -136,6 +152,8 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     server.post(*now(connection(host="three.example", run="open-1"), alarm))
     expect(part(page, "banner")).to_contain_text("escaped")
     assert part(page, "clock").inner_text() == frozen
+    [beeps, [shown]] = page.evaluate("[beeps, shown]")
+    assert beeps == 2 and shown.startswith("CRITICAL · runwatch: ") and "escaped" in shown
     assert "three.example" not in part(page, "destinations").inner_text()
     page.get_by_text("Pause", exact=True).click()
     expect(part(page, "destinations")).to_contain_text("three.example")
@@ -154,6 +172,7 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     expect(part(page, "destinations")).to_contain_text("one.example")
     page.get_by_role("link", name="Explore").click()
     expect(part(page, "sheet")).to_contain_text("times in Asia/Tokyo")
+    assert page.evaluate("shown") == [shown]
 
 
 def test_the_tab_goes_stale_when_the_server_hangs_or_dies_and_recovers(opened, page, serve):

@@ -52,6 +52,7 @@ function tell(form, text, tone = "") {
 
 function press(button) {
   const root = button.closest(".rw");
+  if ("allowAlarms" in button.dataset) return allowAlarms();
   if ("close" in button.dataset) return button.closest("dialog").close();
   if ("copy" in button.dataset) {
     const lines = button.closest("dialog").querySelector("pre");

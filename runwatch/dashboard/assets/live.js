@@ -9,7 +9,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const root = parentElement.querySelector(".rw");
   if (data.figures) page.plotly ??= loadScript(data.plotly);
   if (data.tick !== page.tick) {
-    Object.assign(page, { tick: data.tick, heard: performance.now(), asOf: data.asOf, title: data.title });
+    Object.assign(page, { tick: data.tick, heard: performance.now(), asOf: data.asOf, title: data.title, sounds: data.sounds });
   }
   page.watchdog ??= setInterval(showStaleness, 500);
   showStaleness();
@@ -37,6 +37,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
 
 function showStaleness() {
   const silentMs = performance.now() - page.heard;
+  soundAlarms(silentMs);
   const stale = silentMs > STALE_AFTER_MS;
   document.documentElement.classList.toggle("rw-is-stale", stale);
   const title = stale ? "STALE · runwatch" : page.title;
