@@ -142,8 +142,8 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     expect(part(page, "destinations")).to_contain_text("one.example")
     expect(part(page, "destinations")).not_to_contain_text("two.example")
 
-    page.get_by_role("button", name="Turn on alarms").click()
-    expect(page.get_by_role("button", name="Turn on alarms")).to_be_hidden()
+    page.get_by_role("button", name="Turn on sound").click()
+    expect(page.get_by_role("button", name="Turn on sound")).to_be_hidden()
     assert page.evaluate("[beeps, shown]") == [1, []]
     page.get_by_text("Pause", exact=True).click()
     page.wait_for_selector(".rw.paused")
