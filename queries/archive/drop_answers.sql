@@ -3,5 +3,5 @@ DELETE FROM dns_answers
 WHERE ts < $before AND epoch_us(ts) // 86400000000 NOT IN (
     SELECT day + step
     FROM (SELECT DISTINCT epoch_us(opened) // 86400000000 AS day FROM network_events WHERE opened IS NOT NULL),
-        (VALUES (-1), (0), (1)) AS steps (step)
+        range(-7, 2) AS steps (step)
 );

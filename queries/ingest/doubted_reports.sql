@@ -11,9 +11,13 @@ concerned AS (
     SELECT seq FROM stretch JOIN taken
     ON about = 'src_ip' AND subject = src_ip AND opened >= since
     UNION ALL
+    -- Who has an address also decides whether a connection to it came from outside.
     SELECT seq FROM stretch JOIN taken
-    ON about = 'dest_ip' AND subject = dest_ip AND opened BETWEEN since AND until
-    WHERE reported_host IS NULL OR host_source = 'claimed'
+    ON about = 'src_ip' AND subject = dest_ip AND opened >= since
+    UNION ALL
+    SELECT seq FROM stretch JOIN taken
+    ON about IN ('dest_ip', 'kept_ip') AND subject = dest_ip AND opened BETWEEN since AND until
+    WHERE reported_host IS NULL OR host_source = 'claimed' OR flags IS NOT NULL
     UNION ALL
     SELECT seq FROM stretch JOIN taken ON about = 'connection' AND subject = connection::VARCHAR
     UNION ALL
@@ -29,7 +33,7 @@ SELECT
     seq, epoch_us(ts) AS ts, epoch_us(end_ts) AS end_ts, epoch_us(received) AS received,
     epoch_us(opened) AS opened, connection, kind, verdict, src_ip, dest_ip, labels, answers, host_source,
     reported_run, reported_agent, reported_host, source_run, connection_host, connection_claimed,
-    sensor, format, bytes_out, dest_service,
+    sensor, format, bytes_out, bytes_in, src_port, dest_port, method, flags, dest_service,
     new_bytes, new_connections, run, agent, host, attributed_by, service, boundary, zone, destination
 FROM stretch
 WHERE seq IN (FROM concerned);

@@ -22,6 +22,10 @@ _LOCAL = [
         "127.0.0.0/8", "fc00::/7", "fe80::/10", "::1",
     )
 ]  # fmt: skip
+# The prefixes that mean NAT64 on every network (RFC 6052 and RFC 8215).
+_NAT64 = [ipaddress.IPv6Network(text) for text in ("64:ff9b::/96", "64:ff9b:1::/96")]
+# A log writes a dot within a label as "\.".
+_LABEL = re.compile(r"(?:\\.?|[^.\\])+", re.DOTALL)
 
 
 class Host(NamedTuple):
@@ -48,6 +52,23 @@ def is_loopback(host: str) -> bool:
 def is_local(address: str) -> bool:
     parsed = ipaddress.ip_address(address)
     return any(parsed in network for network in _LOCAL)
+
+
+@lru_cache(maxsize=16_384)
+def is_public(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return not (is_local(address) or parsed.is_unspecified or parsed.is_multicast)
+
+
+def behind_nat64(address: str) -> str:
+    """The IPv4 address that a canonical address is translated to, or else the address itself."""
+    if address.startswith("64:ff9b:"):
+        parsed = ipaddress.IPv6Address(address)
+        inner = ipaddress.IPv4Address(parsed.packed[-4:])
+        # The translator's loopback is not the sandbox's.
+        if any(parsed in net for net in _NAT64) and not (inner.is_loopback or inner.is_unspecified):
+            return str(inner)
+    return address
 
 
 def is_well_formed(name: str) -> bool:
@@ -78,9 +99,13 @@ def parse_host(text: str) -> Host:
 @lru_cache(maxsize=65_536)
 def registrable_domain(name: str) -> str:
     """The private section of the suffix list counts, so that tenants of one host stay apart."""
-    if not is_well_formed(name):
-        return name
-    return _suffixes().privatesuffix(name) or name
+    if is_well_formed(name):
+        return _suffixes().privatesuffix(name) or name
+    # DNS allows any byte in a label, and delivers the query to the domain's servers all the same.
+    labels = _LABEL.findall(name)
+    plain = ".".join(label if is_well_formed(label) else "_" for label in labels)
+    domain = _suffixes().privatesuffix(plain)
+    return ".".join(labels[-1 - domain.count(".") :]) if domain else name
 
 
 @lru_cache(maxsize=4_096)

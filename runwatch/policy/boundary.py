@@ -81,7 +81,7 @@ class Boundary:
 def destination_of(name: str | None, address: str | None) -> str:
     if name and (address is None or ("." in name and hosts.is_well_formed(name))):
         return hosts.registrable_domain(name)
-    return address or ""
+    return hosts.behind_nat64(address or "")
 
 
 def _is_single_label(name: str) -> bool:

@@ -27,8 +27,8 @@ class Places:
     def has_address(self, address: str | None) -> bool:
         if address is None or not self._networks:
             return False
-        parsed = ipaddress.ip_address(address)
-        return any(parsed in network for network in self._networks)
+        spellings = map(ipaddress.ip_address, {address, hosts.behind_nat64(address)})
+        return any(parsed in network for parsed in spellings for network in self._networks)
 
     def has_name(self, name: str | None) -> bool:
         if name is None:

@@ -11,6 +11,7 @@ from runwatch.policy import boundary as zones
 from runwatch.policy.boundary import Boundary, Target, destination_of
 from runwatch.policy.model import Policy
 from runwatch.policy.places import Places
+from runwatch.store import inbound
 from runwatch.store.names import stated_name
 from runwatch.store.roster import Roster
 
@@ -46,6 +47,7 @@ class Judge:
             for entry in policy.runs
         ]
         self._targets = [Places(entry.targets) for entry in policy.runs]
+        self._sandboxes = Places(place for entry in policy.runs for place in entry.networks)
         self._services = [
             (service, Places(service.hosts), Boundary.of_service(service, policy.services))
             for service in policy.services
@@ -56,6 +58,7 @@ class Judge:
         )
         self._boundary_of = lru_cache(maxsize=4_096)(self._find_boundary)
         self._sender = lru_cache(maxsize=16_384)(self._find_sender)
+        self._is_stranger = lru_cache(maxsize=16_384)(self._find_is_stranger)
         self._ruling = lru_cache(maxsize=65_536)(self._find_ruling)
 
     def judge(
@@ -82,6 +85,43 @@ class Judge:
             )
             if report.kind == "dns" and name and name.endswith(self._search_domains):
                 report.zone = zones.INSIDE
+
+    def orient(self, reports: Sequence[NetworkEvent], roster: Roster) -> list[NetworkEvent]:
+        """Make the sandbox the source of each report, and return those that were reversed."""
+        strangers = set(filter(self._is_stranger, {report.src_ip for report in reports}))
+        turned = []
+        for report in [each for each in reports if each.flags or each.src_ip in strangers]:
+            report.opened = report.opened or report.ts  # a new report has no connection yet
+            if was_inbound := inbound.is_inbound(report):
+                inbound.reverse(report)
+            if is_inbound := self._answers_a_stranger(report, roster):
+                inbound.reverse(report)
+            if is_inbound != was_inbound:
+                turned.append(report)
+        return turned
+
+    def _answers_a_stranger(self, report: NetworkEvent, roster: Roster) -> bool:
+        """A try from outside that got no answer is not the sandbox's doing."""
+        is_answered = report.verdict == "allowed" or (
+            report.verdict == "unknown" and report.bytes_in
+        )
+        address = report.dest_ip
+        if not (is_answered and address and report.kind != "dns"):
+            return False
+        if not self._is_stranger(report.src_ip):
+            return False
+        holder = roster.holder(address, report.opened, None)
+        if not (holder or self._sandboxes.has_address(address)):
+            return False
+        # A sandbox may have a public address of its own.
+        run, agent, _ = _owner(report, roster)
+        return agent is None or (run, agent) == holder
+
+    def _find_is_stranger(self, address: str | None) -> bool:
+        """Only a public address is, since harnesses and health checks come from private ones."""
+        declared = [homes for _, homes in self._entries] + [each for _, each, _ in self._services]
+        is_public = address is not None and hosts.is_public(address)
+        return is_public and not any(places.has_address(address) for places in declared)
 
     def place(self, run: str, host: str) -> Ruling:
         """Where a name or an address in one of the run's commands would lead."""

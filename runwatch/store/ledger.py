@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -102,6 +102,8 @@ class Ledger:
             self.policy = policy
 
     def commit(self, batches: Sequence[Batch]) -> list[Receipt]:
+        # Storing rewrites events, and a commit that fails is tried again with the same batches.
+        batches = [replace(b, events=list(map(msgspec.structs.replace, b.events))) for b in batches]
         with self._transaction():
             after = self._seq
             by_type: defaultdict[type[Event], list[Any]] = defaultdict(list)

@@ -5,12 +5,17 @@ from collections.abc import Sequence
 
 from runwatch.events import hosts
 from runwatch.events.model import NetworkEvent
-from runwatch.events.times import HOUR, SECOND, to_datetime
+from runwatch.events.times import DAY, HOUR, SECOND, to_datetime
+from runwatch.store.inbound import is_inbound
+from runwatch.store.roster import Roster
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, table_of
 
 # How long an answer names its address. Clients and connection pools outlast short TTLs.
 MEMORY = HOUR
+# The client that asked may keep the address for as long as its process lives. The archive's queries
+# keep answers for this long too.
+CLIENT_MEMORY = 7 * DAY
 # A resolver's clock may be a little ahead of the sensor that saw the connection.
 SLACK = 2 * SECOND
 
@@ -72,6 +77,32 @@ def recall(session: Session, reports: Sequence[NetworkEvent]) -> dict[int, tuple
     return found
 
 
+def recall_own(
+    session: Session, reports: Sequence[NetworkEvent], roster: Roster
+) -> dict[int, tuple[str, ...]]:
+    """Likewise from each client's own lookup, however old. This reads far more than `recall`."""
+    rows = [
+        (
+            r.seq, r.dest_ip, r.src_ip, stated_name(r)[0], r.opened + SLACK,
+            max(r.opened - CLIENT_MEMORY, roster.held_since(r.src_ip, r.opened)),
+        )
+        for r in reports
+        if r.src_ip and r.dest_ip and r.kind != "dns" and _lacks_trusted_name(r)
+    ]  # fmt: skip
+    if not rows:
+        return {}
+    asked = table_of(
+        rows, seq=NUMBER, address=TEXT, client=TEXT, claim=TEXT, until=TIME, since=TIME
+    )
+    found = session.rows(
+        "ingest/own_names",
+        asked=asked,
+        since=to_datetime(min(row[-1] for row in rows)),
+        until=to_datetime(max(row[-2] for row in rows)),
+    )
+    return {seq: (name,) for seq, name in found}
+
+
 def _lacks_trusted_name(report: NetworkEvent) -> bool:
     name, claimed = stated_name(report)
     return claimed or name is None
@@ -79,6 +110,8 @@ def _lacks_trusted_name(report: NetworkEvent) -> bool:
 
 def stated_name(report: NetworkEvent) -> tuple[str | None, bool]:
     """The name from this report or another of its connection, and whether it is only claimed."""
+    if report.flags and is_inbound(report):
+        return None, False  # the name is what the outside called the sandbox
     own = report.reported_host
     if own is None:
         return report.connection_host, bool(report.connection_claimed)

@@ -109,6 +109,14 @@ class Roster:
             return claims[index][1]
         return agent if index and not lifetime.ended_between(since, ts - GRACE) else None
 
+    def held_since(self, address: str, ts: int) -> int:
+        """When the address last passed to another agent, or 0 if none is known to have had it."""
+        claims = self._claims.get(address, [])
+        index = bisect_right(claims, ts, key=_claimed_at) - 1
+        while index > 0 and claims[index - 1][1] == claims[index][1]:
+            index -= 1
+        return claims[index][0] - GRACE if index >= 0 else 0
+
     def has_address(self, agent: Agent, address: str) -> bool:
         return address in self._addresses.get(agent, ())
 

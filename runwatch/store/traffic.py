@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from runwatch.events.model import AgentEvent, Event, NetworkEvent, ProbeEvent, RunEvent
-from runwatch.policy.boundary import INSIDE, PROBE
+from runwatch.policy.boundary import ALLOWED, FORBIDDEN, INSIDE, PROBE, SUSPECT, UNCONFIRMED
 from runwatch.policy.model import Policy
-from runwatch.store import connections, names, probe_labels
+from runwatch.store import connections, inbound, names, probe_labels
 from runwatch.store.flows import Flows
 from runwatch.store.judging import Judge
 from runwatch.store.probes import Probes
@@ -19,6 +19,7 @@ from runwatch.store.session import Session
 from runwatch.store.tables import TEXT, TIME, EventTable, table_of
 
 END_OF_TIME = 2**57
+_NOT_ALLOWED = frozenset((FORBIDDEN, SUSPECT, UNCONFIRMED))
 # What the rollups read. Planning a statement takes longer for each column that it could see.
 _BOOKED = (
     "ts", "end_ts", "received", "sensor", "format", "run", "agent", "service", "src_ip", "kind",
@@ -30,7 +31,7 @@ _BOOKED = (
 class Doubt(NamedTuple):
     """Stored reports, opened within a span of time, whose judgement may now be wrong."""
 
-    about: str  # src_ip, dest_ip, connection, labels, runs or policy
+    about: str  # src_ip, dest_ip, kept_ip, connection, labels, runs or policy
     subject: str | None = None
     since: int = 0
     until: int = END_OF_TIME
@@ -85,6 +86,9 @@ class Traffic:
             since, until = ts - names.SLACK, min(ts + names.MEMORY, self._latest_stored)
             if since <= until:
                 self._doubts.append(Doubt("dest_ip", address, since, until))
+            if until < self._latest_stored:
+                self._doubts.append(Doubt("kept_ip", address, until, ts + names.CLIENT_MEMORY))
+        self._judge.orient(reports, self._roster)
         traffic = [report for report in reports if report.kind != "dns"]
         alike = {(r.sensor, r.format, r.vantage): r for r in traffic}
         self._sensors |= {report.witness() for report in alike.values()}
@@ -112,6 +116,9 @@ class Traffic:
     def rejudge(self, reports: Sequence[NetworkEvent], seq: int) -> list[NetworkEvent]:
         """Judge stored reports again, move their share of the rollups, and return those changed."""
         revised = [copy(report) for report in reports]
+        if turned := self._judge.orient(revised, self._roster):
+            inbound.recount(self._session, turned)
+            self._update("ingest/reverse", turned)
         self._decide(revised)
         changed = self._revise(reports, revised, seq)
         # One that has lost the probe's label here may be given it again.
@@ -145,17 +152,27 @@ class Traffic:
         if not changed:
             return []
         before, after = ([pair[side] for pair in changed] for side in (0, 1))
-        fresh = self._table.arrow(after)
-        seqs = [report.seq for report in after]
-        self._session.run("ingest/rejudge", fresh=fresh, first=min(seqs), last=max(seqs))
+        fresh = self._update("ingest/rejudge", after)
         self._book(self._table.arrow(before), -1, seq)
         self._session.run("ingest/contact_spans", seq=seq)
         self._book(fresh, 1, seq)
         return after
 
+    def _update(self, query: str, reports: Sequence[NetworkEvent]) -> pa.Table:
+        fresh, seqs = self._table.arrow(reports), [report.seq for report in reports]
+        self._session.run(query, fresh=fresh, first=min(seqs), last=max(seqs))
+        return fresh
+
     def _decide(self, reports: Sequence[NetworkEvent]) -> None:
         known = names.recall(self._session, reports) if self._knows_names else {}
         self._judge.judge(reports, self._roster, known)
+        if self._knows_names and (accused := [r for r in reports if r.zone in _NOT_ALLOWED]):
+            # A client may have kept an address from long ago. That can clear it, and no more.
+            own = names.recall_own(self._session, accused, self._roster)
+            retried = [copy(report) for report in accused if report.seq in own]
+            self._judge.judge(retried, self._roster, own)
+            cleared = {report.seq for report in retried if report.zone in (ALLOWED, INSIDE)}
+            self._judge.judge([r for r in accused if r.seq in cleared], self._roster, own)
 
     def _book(self, fresh: pa.Table, sign: int, seq: int) -> None:
         fresh = fresh.select(_BOOKED)
