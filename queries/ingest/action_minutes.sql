@@ -8,7 +8,7 @@ USING (
             (status = 'started' OR seq NOT IN (SELECT seq FROM completed))::INTEGER AS calls,
             (status = 'error')::INTEGER AS errors
         FROM action_events
-        WHERE seq > $after
+        WHERE seq > $after AND (flags IS NULL OR 'status:revised' NOT IN flags)
         UNION ALL
         -- An end that came alone was counted as the call; its start now takes that over.
         SELECT minute, run, tool, -1, 0 FROM completed WHERE status <> 'started'

@@ -12,4 +12,5 @@ JOIN action_events AS fresh
         chr(0), fresh.run, coalesce(fresh.agent, ''), fresh.id,
         if(fresh.status = 'started', 'end', 'start')
     ))
-WHERE fresh.seq > $after AND fresh.id IS NOT NULL AND other.seq BETWEEN $first AND $last;
+WHERE fresh.seq > $after AND fresh.id IS NOT NULL AND other.seq BETWEEN $first AND $last
+    AND (fresh.flags IS NULL OR 'status:revised' NOT IN fresh.flags);

@@ -2,6 +2,7 @@
 nothing, and the work is taken up where it stopped.
 """
 
+import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator
@@ -16,13 +17,18 @@ from typing import TypeVar
 import duckdb
 import pyarrow as pa
 
+from runwatch import words
 from runwatch.archive import choosing, durable, layout, parquet
 from runwatch.archive.choosing import Outcome, Request, Return, Selection, Share
 from runwatch.archive.errors import ArchiveError, explained
 from runwatch.archive.tables import Rows, Table, tables_of
 from runwatch.archive.verifying import files_of, located
+from runwatch.events.reading import SHAPES
 from runwatch.monitor.monitor import Monitor
+from runwatch.store.archived_keys import digests_of
 from runwatch.store.session import Row, Session
+
+log = logging.getLogger(__name__)
 
 # What the writer's thread is given at a time: a fraction of a second's work.
 STEP_ROWS, STEP_BYTES = 10_000, 8_000_000
@@ -82,6 +88,20 @@ class Archivist:
             for run in dict.fromkeys(part["run"] for part in cut):
                 self._resume(session, run, now)
 
+    def note_old_keys(self) -> None:
+        """Of parts that were archived before format 12, which kept none."""
+        with self._session("cannot read which events the archive holds") as session:
+            for part in session.records("archive/parts", states=["archived"]):
+                if part["keyed_after"] is None:
+                    try:
+                        self._note_keys(session, part, self._verified(session, part))
+                    except ArchiveError as error:  # the files may be on a disk that is put away
+                        self.go_on()
+                        log.warning(
+                            "%s would count twice if it were sent again: %s",
+                            words.visible(_name(part["run"])), words.visible(str(error)),
+                        )  # fmt: skip
+
     def free_space(self) -> None:
         """If the database is too busy just now, its own next checkpoint does the same."""
         with self._session("cannot free space") as session, suppress(duckdb.TransactionException):
@@ -136,14 +156,31 @@ class Archivist:
 
     def _remove(self, session: Session, part: Row) -> int:
         """The files say what is deleted, so a row that came or changed since is left alone."""
-        removed = 0
-        for table, path in self._verified(session, part):
+        removed, files = 0, self._verified(session, part)
+        if part.get("keyed_after") is None:
+            self._note_keys(session, part, files)
+        for table, path in files:
             if choosing.leaves(table.name):
                 removed += self._in_steps(session, table, path, "remove")
         for earlier in _parts(session, part["run"], "restored"):
             self._set_aside(session, earlier)
         _set_state(session, part, "archived")
         return removed
+
+    def _note_keys(self, session: Session, part: Row, files: list[tuple[Table, Path]]) -> None:
+        """Before any row goes, so that there is no moment at which an event is not recognised."""
+        self._on_writer(partial(session.run, "archive/drop_keys", **part))
+        for table, path in files:
+            if table.holds_events and choosing.leaves(table.name):
+                for filed in parquet.read(path, STEP_ROWS, STEP_BYTES):
+                    found = digests_of(SHAPES[table.kind].event, filed)
+                    self._on_writer(partial(session.run, "archive/add_keys", digests=found, **part))
+
+        def take_up() -> None:
+            session.run("archive/set_keyed", **part)
+            self._monitor.writer.ledger.archived.reload()
+
+        self._on_writer(take_up)
 
     def _set_aside(self, session: Session, part: Row) -> None:
         """Or whoever reads the folder would count its events twice."""
@@ -163,7 +200,8 @@ class Archivist:
         restored = 0
         for part, table, path in files:
             query = "put_back_events" if table.holds_events else "put_back_records"
-            count = self._in_steps(session, table, path, query, run=part["run"], upto=part["upto"])
+            given = {name: part[name] for name in ("run", "upto", "keyed_after")}
+            count = self._in_steps(session, table, path, query, **given)
             restored += count if choosing.leaves(table.name) else 0
         self._tell_ledger()
         # A pass that began while rows were missing must end before the sightings are unsealed.
@@ -172,6 +210,9 @@ class Archivist:
             for part in parts:
                 _set_state(session, part, "restored", now)
                 session.run("archive/unseal", **part)
+                session.run("archive/drop_keys", **part)
+        upto = max(part["upto"] for part in parts)
+        self._on_writer(partial(self._monitor.writer.ledger.search_again, upto))
         return restored
 
     def _tell_ledger(self) -> None:

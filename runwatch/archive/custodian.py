@@ -91,6 +91,7 @@ class Custodian:
         try:
             self._drop_unfetched_backups(now)
             self.archivist.resume(now)
+            self.archivist.note_old_keys()
             self._retention_fault = retention.retain(database, self.archivist, settings, now)
             retention.tidy(database, now)
         except Exception as error:  # whatever went wrong, the disk is still filling

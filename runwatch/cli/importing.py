@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -16,11 +15,12 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
-from runwatch import queries, words
+from runwatch import words
+from runwatch.archive.custodian import Custodian
 from runwatch.cli import options
 from runwatch.cli.options import AsJson, CommandError, Config, Db, Url
 from runwatch.cli.output import print_json, say, warn
-from runwatch.cli.remote import Remote, reached, rows_from
+from runwatch.cli.remote import Remote, reached
 from runwatch.consumers.followed_file import printable_path
 from runwatch.consumers.importing import import_stream
 from runwatch.events.limits import MEGABYTE
@@ -29,10 +29,8 @@ from runwatch.monitor.status import status_of
 from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.model import DateOrder, Policy
 from runwatch.policy.watching import PolicyFile
-from runwatch.store.archived import restore_command
 from runwatch.store.batch import Receipt
 from runwatch.store.database import DEFAULT_DATABASE, Database
-from runwatch.store.readonly import QueryError
 
 # DuckDB keeps all that it writes in memory, up to its limit, and an import reads little of it back.
 DATABASE_MEMORY = "384MB"
@@ -67,7 +65,6 @@ def import_files(
     # Bad options are told before a database is made. A server knows its own sources.
     import_settings(Policy(), replace(choices, source=None))
     choices.written()
-    began = datetime.now(UTC)
     with reached(db, url, read_only=False, memory=DATABASE_MEMORY) as place:
         if isinstance(place, Remote):
             if config:
@@ -78,7 +75,6 @@ def import_files(
             with _local_store(place, policy_file) as store:
                 receipts = _store_all(files, choices, store)
             alerts = status_of(place)["alerts"]
-        _warn_of_archived_runs(place, began)
     total = Receipt()
     for name, receipt in receipts:
         total.add(receipt)
@@ -94,28 +90,13 @@ def import_files(
         raise typer.Exit(1)
 
 
-def _warn_of_archived_runs(place: Database | Remote, began: datetime) -> None:
-    """Which run a network event belongs to is known only once it is stored."""
-    try:
-        arrived = rows_from(place, queries.sql("archive/arrived_within"))
-    except (CommandError, QueryError):  # an older server has no archive, and all is stored anyway
-        return
-    for run, count, received in arrived:
-        if datetime.fromisoformat(received) >= began:
-            warn(
-                f"run {words.visible(run)} is archived, and now has "
-                f"{words.counted(count, 'event')} more from the same time. Any that the archive "
-                "holds too count twice in its totals. Before importing more of it: "
-                f"{restore_command(run)}"
-            )
-
-
 @contextmanager
 def _local_store(database: Database, policy_file: PolicyFile) -> Iterator[Store]:
     monitor = Monitor(database, policy_file, live=False)
     tune_interpreter()
     monitor.start()
     try:
+        Custodian(monitor).archivist.note_old_keys()
         yield lambda stream, name, choices: import_stream(
             stream, name, monitor.import_decoder(choices), monitor.inbox
         )

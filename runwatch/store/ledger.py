@@ -23,7 +23,9 @@ from runwatch.events.reading import SHAPES
 from runwatch.events.times import to_datetime
 from runwatch.policy.model import Policy, from_mapping
 from runwatch.store import bookkeeping
+from runwatch.store.archived_keys import ArchivedKeys
 from runwatch.store.batch import Batch, Receipt
+from runwatch.store.canary_search import CanarySearch
 from runwatch.store.flows import Flows
 from runwatch.store.harnesses import adopt_runs
 from runwatch.store.repeats import Repeats
@@ -52,12 +54,14 @@ class Ledger:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._tables = {shape.event: EventTable(session, shape.event) for shape in SHAPES.values()}
+        self._canaries = CanarySearch(session)
         self.forget_locations()
 
     def forget_locations(self) -> None:
         """After events were put back or taken out by other means than a commit."""
         tables = self._tables.items()
-        self._repeats = {kind: Repeats(self._session, table.name) for kind, table in tables}
+        self._repeats = {kind: Repeats(self._session, kind, table.name) for kind, table in tables}
+        self.archived = ArchivedKeys(self._session)
         self._flows = Flows(self._session)
         self._load()
 
@@ -73,6 +77,7 @@ class Ledger:
         self._reviews: list[Review] = []
         self._doubts_taken = 0
         self._doubts_waiting = True
+        self._canaries.resume()
         self._in_step = True
 
     @contextmanager
@@ -99,7 +104,13 @@ class Ledger:
                     boundaries=policy.boundaries_json(),
                 )
                 self._finish(())
+            self._canaries.use_tokens(policy.canary_tokens(), self._seq)
             self.policy = policy
+
+    def search_again(self, upto: int) -> None:
+        """Events that come back from the archive have missed the canaries added meanwhile."""
+        with self._transaction():
+            self._canaries.again(upto)
 
     def commit(self, batches: Sequence[Batch]) -> list[Receipt]:
         # Storing rewrites events, and a commit that fails is tried again with the same batches.
@@ -110,6 +121,7 @@ class Ledger:
             last_seqs = []
             runs = [adopt_runs(self._session, batch) for batch in batches]
             for batch in batches:
+                self._canaries.mark(batch)
                 for seq, event in enumerate(batch.events, self._seq + 1):
                     event.seq = seq
                     by_type[type(event)].append(event)
@@ -136,7 +148,7 @@ class Ledger:
 
     @property
     def has_doubts(self) -> bool:
-        return self._doubts_waiting or bool(self._reviews)
+        return self._doubts_waiting or bool(self._reviews) or self._canaries.is_due
 
     def review(self) -> None:
         """Do one step of correcting stored traffic. Doubts are stored, so a crash loses none."""
@@ -147,6 +159,10 @@ class Ledger:
                 self._start_review()
             for review in list(self._reviews):
                 self._step(review)
+            if self._canaries.is_due and (marked := self._canaries.step()):
+                self._seq += 1
+                self._changing |= dict.fromkeys(marked, self._seq)
+                self._finish([event for events in marked.values() for event in events])
 
     def _start_review(self) -> None:
         self._doubts_waiting = False
@@ -177,7 +193,9 @@ class Ledger:
     def _drop_repeats(self, by_type: dict[type[Event], list[Any]], after: int) -> set[int]:
         repeats: set[int] = set()
         for kind, events in by_type.items():
-            if found := self._repeats[kind].among(events, after):
+            archived = self.archived.among(events)
+            others = [e for e in events if e.seq not in archived] if archived else events
+            if found := archived | self._repeats[kind].among(others, after):
                 repeats |= found
                 by_type[kind] = [event for event in events if event.seq not in found]
         return repeats

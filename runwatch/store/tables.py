@@ -12,7 +12,9 @@ from runwatch.events.model import Event
 from runwatch.store.session import Session
 
 TEXT = pa.string()
+TEXTS = pa.list_(TEXT)
 NUMBER = pa.int64()
+DIGEST = pa.uint64()
 REAL = pa.float64()
 TRUTH = pa.bool_()
 TIME = pa.timestamp("us", "UTC")
@@ -22,7 +24,7 @@ _CACHE_ROWS = 1_024
 
 _FROM_DUCKDB = {
     "VARCHAR": TEXT,
-    "VARCHAR[]": pa.list_(TEXT),
+    "VARCHAR[]": TEXTS,
     "UHUGEINT": TEXT,  # the key, which the insert hashes
     "BIGINT": NUMBER,
     "INTEGER": NUMBER,

@@ -94,7 +94,7 @@ def test_what_comes_or_changes_meanwhile_stays_and_goes_in_a_second_part(kept, m
     assert kept.column("SELECT id FROM events WHERE id IS NOT NULL ORDER BY 1") == ["late", "n0"]
     assert kept.archive(RUN)[0].events == 2
     again = kept.send(finished_run()[2], connection(40, "git.example.org", id="n1"))
-    assert again.accepted == 2  # while it is away
+    assert (again.accepted, again.duplicate) == (1, 1)  # while it is away
     kept.restore(RUN)
     assert kept.rows(MOVED) == [(8,)]
     assert kept.send(action(30, id="late"), finished_run()[4]).duplicate == 2

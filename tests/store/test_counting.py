@@ -38,7 +38,7 @@ def test_an_id_has_its_scope(timeline):
     receipt = timeline.send(
         action(id="1"), action(id="1", agent="s-2"), action(id="1", run="other"), agent(id="1"),
         connection(host="a.example", id="1"), connection(host="a.example", id="1", sensor="zeek"),
-        connection(host="b.example", id="1", sensor="zeek", run="other"),
+        connection(5, host="a.example", id="1", sensor="zeek"),
     )  # fmt: skip
     assert (receipt.accepted, receipt.duplicate) == (6, 1)
 

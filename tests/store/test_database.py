@@ -99,6 +99,28 @@ def test_someone_elses_file_is_refused(tmp_path):
             Database(tmp_path / name)
 
 
+def test_a_commit_that_is_tried_again_adds_up_a_flows_slices_once(timeline):
+    batch = timeline.batch(*(connection(n, "a.example", flow="f", bytes_out=500) for n in range(4)))
+    for report in batch.events:
+        report.partial = True
+    meddler = timeline.database.session().connection
+    meddler.execute("ALTER TABLE tallies RENAME TO hidden")
+    with pytest.raises(duckdb.CatalogException):
+        timeline.ledger.commit([batch])
+    meddler.execute("ALTER TABLE hidden RENAME TO tallies")
+    timeline.ledger.commit([batch])
+    assert timeline.column("SELECT bytes_out FROM egress") == [2_000]
+
+
+def test_an_upgraded_file_knows_its_events_when_they_come_again(tmp_path):
+    saved = RELEASED / "format-11.duckdb.gz"
+    (path := tmp_path / "old.duckdb").write_bytes(gzip.decompress(saved.read_bytes()))
+    lines = (RELEASED.parents[2] / "examples" / "events.jsonl").read_bytes().splitlines()
+    with_ids = [line for line in lines if "id" in json.loads(line)]
+    with closing(Timeline(path, only=())) as timeline:
+        assert timeline.send(*with_ids, source="import").duplicate == len(with_ids) > 0
+
+
 def test_a_failed_commit_leaves_no_trace_and_can_be_tried_again(timeline):
     batch = timeline.batch(agent(0), connection(1, "paste.example", bytes_out=5))
     batch.positions["stream"] = "7"
