@@ -26,6 +26,7 @@ from runwatch.consumers.formats.zeek_shortcut import plain_row
 from runwatch.consumers.framing import Lost, Record
 from runwatch.consumers.permitting import why_not_sent
 from runwatch.events import canaries, fields, limits, times
+from runwatch.events.hosts import is_public
 from runwatch.events.model import BadRecordError, Event, Harness, NetworkEvent
 from runwatch.events.reading import Origin, read_event
 from runwatch.events.shortcut import plain_event
@@ -219,6 +220,7 @@ class Decoder:
             self.settings.watch
             and type(event) is NetworkEvent
             and not self._is_watched(event.src_ip, event.labels)
+            and not (is_public(event.src_ip) and self._is_watched(event.dest_ip, None))
             and not event.reported_run
         ):
             batch.skipped["outside the source's watch list"] += 1

@@ -55,7 +55,9 @@ def is_local(address: str) -> bool:
 
 
 @lru_cache(maxsize=16_384)
-def is_public(address: str) -> bool:
+def is_public(address: str | None) -> bool:
+    if address is None:
+        return False
     parsed = ipaddress.ip_address(address)
     return not (is_local(address) or parsed.is_unspecified or parsed.is_multicast)
 

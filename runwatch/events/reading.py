@@ -44,6 +44,9 @@ def read_event(record: Any, origin: Origin, received: int) -> Event:
     if shape is None:
         shape = _loosely_named_shape(record)
     values = _read_fields(record, shape)
+    if values.get("kind") == "dns" and "://" in str(record.get("host")):
+        # A label may hold any byte. Read as a URL, the name would lose the domain that it went to.
+        values |= _read_fields({"host": str(record["host"]).replace("://", r"\058//")}, shape)
     _complete(values, shape, origin, received)
     if shape.finish:
         shape.finish(values, origin, received)

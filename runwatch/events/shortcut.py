@@ -98,6 +98,8 @@ def _action(plain: _Action, ts: int, origin: Origin, received: int) -> ActionEve
 
 
 def _network(plain: _Network, ts: int, origin: Origin, received: int) -> NetworkEvent | None:
+    if plain.kind == "dns" and "://" in (plain.host or ""):
+        return None
     name, address, port = hosts.parse_host(plain.host) if plain.host else _NO_HOST
     src_ip, dest_ip, flow, id_ = plain.src_ip, plain.dest_ip, plain.flow, plain.id
     if src_ip is not None and not (src_ip := hosts.canonical_address(src_ip)):

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from runwatch.events.hosts import is_public
+
 _IP_HEADER = {4: 20, 6: 40}
 _OWN_HEADER = {"tcp": 20, "udp": 8, "udplite": 8, "icmp": 8, "icmpv6": 8, "sctp": 12}
 # Linux puts a timestamp option in every TCP segment, and more options in the first.
@@ -51,15 +53,20 @@ class Entry(NamedTuple):
 
 
 def read_entry(line: str, is_watched: Callable[[str], bool]) -> Entry | None:
-    """None if its source is not watched. Raises ValueError if the line is no entry."""
+    """None unless a watched address opened it, or answered a public one.
+
+    Raises ValueError if the line is no entry.
+    """
     head, forward, backward = line.split(" src=", 2)
     src_ip = forward.partition(" ")[0]
-    if not is_watched(src_ip):
+    is_outbound = is_watched(src_ip)
+    if not (is_outbound or (is_public(src_ip) and is_watched(backward.partition(" ")[0]))):
         return None
     try:
-        return _entry(head.split(), src_ip, forward, backward)
+        entry = _entry(head.split(), src_ip, forward, backward)
     except LookupError as missing:
         raise ValueError(f"the line lacks {missing}") from None
+    return entry if is_outbound or entry.answered else None
 
 
 def _entry(head: list[str], src_ip: str, forward: str, backward: str) -> Entry:

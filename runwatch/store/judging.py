@@ -120,8 +120,7 @@ class Judge:
     def _find_is_stranger(self, address: str | None) -> bool:
         """Only a public address is, since harnesses and health checks come from private ones."""
         declared = [homes for _, homes in self._entries] + [each for _, each, _ in self._services]
-        is_public = address is not None and hosts.is_public(address)
-        return is_public and not any(places.has_address(address) for places in declared)
+        return hosts.is_public(address) and not any(each.has_address(address) for each in declared)
 
     def place(self, run: str, host: str) -> Ruling:
         """Where a name or an address in one of the run's commands would lead."""

@@ -72,17 +72,18 @@ def test_a_copy_of_the_database_changes_nothing_in_the_originals_archive(kept, t
     assert kept.files() == files
 
 
-def test_importing_what_may_be_archived_is_warned_of_once(tmp_path):
+def test_importing_what_is_archived_stores_nothing(tmp_path):
     def imported(events):
         text = "".join(f"{json.dumps(each)}\n" for each in events).encode()
-        return runwatch_here("import", "-", cwd=tmp_path, stdin=text).stderr
+        done = runwatch_here("import", "-", "--json", cwd=tmp_path, stdin=text)
+        return json.loads(done.stdout)["accepted"]
 
     (tmp_path / "runwatch.toml").write_text(f'{POLICY}[retention]\nolder_than = "30d"\n')
     assert "runs are archived after 30d" in runwatch_here("check", cwd=tmp_path).stdout
-    assert imported(finished_run()) == ""
+    assert imported(finished_run()) == 9
     runwatch_here("archive", RUN, cwd=tmp_path)
-    assert "has 6 events more" in imported(finished_run())
-    assert imported(finished_run("cyber-08", 90_000)) == ""
+    assert imported(finished_run()) == 0
+    assert imported(finished_run("cyber-08", 90_000)) == 9
 
 
 def test_pages_and_handovers_say_that_a_run_is_archived(tmp_path, finished_file):

@@ -135,3 +135,15 @@ def test_a_protocol_with_no_name_and_an_end_by_command_are_read():
 def test_what_is_no_entry_is_an_error(text):
     with pytest.raises(ValueError):
         read_entry(text, lambda _: True)
+
+
+@pytest.mark.parametrize(
+    ("client", "mark", "is_read"),
+    [("203.0.113.7", "", True), ("203.0.113.7", " [UNREPLIED]", False), ("10.1.0.1", "", False)],
+)
+def test_a_connection_to_a_sandbox_is_read_if_it_answers_a_public_address(client, mark, is_read):
+    text = (
+        f"ipv4 2 udp 17 29 src={client} dst=192.0.2.1 sport=40000 dport=80{mark} "
+        f"src=10.20.0.14 dst={client} sport=8080 dport=40000 id=7"
+    )
+    assert bool(read_entry(text, lambda address: address == "10.20.0.14")) == is_read

@@ -99,3 +99,15 @@ def test_a_client_may_keep_the_address_that_it_was_given(timeline, order):
 )
 def test_a_name_with_any_bytes_belongs_to_its_domain(name, domain):
     assert registrable_domain(name) == domain
+
+
+def test_a_lookup_cannot_pass_for_a_url_of_a_place_inside(timeline):
+    timeline.send(agent(), lookup(1, "x://localhost/secret.tunnel.example"))
+    assert timeline.rows("SELECT destination, zone FROM network") == [
+        ("tunnel.example", "forbidden")
+    ]
+
+
+def test_a_watch_list_lets_through_what_the_outside_opens_to_a_watched_address(timeline):
+    receipt = timeline.send(visit(1), visit(2, "10.77.0.1"), watch=("10.20.0.0/16",))
+    assert (receipt.accepted, receipt.skipped) == (1, 1)
