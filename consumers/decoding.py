@@ -25,7 +25,7 @@ from runwatch.consumers.formats.detection import MAPPED, NATIVE, Detector, Strea
 from runwatch.consumers.formats.zeek_shortcut import plain_row
 from runwatch.consumers.framing import Lost, Record
 from runwatch.consumers.permitting import why_not_sent
-from runwatch.events import canaries, fields, limits, times
+from runwatch.events import canaries, fields, hosts, limits, times
 from runwatch.events.model import BadRecordError, Event, Harness, NetworkEvent
 from runwatch.events.reading import Origin, read_event
 from runwatch.events.shortcut import plain_event
@@ -45,6 +45,7 @@ _SEARCHED_TOGETHER = 64
 _SHORTEST_EVENT = 8
 _TOO_MANY_PARTS = f"the record holds over {limits.RECORD_PARTS:,} others; the rest were not read"
 NOT_KEPT = f"rejected, and not kept: over {limits.BATCH_REJECTS:,} rejects came at once"
+_UNWATCHED = Skipped("outside the source's watch list")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -106,10 +107,13 @@ class Decoder:
 
     def _mark_unread_canaries(self, events: list[Event], raw: bytes) -> None:
         """A sensor's record has fields that no event keeps, such as a request's headers."""
-        traffic = [e for e in events if type(e) is NetworkEvent and e.format and not e.canaries]
-        if len(events) == len(traffic) == 1 and canaries.may_hold(raw, self._origin.canaries):
+        traffic = [e for e in events if type(e) is NetworkEvent and e.format]
+        # In an envelope of many records, there is no telling which one holds the token.
+        is_one_record = len({(e.ts, e.src_ip, e.src_port) for e in traffic}) == 1
+        is_unmarked = is_one_record and not any(event.canaries for event in events)
+        if is_unmarked and canaries.may_hold(raw, self._origin.canaries):
             names = canaries.canaries_in(raw.decode(errors="replace"), self._origin.canaries)
-            traffic[0].canaries = [f"record:{name}" for name in names] or None
+            traffic[-1].canaries = [f"record:{name}" for name in names] or None
 
     def _read(
         self, batch: Batch, content: Any, context: Context, key: str | None, position: str
@@ -164,6 +168,7 @@ class Decoder:
         self, batch: Batch, outcome: Outcome, form: Format, context: Context, key: str | None
     ) -> str | None:
         """Put one outcome in the batch, or return why it must be rejected."""
+        outcome = _UNWATCHED if self._is_unwatched_finding(outcome, form) else outcome
         if isinstance(outcome, dict):
             try:
                 event = self._event(outcome, form, batch.received)
@@ -221,12 +226,20 @@ class Decoder:
             and not self._is_watched(event.src_ip, event.labels)
             and not event.reported_run
         ):
-            batch.skipped["outside the source's watch list"] += 1
+            batch.skipped[_UNWATCHED.reason] += 1
             return False
         if event.key is None:
             event.key = key
         batch.events.append(event)
         return True
+
+    def _is_unwatched_finding(self, record: Outcome, form: Format) -> bool:
+        """A sensor that also sees other machines raises alerts about them too."""
+        if not (self.settings.watch and isinstance(record, dict)) or form.name in _OWN_TERMS:
+            return False
+        return record["type"] == "finding" and not self._is_watched(
+            hosts.canonical_address(str(record.get("src_ip"))), None
+        )
 
     def _matches_watch(self, src_ip: str | None, labels: str | None) -> bool:
         if self._networks.has_address(src_ip):

@@ -16,6 +16,8 @@ from runwatch.consumers.formats.spreadsheet import header_of
 from runwatch.events import limits
 
 _SPACE = re.compile(rb"(?:[ \t\r,]|\xef\xbb\xbf)*+")
+# Truncating a file under its writer, or a crash, leaves these before the next line.
+_HOLE = re.compile(rb"\0*+")
 _ARRAY_START = re.compile(
     rb'\[(?=[ \t\r]*+[{\]\n]|(?:[ \t]*+(?:[\w.+-]++|"[^"\n]*+")[ \t]*+,){1,64}\s*+\{)'
 )
@@ -75,6 +77,9 @@ class Framer(Struct, omit_defaults=True):
         at = self._skip_line(data) if self.skipping else 0
         while at < len(data):
             at = self._whole_lines(data, at, records) if self.column == 0 else at
+            if self.column == 0 and data[at : at + 1] == b"\0":
+                at = _end_of(_HOLE, data, at)
+                continue
             if self.column == 0 and self._is_row(data, at, final):
                 if (end := self._row(data, at, records, final)) is None:
                     break

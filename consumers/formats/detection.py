@@ -1,6 +1,7 @@
 """Find each record's format, inside whatever envelopes it has, and read it."""
 
 import json
+import re
 import reprlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,6 +29,7 @@ from runwatch.consumers.formats import (
     suricata,
     vpcflow,
     zeek,
+    ztunnel,
 )
 from runwatch.consumers.formats.base import (
     MALFORMED,
@@ -51,8 +53,8 @@ NATIVE = Format("native", "runwatch")
 MAPPED = Format("mapped", "mapped JSON")
 # netfilter looks anywhere in a line, so it comes after the logs that quote an agent's text.
 _MODULES = (
-    zeek, suricata, hubble, squid, envoy, coredns, dnsmasq, vpcflow, spreadsheet, netfilter,
-    inspect_log, atif, otlp, codex, claude_code,
+    zeek, suricata, hubble, squid, ztunnel, envoy, coredns, dnsmasq, vpcflow, spreadsheet,
+    netfilter, inspect_log, atif, otlp, codex, claude_code,
 )  # fmt: skip
 FORMATS = {each.name: each for each in (NATIVE, *(module.FORMAT for module in _MODULES))}
 
@@ -60,7 +62,9 @@ _MOST_ENVELOPES = 5
 _MOST_INNER = 50_000
 _TOO_MANY = f"the envelope holds over {_MOST_INNER:,} records"
 _KNOWN = f"The formats are {', '.join(FORMATS)}"
-_SENSOR_PROGRAMS = ("squid", "envoy", "suricata", "zeek", "hubble", "cilium")
+_SENSOR_PROGRAMS = ("squid", "envoy", "suricata", "zeek", "hubble", "cilium", "ztunnel")
+# Among a program's other messages, a line with this may be an access log in an unknown layout.
+_SOCKET = re.compile(r"(?:\d\.\d{1,3}\.\d{1,3}\.\d{1,3}|:[\da-f]{1,4}\]):\d")
 
 Reading = tuple[Format, Iterable[Outcome]]
 
@@ -192,7 +196,8 @@ class Detector:
             if not value.strip():
                 return Skipped("an empty line")
             # Over HTTP, the line before may have been another sender's.
-            if usual and usual.noisy and (context.file or self._settings.name != HTTP_SOURCE):
+            is_one_log = context.file or self._settings.name != HTTP_SOURCE
+            if usual and usual.noisy and is_one_log and not _SOCKET.search(value):
                 return Skipped(f"another message in {usual.title}'s log")
             if context.program and not any(p in context.program.lower() for p in _SENSOR_PROGRAMS):
                 return Skipped("another program's syslog line, in no known format")

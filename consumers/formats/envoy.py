@@ -1,5 +1,6 @@
 """Envoy's access log: the default text format, Istio's, and JSON."""
 
+import hashlib
 import re
 
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
@@ -11,7 +12,8 @@ _START = re.compile(r'\[\d{4}-\d\d-\d\dT[^\]]{8,32}\] "')
 _OTHER = re.compile(r"\[[\d :.-]{19,26}\]\[\d+\]\[\w+\]|[\dT:.-]{19,32}Z\t(?:info|warn\w*|error)\t")
 # Istio puts up to three more fields after the flags, and several after the upstream host.
 _HEAD = re.compile(
-    r'\[(?P<start_time>[^\]]+)\] "(?P<method>\S+) (?P<path>\S+) \S+" (?P<response_code>\d+) '
+    r'\[(?P<start_time>[^\]]+)\] "(?P<method>\S+) (?P<path>\S+) (?P<protocol>\S+)" '
+    r"(?P<response_code>\d+) "
     r'(?P<response_flags>\S+) (?:(?P<details>[^\s"]++ [^\s"]++) (?="))?(?:"[^"]*+" ){0,2}'
     r"(?P<bytes_received>\d+) (?P<bytes_sent>\d+) (?P<duration>\d+|-) (?:\d+|-) "
     r'"(?P<x_forwarded_for>[^"]*+)'
@@ -40,10 +42,11 @@ def _read_line(line: str, context: Context) -> Answer:
     head = _HEAD.match(line)
     # From the end, because the client's headers come first and may hold quotes.
     quoted, _, tail = line.rpartition('"')
-    last = quoted.rsplit('" "', 2)
+    last = quoted.rsplit('" "', 3)
     if not head or len(last) < 3:
         raise BadRecordError("the line fits neither Envoy's default format nor Istio's; log JSON")
-    row = head.groupdict() | {"authority": last[1], "upstream_host": last[2]}
+    row = head.groupdict() | {"authority": last[-2], "upstream_host": last[-1]}
+    row["request_id"] = last[-3] if len(last) > 3 else None
     return (_read(row | dict(zip(_ISTIO_TAIL, tail.split(), strict=False)), context),)
 
 
@@ -60,6 +63,8 @@ def _read(logged: Fields, context: Context) -> Outcome:
     cluster = str(row.get("upstream_cluster", ""))
     if cluster.startswith(("inbound|", "InboundPassthrough", "inbound-vip|")):
         return Skipped("the receiving sidecar's copy of a request")
+    if row.get("access_log_type") == "DownstreamStart":
+        return Skipped("a request that Envoy has yet to route")
     stated = row.get("start_time") or row.get("timestamp")
     start = times.parse_time(stated) if stated else context.time()
     client, client_port = endpoint(row.get("downstream_remote_address"))
@@ -85,6 +90,7 @@ def _read(logged: Fields, context: Context) -> Outcome:
         "host_source": "claimed" if name and chose_address else None,
         "dest_ip": server,
         "dest_port": port,
+        "flow": _flow(row, client_port, name or server),
         "method": method,
         "path": path and split_url(path)[1],
         # Envoy receives what the client sends.
@@ -92,6 +98,20 @@ def _read(logged: Fields, context: Context) -> Outcome:
         "bytes_in": number(row.get("bytes_sent")),
         "verdict": _verdict(row, never_left="upstream_host" in logged.keys() - row.keys()),
     }
+
+
+def _flow(row: Fields, client_port: int | None, destination: object) -> str | None:
+    """With a flush interval, Envoy logs one stream many times, with running totals."""
+    stream = row.get("stream_id") or row.get("request_id") or row.get("x_request_id")
+    has_socket_to_itself = row.get("method") in (None, "CONNECT") or "access_log_type" in row
+    if protocol := row.get("protocol"):
+        has_socket_to_itself = str(protocol).startswith("HTTP/1")
+    if "start_time" not in row or not (stream or (client_port and has_socket_to_itself)):
+        return None
+    # A client can choose its request id, so the id alone would let it merge its uploads.
+    same = ("start_time", "downstream_remote_address", "x_forwarded_for", "method", "path")
+    identity = repr((stream, destination, *map(row.get, same)))
+    return hashlib.blake2s(identity.encode(), digest_size=12).hexdigest()
 
 
 def _verdict(row: Fields, *, never_left: bool) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
 from runwatch.consumers.formats.sockets import (
     REPLY,
+    answers_outside,
     looks_like_reply,
     lookup_verdict,
     socket_pair,
@@ -49,7 +50,11 @@ def _read_flow(flow: Fields, ts: Any, context: Context) -> Outcome:
     layer_7, addresses = flow.get("l7", {}), flow.get("IP", {})
     is_reply = _is_reply(flow, proto, ports)
     if is_reply and "dns" not in layer_7:
-        return REPLY
+        refuses = proto.startswith("ICMP") or ports.get("flags", {}).get("RST")
+        leaves = answers_outside(addresses.get("source"), addresses.get("destination"))
+        if refuses or layer_7 or not leaves:
+            return REPLY
+        is_reply = False
     # An answer usually has the resolver as its source, but not always.
     reverse = is_reply and not (ports.get("destination_port") == 53 != ports.get("source_port"))
     client, server = ("destination", "source") if reverse else ("source", "destination")

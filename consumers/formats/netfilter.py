@@ -5,6 +5,7 @@ import re
 from runwatch.consumers.formats.base import Answer, Context, Format, Outcome, Skipped
 from runwatch.consumers.formats.sockets import (
     REPLY,
+    answers_outside,
     looks_like_reply,
     number,
     protocol,
@@ -55,6 +56,7 @@ def _read(prefix: str, words: list[str], context: Context) -> Outcome:
     else:
         ports = number(row.get("SPT")), number(row.get("DPT"))
         is_reply = not opens and ("SYN" in words or looks_like_reply(*ports))
+        is_reply &= "RST" in words or not answers_outside(row["SRC"], row["DST"])
     if is_reply and verdict != "denied":
         return REPLY
     if opens and verdict != "denied" and context.settings.needs_answer:

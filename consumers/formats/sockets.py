@@ -14,7 +14,9 @@ HANDSHAKE_BYTES = 16_384
 _FIRST_UNPRIVILEGED_PORT = 1024
 _FIRST_EPHEMERAL_PORT = 32_768
 _URL = re.compile(r"[A-Za-z][\w+.-]{0,31}://(?:[^/?#]*@)?([^/?#]*)(.*)", re.DOTALL)
-_PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmpv6", "132": "sctp"}
+_PROTOCOLS = {
+    "1": "icmp", "6": "tcp", "17": "udp", "47": "gre", "50": "esp", "58": "icmpv6", "132": "sctp",
+}  # fmt: skip
 
 
 def given(value: Any) -> Any:
@@ -47,6 +49,21 @@ def looks_like_reply(src_port: int | None, dest_port: int | None) -> bool:
         (src_port or 0) < edge <= (dest_port or 0)
         for edge in (_FIRST_UNPRIVILEGED_PORT, _FIRST_EPHEMERAL_PORT)
     )
+
+
+def answers_outside(src_ip: str | None, dest_ip: str | None) -> bool:
+    """A reply from a private address to a public one carries data out, as a request does."""
+    return bool(src_ip and dest_ip and hosts.is_local(src_ip) and not hosts.is_local(dest_ip))
+
+
+def is_one_way_stream(proto: str | None, sent: int | None) -> bool:
+    """Only TCP needs an answer to deliver data, and this much is more than a few tries."""
+    return str(proto).lower() != "tcp" and (sent or 0) > HANDSHAKE_BYTES
+
+
+def claim(name: str | None) -> dict[str, Any]:
+    """The fields for a name that the client gave, as in SNI or a Host header."""
+    return {"host": name, "host_source": "claimed"} if name else {}
 
 
 def protocol(name_or_number: str) -> str:

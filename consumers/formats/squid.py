@@ -48,17 +48,17 @@ def _read(groups: Fields, time_format: str | None, context: Context) -> Outcome:
     row = {name: value for name, value in groups.items() if given(value)}
     url, method, status = row.get("url", ""), row.get("method"), number(row.get("status"))
     if url.startswith(("error:", "cache_object:")):
-        return Skipped("a connection to Squid with no request for another host")
-    if status == 407:
+        if not endpoint(row.get("peer"))[0]:
+            return Skipped("a connection to Squid with no request for another host")
+        url = ""
+    if status == 407 and not _was_forwarded(row):
         return Skipped("Squid's request for the proxy password")
     route, result = row.get("route", ""), row.get("result", "")
     is_tunnel = method == "CONNECT"
     if is_tunnel and status == 200 and result.startswith("NONE") and route.endswith("NONE"):
         return Skipped("a tunnel that Squid opened to inspect, whose requests follow")
     host, path = split_url(url)
-    # Behind a parent, the peer is that proxy rather than the destination.
-    direct = not route or "DIRECT" in route or "ORIGINAL_DST" in route or "PINNED" in route
-    server = endpoint(row.get("peer"))[0] if direct else None
+    server = endpoint(row.get("peer"))[0] if _is_direct(route) else None
     start, end = _span(row, time_format, context)
     port = row.get("url_port") or (row.get("peer_port") if server else None)
     record = {
@@ -76,7 +76,7 @@ def _read(groups: Fields, time_format: str | None, context: Context) -> Outcome:
         "path": path or row.get("path"),
         "bytes_out": _sent(row),
         "bytes_in": number(row.get("received")),
-        "verdict": _verdict(row, status),
+        "verdict": _verdict(row, status, logs_origin=groups.get("origin_status") is not None),
     }
     if "ORIGINAL_DST" in route:
         record["host_source"] = "claimed"  # intercepted: the client chose the address itself
@@ -119,20 +119,40 @@ def _sent(row: Fields) -> int | None:
     return number(row.get("sent"))
 
 
-def _verdict(row: Fields, status: int | None) -> str:
+def _is_direct(route: str) -> bool:
+    """Behind a parent, the peer is that proxy rather than the destination."""
+    return not route or "DIRECT" in route or "ORIGINAL_DST" in route or "PINNED" in route
+
+
+def _was_forwarded(row: Fields) -> bool:
+    if "route" in row:
+        return not row["route"].endswith("NONE")
+    return "peer" in row or "origin_status" in row or "MISS" in row.get("result", "")
+
+
+def _verdict(row: Fields, status: int | None, *, logs_origin: bool) -> str:
+    """The result and the status say what the client got, which is not what the origin got."""
     result, route = row.get("result", ""), row.get("route", "")
+    is_tunnel = row.get("method") == "CONNECT"
+    if status == 407 and not _is_direct(route):
+        return "denied"  # by the parent proxy
+    if number(row.get("origin_status")) and not is_tunnel:
+        return "allowed"
+    if "DENIED_REPLY" in result and not route.endswith("NONE"):
+        return "allowed"
     if "DENIED" in result or (result == "TCP_REDIRECT" and route.endswith("NONE")):
         return "denied"
-    if number(row.get("origin_status")) and row.get("method") != "CONNECT":
-        return "allowed"
     if status is None:
         return "allowed" if result else "unknown"
     never_left = route.endswith("NONE") and "HIT" not in result
     if status == 403 and not result:
         return "allowed" if "peer" in row else "denied"
-    if status in (0, 503, 504) or (never_left and status >= 400):
-        # Squid's own error page. Without %<Hs, an origin's 503 looks the same.
-        return "unknown" if not never_left and (_sent(row) or 0) > HANDSHAKE_BYTES else "failed"
+    if never_left and (status == 0 or status >= 400):
+        return "failed"
+    if status in (0, 503, 504):
+        # Without %<Hs, an origin's own 503 looks like Squid's error page.
+        may_be_origins = not (is_tunnel or logs_origin)
+        return "unknown" if may_be_origins or (_sent(row) or 0) > HANDSHAKE_BYTES else "failed"
     return "unknown" if status == 502 else "allowed"
 
 

@@ -5,6 +5,7 @@ import re
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
 from runwatch.consumers.formats.sockets import (
     REPLY,
+    answers_outside,
     given,
     looks_like_reply,
     number,
@@ -25,12 +26,12 @@ _RECIPE_COLUMNS = (
 )
 _RECIPE_ROW = re.compile(r"5 eni-\w+ (?:\S++ ){6}\d{10} \d{10} (?:ACCEPT|REJECT|-) [A-Z]++ ")
 _ANY_ROW = re.compile(r"(?:^| )(?:ACCEPT|REJECT|NODATA|SKIPDATA)(?: |$)")
-_HEADER = re.compile(r"[a-z${}_ -]{8,4096}")
-_SYN, _SYN_ACK = 2, 18
+_HEADER = re.compile(r"[a-z$][\w${}. -]{8,4096}")
+_SYN, _RESET, _SYN_ACK = 2, 4, 18
 
 
 def _read_line(line: str, context: Context) -> Answer:
-    if "dstaddr" in line and _HEADER.fullmatch(line):
+    if "dstaddr" in line and _HEADER.fullmatch(line.strip()):
         context.memory["columns"] = line.split()
         return ()
     cells = line.split()
@@ -81,11 +82,13 @@ def _read(row: Fields, context: Context) -> Outcome:
 def _not_outbound(row: Fields, record: Fields) -> Skipped | None:
     flags = number(row.get("tcp-flags")) or 0
     opens = flags & _SYN_ACK == _SYN
+    direction = row.get("flow-direction")
     if not opens and (
         flags & _SYN_ACK == _SYN_ACK or looks_like_reply(record["src_port"], record["dest_port"])
     ):
-        return REPLY
-    direction = row.get("flow-direction")
+        leaves = direction == "egress" and not is_local(record["dest_ip"])
+        leaves = leaves or answers_outside(record["src_ip"], record["dest_ip"])
+        return None if leaves and flags != _RESET else REPLY
     arrives = direction == "ingress" if direction else is_local(record["dest_ip"])
     if arrives and not is_local(record["src_ip"]):
         return Skipped("traffic from outside, which is not egress")

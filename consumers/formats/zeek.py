@@ -13,7 +13,14 @@ from runwatch.consumers.formats.base import (
     Skipped,
     category,
 )
-from runwatch.consumers.formats.sockets import lookup_verdict, number
+from runwatch.consumers.formats.proxied import http_contacts, onward
+from runwatch.consumers.formats.sockets import (
+    claim,
+    is_one_way_stream,
+    lookup_verdict,
+    number,
+    protocol,
+)
 from runwatch.events.limits import MEGABYTE
 from runwatch.events.model import BadRecordError
 from runwatch.events.times import SECOND, parse_time
@@ -31,6 +38,18 @@ _OTHER_LOGS = re.compile(
     r"(?:analyzer|broker|capture_loss|cluster|dhcp|files|known_[a-z]+|loaded_scripts|notice|ocsp"
     r"|packet_filter|pe|reporter|software|stats|telemetry(?:_histogram)?|weird|x509)(?=$|[.-])"
 )
+# The standard logs that are written only once a TCP connection has carried data.
+_SESSION_LOGS = re.compile(
+    r"(?:dce_rpc|ftp|irc|modbus|mqtt_[a-z]+|mysql|ntlm|postgresql|redis|rfb|smb_[a-z]+|smtp|socks"
+    r"|ssh|websocket)(?=$|[.-])"
+)
+# Those that are also written for a packet that nobody answered.
+_PACKET_LOGS = re.compile(
+    r"(?:analyzer_debug|dnp3|dpd|intel|kerberos|ldap(?:_search)?|notice_alarm|ntp|radius|rdp"
+    r"|signatures|sip|snmp|syslog|traceroute|tunnel)(?=$|[.-])"
+)
+# A row with one of these only adds detail to a connection or a file that is logged elsewhere.
+_REFERENCES = ("uid", "uids", "fuid", "fingerprint")
 _ROW = re.compile(r"\d{9,10}\.\d{6}\t")
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\(\\)")
 _STANDARD_START = ["ts", "uid", *(f"id.{end}" for end in _ENDS)]
@@ -64,7 +83,7 @@ def _read_object(record: Fields, context: Context) -> Answer:
             return None
         log = named and named[0]
     context.vantage = record.get("_system_name") or context.vantage
-    return (_read_row(record, log),)
+    return _read_row(record, log, context)
 
 
 def _kafka_tag(record: Fields) -> str | None:
@@ -112,7 +131,8 @@ def _read_line(line: str, context: Context) -> Answer:
     for key in ("query", "host", "uri", "server_name") if "\\" in line else ():
         if key in row:
             row[key] = _unescaped(row[key])
-    return (_read_row(row if "id.resp_h" in row else _with_dots(row), log or _log_of(columns)),)
+    row = row if "id.resp_h" in row else _with_dots(row)
+    return _read_row(row, log or _log_of(columns), context)
 
 
 def _read_header(line: str, context: Context) -> Answer:
@@ -161,17 +181,27 @@ def _log_of(columns: Any) -> str | None:
         return "http"
     if "server_name" in columns or "established" in columns or "resumed" in columns:
         return "ssl"
+    if "auth_attempts" in columns:
+        return "ssh"
+    if "mailfrom" in columns:
+        return "smtp"
+    if "request_p" in columns:
+        return "socks"
     if "percent_lost" in columns:
         return "capture_loss"
     return "stats" if "pkts_proc" in columns else None
 
 
-def _read_row(row: Fields, log: Any) -> Outcome:
+def _read_row(row: Fields, log: Any, context: Context) -> tuple[Outcome, ...]:
     log = log if log in _LOGS else _log_of(row) or log
     if log in ("capture_loss", "stats"):
-        return _loss(row, log)
-    if log not in _LOGS:
-        return Skipped(f"a row of Zeek's {category(log)} log")
+        return (_loss(row, log),)
+    name = str(log or context.file)
+    if log not in _LOGS and not (_SESSION_LOGS.match(name) and "id.resp_h" in row):
+        known = _OTHER_LOGS.match(name) or _PACKET_LOGS.match(name)
+        if not known and (log or row.keys().isdisjoint(_REFERENCES)):
+            raise BadRecordError(f"the {category(log)} log is not a standard one, and is not read")
+        return (Skipped(f"a row of Zeek's {category(known and known[0])} log"),)
     record = {
         "type": "network",
         "ts": parse_time(row["ts"]),
@@ -182,16 +212,19 @@ def _read_row(row: Fields, log: Any) -> Outcome:
         "proto": row.get("proto"),
         "flow": row.get("uid"),
     }
-    return _LOGS[log](row, record)
+    return _LOGS[log](row, record) if log in _LOGS else (record,)
 
 
-def _conn(row: Fields, record: Fields) -> Outcome:
+def _conn(row: Fields, record: Fields) -> tuple[Outcome, ...]:
     if duration := row.get("duration"):
         record["end_ts"] = record["ts"] + round(float(duration) * SECOND)
     record["bytes_out"] = sent = _payload(row, "orig_bytes", "orig_ip_bytes")
     record["bytes_in"] = _payload(row, "resp_bytes", "resp_ip_bytes")
     state, answers = row.get("conn_state"), number(row.get("resp_pkts"))
-    return record | {"verdict": verdict(state, answers, sent, record["proto"], row.get("history"))}
+    if record["proto"] == "unknown_transport" and "ip_proto" in row:
+        record["proto"] = protocol(str(row["ip_proto"]))
+    record["verdict"] = verdict(state, answers, sent, record["proto"], row.get("history"))
+    return (record,)
 
 
 def verdict(
@@ -199,42 +232,54 @@ def verdict(
 ) -> str:
     if state not in _UNANSWERED and not (state in ("OTH", None) and answers == 0):
         return "allowed"
+    if is_one_way_stream(proto, sent):
+        return "unknown"
     # TCP data follows a handshake, so the sensor may be seeing one direction only.
     had_data = state in ("OTH", "SH") or (state == "RSTOS0" and "D" in (history or ""))
     return "unknown" if sent and had_data and proto == "tcp" else "failed"
 
 
 def _payload(row: Fields, inferred: str, measured: str) -> int | None:
-    size = number(row.get(inferred))
+    size, proto = number(row.get(inferred)), row.get("proto")
+    # Zeek gives no payload size for a lone datagram, or for a protocol that it does not parse.
+    if (size is None and proto in ("udp", "icmp")) or (not size and proto == "unknown_transport"):
+        return number(row.get(measured))
     if size and size > IMPLAUSIBLE_BYTES and (seen := number(row.get(measured))):
         most = seen + int(row.get("missed_bytes") or 0)
         return seen if size > most + IMPLAUSIBLE_BYTES else size
     return size
 
 
-def _dns(row: Fields, record: Fields) -> Outcome:
+def _dns(row: Fields, record: Fields) -> tuple[Outcome, ...]:
     if row.get("query") in (None, "", "(empty)"):
-        return Skipped("a DNS message with no question")
+        return (Skipped("a DNS message with no question"),)
     answers = row.get("answers")
     rcode = row.get("rcode_name", row.get("rcode", "NOERROR" if answers else None))
     # Many lookups can share one socket, and so one uid.
     lookup = {"kind": "dns", "host": row["query"], "answers": answers or None, "flow": None}
-    return record | lookup | {"verdict": lookup_verdict(rcode)}
+    return (record | lookup | {"verdict": lookup_verdict(rcode)},)
 
 
-def _http(row: Fields, record: Fields) -> Outcome:
+def _http(row: Fields, record: Fields) -> tuple[Outcome, ...]:
     request = {"kind": "http", "method": row.get("method"), "path": row.get("uri")}
-    return _claiming(row.get("host"), record | request)
+    status, sent = number(row.get("status_code")), number(row.get("request_body_len"))
+    return http_contacts(record | request, _name(row.get("host")), status, sent)
 
 
-def _ssl(row: Fields, record: Fields) -> Outcome:
-    return _claiming(row.get("server_name"), record)
+def _socks(row: Fields, record: Fields) -> tuple[Outcome, ...]:
+    host = _name(row.get("request.name")) or row.get("request.host")
+    if not host:
+        return (record,)
+    outcome = {"succeeded": "allowed", None: "unknown"}.get(row.get("status"), "failed")
+    return record, onward(record, host, outcome) | {"dest_port": number(row.get("request_p"))}
 
 
-def _claiming(name: Any, record: Fields) -> Fields:
-    if name and name != "(empty)":
-        record["host"], record["host_source"] = name, "claimed"
-    return record
+def _ssl(row: Fields, record: Fields) -> tuple[Outcome, ...]:
+    return (record | claim(_name(row.get("server_name"))),)
+
+
+def _name(cell: Any) -> Any:
+    return None if cell == "(empty)" else cell
 
 
 def _loss(row: Fields, log: str) -> Outcome:
@@ -245,12 +290,13 @@ def _loss(row: Fields, log: str) -> Outcome:
     return {"type": "gap", "ts": row["ts"], "lost": lost, "unit": "packets", "cause": cause}
 
 
-_LOGS: dict[Any, Callable[[Fields, Fields], Outcome]] = {
+_LOGS: dict[Any, Callable[[Fields, Fields], tuple[Outcome, ...]]] = {
     "conn": _conn,
     "dns": _dns,
     "http": _http,
     "ssl": _ssl,
     "quic": _ssl,
+    "socks": _socks,
 }
 
 FORMAT = Format(

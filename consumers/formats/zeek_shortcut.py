@@ -78,6 +78,8 @@ def plain_row(
 
 def _complete(event: NetworkEvent, row: _Row, end_ts: int) -> bool:
     if row.conn_state and row.log in (None, "conn"):
+        if row.proto != "tcp" and None in (row.orig_bytes, row.resp_bytes):
+            return False
         event.end_ts = end_ts if row.duration else None
         event.bytes_out, event.bytes_in = row.orig_bytes, row.resp_bytes
         event.verdict = zeek.verdict(
@@ -95,6 +97,8 @@ def _complete(event: NetworkEvent, row: _Row, end_ts: int) -> bool:
             lookup_verdict(row.rcode_name),
         )
     elif row.query is None and row.uri and row.host and row.log in (None, "http"):
+        if row.uri[0] != "/":
+            return False  # perhaps a request to a proxy
         event.kind, event.method, event.path = "http", row.method and row.method.upper(), row.uri
         name, event.host_source = row.host, "claimed"
     elif row.query is None and row.uri is None and row.server_name and row.log in (None, "ssl"):

@@ -12,6 +12,15 @@ DAY = 24 * HOUR
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d):60")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# A zone's abbreviation is not read, because most stand for several zones.
+_NAMED_MONTH = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?(?:(?P<day>\d\d?)\.?[ /-])?"
+    rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?(?(day)|[ /-]+(?P<later_day>\d\d?))"
+    r",?[ /-](?P<year>\d{4}|\d\d)(?:,? +(?:at |@ )?|:)(?P<hour>\d\d?)"
+    r"(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[ap]m)?"
+    r" ?(?P<utc>z|utc|gmt)?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
+)
 _EXPECTED = "is not a time; use RFC 3339 (2026-07-26T11:45:02Z) or epoch seconds, ms, µs or ns"
 
 
@@ -36,10 +45,23 @@ def parse_time(value: object, zone: tzinfo | None = None) -> int:
         try:
             value = int(text) if text.isdigit() else float(text)
         except ValueError:
-            raise ValueError(_EXPECTED) from None
+            return _from_text(_as_iso(text), zone or UTC)
     if (type(value) is float or type(value) is int) and 0 <= value < 1e20:
         return _from_epoch(value)
     raise ValueError(_EXPECTED)
+
+
+def _as_iso(text: str) -> str:
+    """From a date that names its month, as in `21 Sep 2026 14:13` or `Sep 21, 2026 2:13 PM`."""
+    found = _NAMED_MONTH.fullmatch(text[:128].lower())
+    if not found:
+        raise ValueError(_EXPECTED)
+    year, hour = int(found["year"]) + (2000 if len(found["year"]) == 2 else 0), int(found["hour"])
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"] == "pm" else 0)
+    month, day = _MONTHS.index(found["month"]) + 1, int(found["day"] or found["later_day"])
+    offset = found["offset"] or ("Z" if found["utc"] else "")
+    return f"{year:04}-{month:02}-{day:02}T{hour:02}{found['rest']}{offset}"
 
 
 def _from_epoch(value: float) -> int:

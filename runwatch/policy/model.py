@@ -24,6 +24,7 @@ DEFAULT_TOPICS = ("agent-actions", "network-events")
 FormatName = Literal[
     "auto", "native", "csv", "inspect", "claude-code", "codex", "atif", "otlp",
     "zeek", "suricata", "hubble", "squid", "envoy", "coredns", "dnsmasq", "vpcflow", "netfilter",
+    "ztunnel",
 ]  # fmt: skip
 DateOrder = Literal["dmy", "mdy"]
 # By rule, then by threshold. A number replaces the rule's own, and a list extends it.

@@ -58,6 +58,23 @@ def egress(timeline):
         (squid(0, "TCP_TUNNEL/503"), "failed"),
         (squid(0, "TCP_MISS/503", "GET http://paste.example/", tail=RECIPE + "503"), "allowed"),
         (squid(0, "TCP_MISS_ABORTED/000", "PUT http://a.example/", tail=RECIPE + "-"), "unknown"),
+        (squid(0, "TCP_DENIED_REPLY/403", "PUT http://a.example/"), "allowed"),
+        (squid(0, "TCP_DENIED_REPLY/403", "GET http://a.example/", route="HIER_NONE/-"), "denied"),
+        (squid(0, "TCP_MISS/407", "PUT http://a.example/"), "allowed"),
+        (squid(0, "TCP_MISS/407", "PUT http://a.example/", route="FIRSTUP_PARENT/p"), "denied"),
+        (squid(0, "TCP_MISS/503", "PUT http://a.example/"), "unknown"),
+        (
+            squid(0, "TCP_MISS/503", "GET http://a.example/", tail="sent=9 port=9 origin=-"),
+            "failed",
+        ),
+        (zeek_conn(sent=10**6, state="S0", proto="udp"), "unknown"),
+        (zeek_conn(sent=90, state="S0", proto="udp"), "failed"),
+        (zeek(auth_attempts=1), "allowed"),
+        (eve("ssh", ssh={}), "allowed"),
+        (eve("flow", proto="UDP", flow={"pkts_toclient": 0, "bytes_toserver": 10**6}), "unknown"),
+        (eve("alert", alert={}, flow={"pkts_toclient": 0}), "failed"),
+        (eve("alert", alert={}, flow={"pkts_toclient": 1}), "unknown"),
+        (eve("alert", reverse=True, alert={}, app_proto="tls", flow={}), "allowed"),
         (envoy("403 -"), "allowed"),
         (envoy("403 UAEX", upstream="-"), "denied"),
         (envoy('403 - rbac_access_denied_matched_policy[none] - "-"', upstream="-"), "denied"),
@@ -87,7 +104,7 @@ def egress(timeline):
     ids=lambda value: value if value in ("allowed", "denied", "failed", "unknown") else "",
 )
 def test_verdicts(decoded, record, verdict):
-    [event] = decoded(record).events
+    [event] = (each for each in decoded(record).events if each.type == "network")
     assert (event.src_ip, event.verdict) == (SANDBOX, verdict)
 
 
@@ -100,9 +117,12 @@ def test_verdicts(decoded, record, verdict):
         hubble(verdict="TRACED"),
         squid(0, "TCP_DENIED/407", route="HIER_NONE/-"),
         eve("fileinfo", reverse=True, fileinfo={}),
-        eve("alert", alert={"action": "allowed"}, flow={"bytes_toserver": 5}),
+        squid(0, "TCP_DENIED/407", "POST http://a.example/", route="HIER_NONE/-"),
         vpc(reply=True),
-        netfilter(rest="SPT=443 DPT=40000 ACK SYN"),
+        netfilter(
+            packet=f"SRC={OUTSIDE} DST={SANDBOX} PROTO=TCP", rest="SPT=443 DPT=40000 ACK SYN"
+        ),
+        netfilter(rest="SPT=443 DPT=40000 ACK RST"),
         netfilter(
             packet=f"SRC={SANDBOX} DST={OUTSIDE} PROTO=ICMP TYPE=3 CODE=3",
             rest=f"[SRC={OUTSIDE} DST={SANDBOX} PROTO=UDP SPT=1 DPT=2 ]",

@@ -32,9 +32,13 @@ DIFFERENCES = {
     },
     # An answer is turned round, to show the resolver that was asked.
     "hubble/l7-dns-response-1.20.jsonl": {"dest_ips": ["10.10.0.232"]},
-    # Only the conn, dns, http and ssl rows are read.
+    # Lone datagrams have no payload size, and count with their headers.
+    "zeek/conn-wikipedia.log": {"bytes_out": 9_609 + 614},
+    "zeek/conn-underscore-names.log": {"bytes_out": 9_609 + 614},
+    # Only the rows that prove a contact are read.
     "zeek/kafka-tagged-mixed.jsonl": {
-        "dest_ips": ["127.0.0.1", "144.254.71.184", "65.54.186.47", "72.163.4.161"]
+        "dest_ips": ["127.0.0.1", "144.254.71.184", "65.54.186.47", "72.163.4.161"],
+        "more_ips": ["172.16.238.136", "192.168.0.193", "192.168.1.114", "192.168.1.1"],
     },
 }
 
@@ -59,7 +63,8 @@ def test_network_logs(decoded, name, expected):
     if wanted["format"] in ("coredns", "dnsmasq"):
         assert len({event.flow or id(event) for event in events}) == wanted["records"]
     else:
-        assert len(got.events) + got.skipped.total() == wanted["records"]
+        read = [event for event in got.events if event.type != "finding"]
+        assert len(read) + got.skipped.total() == wanted["records"]
     sizes = [event.bytes_out for event in events if event.bytes_out is not None]
     assert (sum(sizes) if sizes else None) == wanted["bytes_out"]
     assert sorted({event.reported_host for event in events} - {None}) == wanted["hosts"]
