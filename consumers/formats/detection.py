@@ -85,15 +85,6 @@ class Stream:
     def restored(cls, saved: str | None) -> "Stream":
         return cls(**json.loads(saved or "{}"))
 
-    def updated(self, before: "Stream", after: "Stream") -> "Stream":
-        """With what changed between two states of a copy."""
-        self.format = after.format
-        for origin, memory in after.memories.items():
-            if memory != before.memories.get(origin):
-                self.memory(origin)
-                self.memories[origin] = memory
-        return self
-
     def delimiter(self) -> str:
         """If the latest record was CSV, so that the next message's rows are cut as rows."""
         return str(self.memory("").get("csv", [""])[0]) if self.format == "csv" else ""

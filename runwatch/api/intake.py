@@ -19,8 +19,8 @@ from runwatch.api.bodies import chunks_within
 from runwatch.api.refusing import refusal
 from runwatch.consumers.decoding import Decoder
 from runwatch.consumers.formats import otlp
-from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_request, decode_traces
+from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_traces
+from runwatch.consumers.http_memory import HttpMemory
 from runwatch.consumers.importing import import_stream
 from runwatch.events import limits
 from runwatch.monitor.monitor import Monitor
@@ -38,8 +38,6 @@ DECODING_AT_ONCE = 2
 IMPORTS_AT_ONCE = 4
 RETRY_AFTER = {"Retry-After": "1"}
 
-_MEMORY = "memory"
-
 Decode = Callable[[bytes, str, Decoder], Batch]
 
 
@@ -49,7 +47,7 @@ class IntakeRoutes:
         self._in_flight = 0
         self._decoding = asyncio.Semaphore(DECODING_AT_ONCE)
         self._importing = asyncio.Semaphore(IMPORTS_AT_ONCE)
-        self._memory: str | None = None
+        self._memory: HttpMemory | None = None
         self._remembering = threading.Lock()
 
     async def events(self, request: Request) -> Response:
@@ -70,19 +68,12 @@ class IntakeRoutes:
         return Response(answer, media_type=content_type if protobuf else "application/json")
 
     def _decode_events(self, body: bytes, encoding: str, decoder: Decoder) -> Batch:
-        """A shipper sends a log's header once, so a format's memory outlives a request."""
-        if self._memory is None:
-            with self._monitor().database.reading() as session:
-                positions = dict(session.rows("store/positions", source=HTTP_SOURCE))
-            self._memory = positions.get(_MEMORY, "{}")
-        decoder.stream = Stream.restored(before := self._memory)
-        batch = decode_request(body, encoding, decoder)
         with self._remembering:
-            # Another sender's request may have been decoded meanwhile.
-            merged = Stream.restored(self._memory).updated(Stream.restored(before), decoder.stream)
-            if (after := merged.saved()) != self._memory:
-                batch.positions[_MEMORY] = self._memory = after
-        return batch
+            if self._memory is None:
+                with self._monitor().database.reading() as session:
+                    positions = dict(session.rows("store/positions", source=HTTP_SOURCE))
+                self._memory = HttpMemory(positions)
+        return self._memory.decode(body, encoding, decoder)
 
     async def _store(self, request: Request, decode: Decode) -> Receipt | Response:
         monitor, body = self._monitor(), bytearray()
@@ -171,8 +162,9 @@ def _tried(decode: Decode, body: bytearray, encoding: str, decoder: Decoder) -> 
 
 
 def _refused(refused: RefusedError) -> Response:
-    headers = RETRY_AFTER if refused.status == 429 else None
-    return refusal(refused.status, str(refused), headers)
+    # After a 408, OTLP exporters drop what they were sending. They retry a 503.
+    status = 503 if refused.status == 408 else refused.status
+    return refusal(status, str(refused), RETRY_AFTER if status in (429, 503) else None)
 
 
 def _answer(receipt: Receipt) -> dict[str, Any]:

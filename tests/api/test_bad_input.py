@@ -7,6 +7,7 @@ import pytest
 from starlette.requests import Request
 
 from runwatch.api import bodies
+from runwatch.api.intake import IntakeRoutes
 from runwatch.consumers.http import RefusedError
 from tests.support.bombs import REFUSALS
 from tests.support.events import action, agent, event
@@ -36,6 +37,13 @@ def test_a_body_that_stalls_is_given_up(monkeypatch):
     with pytest.raises(RefusedError, match="to arrive") as refusal:
         asyncio.run(bodies.form_taken(request))
     assert refusal.value.status == 408
+
+
+def test_an_exporter_whose_body_stalls_is_told_to_send_it_again(monkeypatch):
+    monkeypatch.setattr(bodies, "PATIENCE_S", 0.01)
+    request = Request({"type": "http", "headers": []}, asyncio.Event().wait)
+    answer = asyncio.run(IntakeRoutes(lambda: None).traces(request))
+    assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
 
 
 def test_the_http_source_is_held_to_its_types(guarded):
