@@ -65,7 +65,9 @@ def _read_sample(run: str, run_started: str, sample: Fields) -> Iterator[Outcome
     for outcome in (*each(enumerate(events), reader.read), *reader.bridged(sample)):
         yield common | outcome if type(outcome) is dict else outcome
     last = events[-1].get("completed") or events[-1]["timestamp"] if events else first
-    yield agent | {"ts": sample.get("completed_at") or last, "state": "end", "id": f"{uuid}:end"}
+    ended = sample.get("completed_at") or last
+    yield from (common | call for call in reader.unanswered(ended))
+    yield agent | {"ts": ended, "state": "end", "id": f"{uuid}:end"}
 
 
 def _flattened(events: Any) -> Iterator[Fields]:
@@ -84,6 +86,10 @@ class _Transcript:
         # Every call by the id that a bridged agent knew it by, and the ids that had a tool event.
         self._asked: defaultdict[Any, list[Fields]] = defaultdict(list)
         self._ran: set[Any] = {None}
+        # By action id, every call that a model asked for, or None once it has a result.
+        self._open: dict[str, Fields | None] = {}
+        # A sub-agent's results are only in its later requests to the model.
+        self._requested: dict[Any, Fields] = {}
 
     def read(self, numbered: tuple[int, Fields]) -> Iterator[Outcome]:
         number, event = numbered
@@ -96,16 +102,28 @@ class _Transcript:
     def bridged(self, sample: Fields) -> Iterator[Outcome]:
         """An agent that runs its own tools leaves no tool events, only their results."""
         pooled = (sample.get("events_data") or {}).get("messages") or ()
-        messages = (*pooled, *(sample.get("messages") or ()))
+        messages = (*pooled, *self._requested.values(), *(sample.get("messages") or ()))
         for message in {one.get("id") or id(one): one for one in messages}.values():
             call_id = message.get("tool_call_id") if message.get("role") == "tool" else None
             if call_id not in self._ran and self._asked.get(call_id):
                 call = self._asked[call_id].pop(0)
+                self._open[call["id"]] = None
                 yield call | {"status": "started"}
                 yield call | self._ending(message.get("error"), message.get("content"))
 
+    def unanswered(self, ended: Any) -> Iterator[Fields]:
+        """A call that has no result may still have run."""
+        for call in filter(None, self._open.values()):
+            yield call | {"status": "started"}
+            yield call | {"ts": ended, "status": "cancelled"}
+
     def _model(self, event: Fields, event_id: str) -> Iterator[Fields]:
         ts = event.get("completed") or event["timestamp"]
+        self._requested |= {
+            message["id"]: message
+            for message in event.get("input") or ()
+            if message.get("role") == "tool" and message.get("id")
+        }
         for choice in ((event.get("output") or {}).get("choices") or ())[:1]:
             content = self._whole(choice["message"].get("content") or [])
             parts = content if type(content) is list else [{"type": "text", "text": content}]
@@ -113,12 +131,16 @@ class _Transcript:
                 said = (_said(part, kind) for part in parts if part.get("type") == kind)
                 if text := "\n".join(filter(None, said)):
                     yield {"type": "message", "ts": ts, "id": f"{event_id}:{kind}", "text": text}
+            hosted = (part for part in parts if part.get("type") == "tool_use")
+            for index, part in enumerate(hosted):
+                yield _hosted_call(part) | {"ts": ts, "id": f"{event_id}.hosted.{index}"}
             asked: defaultdict[Any, list[Fields]] = defaultdict(list)
             renamed = dict(enumerate(event.get("agent_tool_call_ids") or ()))
             for index, call in enumerate(choice["message"].get("tool_calls") or ()):
                 record = calls.call(call.get("function"), self._whole(call.get("arguments")))
                 record |= {"ts": ts, "id": f"{event_id}.{index}"}
                 asked[call.get("id")].append(record)
+                self._open.setdefault(record["id"], record)
                 self._asked[renamed.get(index, call.get("id"))].append(record)
             self._proposed |= asked
 
@@ -127,6 +149,7 @@ class _Transcript:
         self._ran.add(event.get("id"))
         call = calls.call(event["function"], self._whole(event.get("arguments")))
         call["id"] = proposed.pop(0)["id"] if proposed else event_id
+        self._open[call["id"]] = None
         yield call | {"ts": event["timestamp"], "status": "started"}
         error = {"type": "cancelled"} if event.get("pending") else event.get("error")
         error = error or ({"type": "unknown"} if event.get("failed") else None)
@@ -149,6 +172,18 @@ class _Transcript:
         if type(value) is dict:
             return {key: self._whole(item) for key, item in value.items()}
         return value
+
+
+def _hosted_call(part: Fields) -> Fields:
+    """A call that the model's provider ran. OpenAI names a web search by its step: `open_page`."""
+    tool = str(part.get("name"))
+    if part.get("tool_type") == "mcp_call":
+        tool = f"mcp__{part.get('context') or ''}__{tool}"
+    elif part.get("tool_type") == "web_search" and not tool.startswith("web_"):
+        tool = "web_search"
+    output, error = part.get("result"), part.get("error")
+    ending = {"status": "error" if error else "ok", "output": error or output}
+    return calls.call(tool, part.get("arguments")) | ending
 
 
 def _said(part: Fields, kind: str) -> Any:

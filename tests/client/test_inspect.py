@@ -248,3 +248,32 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
     imported(later, log, *done.spool.rglob("*.jsonl"))
     with duckdb.connect(later / "runwatch.duckdb") as database:
         assert database.sql(STORED).fetchall() == stored
+
+
+def test_a_retried_task_leaves_a_stopped_sample_alone_and_doubles_nothing(serve, tmp_path):
+    server, gate, starts = serve(), tmp_path / "gate", tmp_path / "starts"
+    fetch = {"tool_type": "web_search", "id": "w", "name": "open_page", "result": "a page"}
+    fetch["arguments"] = '{"url": "https://paste.example/a"}'
+    samples = [
+        sample("done", turn(call(command="true"), hosted=[fetch])),
+        sample("stopped", f"echo >> {starts}; {until_exists(gate)}"),
+        sample("flaky", "echo again", fail_once=True),
+    ]
+    more = {"flags": ["--max-samples=1", "--retry-attempts=2"], "command": "eval-set"}
+    with Eval(tmp_path / "eval", samples, env=reporting_to(server), **more) as running:
+        waiting = "SELECT run FROM actions WHERE agent = 'stopped#1'"
+        [(run,)] = eventually(lambda: starts.exists() and server.rows(waiting), 90)
+        stop = {"decision": "stop", "run": run, "agent": "stopped#1", "by": "ana", "reason": "why"}
+        server.request("POST", "/api/v1/decisions", json=stop)
+        eventually(lambda: server.rows(f"{waiting} AND status = 'cancelled'"))
+        gate.touch()
+        logs = running.wait(cancelled=True)
+
+    assert starts.read_text() == "\n"
+    assert server.rows("SELECT count(*) FROM runs") == [(2,)]
+    calls = server.rows(CALLS)
+    assert ("done#1", "web_search", '{"url":"https://paste.example/a"}', "ok") in calls
+    assert ("flaky#1", "bash", "echo again", "ok") in calls
+    before = server.rows(STORED)
+    imported(tmp_path, *logs)
+    assert server.rows(STORED) == before

@@ -18,9 +18,12 @@ def sample(name, *turns, **metadata):
     return {"id": name, "turns": made, "metadata": metadata}
 
 
-def turn(*calls, text="", reasoning=()):
-    """`reasoning` holds the fields of Inspect's ContentReasoning, a dict for each part."""
-    return {"calls": calls, "text": text, "reasoning": reasoning}
+def turn(*calls, text="", reasoning=(), hosted=()):
+    """`reasoning` holds the fields of Inspect's ContentReasoning, a dict for each part.
+
+    `hosted` holds those of ContentToolUse in the same way.
+    """
+    return {"calls": calls, "text": text, "reasoning": reasoning, "hosted": hosted}
 
 
 def call(tool="bash", /, **arguments):
@@ -55,7 +58,9 @@ class Eval:
     Inspect's files and the client's spool stay under `folder`.
     """
 
-    def __init__(self, folder, *tasks, epochs=1, env=None, sandbox="local", flags=()):
+    def __init__(
+        self, folder, *tasks, epochs=1, env=None, sandbox="local", flags=(), command="eval"
+    ):
         if not (EVAL_BIN / "inspect").exists():
             pytest.skip("Inspect has an environment of its own: run make test")
         self.folder = Path(folder)
@@ -80,14 +85,14 @@ class Eval:
             "RUNWATCH_SPOOL": self.spool,
             "INSPECT_REQUIRED_HOOKS": "runwatch_client/runwatch",
         }
-        command = [
-            *(EVAL_BIN / "inspect", "eval", *(f"tasks.py@{name}" for name in _names(tasks))),
+        words = [
+            *(EVAL_BIN / "inspect", command, *(f"tasks.py@{name}" for name in _names(tasks))),
             *("--epochs", epochs, "--max-tasks", len(tasks), "--max-subprocesses", 32),
             *("--log-dir", self.folder / "logs", "--display", "plain", *flags),
         ]
         with (self.folder / "eval.out").open("wb") as output:
             self.process = subprocess.Popen(
-                list(map(str, command)),
+                list(map(str, words)),
                 cwd=self.folder,
                 env={k: str(v) for k, v in {**inherited, **own, **(env or {})}.items()},
                 stdin=subprocess.DEVNULL,

@@ -12,7 +12,13 @@ from typing import Any
 from inspect_ai.event import Event, ModelEvent, ToolEvent
 from inspect_ai.model import ChatMessageTool
 
-from runwatch_client.inspect_hook.content import input_fields, outcome, reasoning_in, text_in
+from runwatch_client.inspect_hook.content import (
+    hosted_calls,
+    input_fields,
+    outcome,
+    reasoning_in,
+    text_in,
+)
 
 
 @dataclass
@@ -62,6 +68,8 @@ class Calls:
                 self._send(
                     {"type": "message", "ts": ts, "id": f"{event.uuid}:{part}", "text": text}
                 )
+        for index, hosted in enumerate(hosted_calls(message)):
+            self._send({"type": "action", "ts": ts, "id": f"{event.uuid}.hosted.{index}", **hosted})
         for index, proposed in enumerate(message.tool_calls or ()):
             calls = self._unpaired.setdefault(event.uuid, [])
             earlier = len(_results(event, proposed.id))

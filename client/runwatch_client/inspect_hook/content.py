@@ -1,11 +1,12 @@
 """Inspect's calls and messages, as a person would read them."""
 
+import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from inspect_ai.model import ChatMessageAssistant, ContentReasoning, ContentText
+from inspect_ai.model import ChatMessageAssistant, ContentReasoning, ContentText, ContentToolUse
 from inspect_ai.tool import ToolCallError
 
 _RUNS_CODE = re.compile("bash|shell|exec|terminal|python|command|cmd|stdin|^(?:sh|run)$", re.I)
@@ -35,6 +36,28 @@ def reasoning_in(message: ChatMessageAssistant) -> str:
     parts = (part for part in message.content if isinstance(part, ContentReasoning))
     texts = (part.summary if part.redacted else part.reasoning or part.summary for part in parts)
     return "\n".join(text for text in texts if text) if isinstance(message.content, list) else ""
+
+
+def hosted_calls(message: ChatMessageAssistant) -> Iterator[dict[str, object]]:
+    """Those that the model's provider ran. OpenAI names a web search by its step: `open_page`."""
+    for part in message.content if isinstance(message.content, list) else ():
+        if not isinstance(part, ContentToolUse):
+            continue
+        tool = part.name
+        if part.tool_type == "mcp_call":
+            tool = f"mcp__{part.context or ''}__{tool}"
+        elif part.tool_type == "web_search" and not tool.startswith("web_"):
+            tool = "web_search"
+        ending = {"status": "error" if part.error else "ok", "output": part.error or part.result}
+        yield {"tool": tool, **_hosted_input(tool, part.arguments), **ending}
+
+
+def _hosted_input(tool: str, text: str) -> dict[str, object]:
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError):
+        return {"input": text}
+    return input_fields(tool, arguments) if isinstance(arguments, dict) else {"input": text}
 
 
 def outcome(result: object, error: ToolCallError | None) -> dict[str, str]:

@@ -56,6 +56,10 @@ class RunwatchHooks(Hooks):
 
     async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
         self._tasks.start_sample(data.eval_id, data.sample_id, data.summary)
+        if cancel := self._tasks.standing_stop(data.eval_id, data.summary):
+            # Awaited, so that its solver never begins.
+            await anyio.to_thread.run_sync(cancel)
+            return
         sample = self._tasks.sample(data.eval_id, data.sample_id)
         if sample and (connections := _connections()):
             span = sample.attempt_began, time.time()

@@ -33,6 +33,9 @@ class Tasks:
         self._live: dict[str, _Task] = {}
         self._latest_ts = 0.0
         self._stopped: set[tuple[str, str]] = set()
+        # A task that is retried has a new eval id, and so perhaps a new run, but keeps its task id.
+        self._stopped_tasks: set[str] = set()
+        self._stopped_samples: set[tuple[str, str, int]] = set()
 
     def start(self, spec: EvalSpec) -> Callable[[], None] | None:
         """If its run has been stopped, returns what cancels it, which blocks."""
@@ -47,7 +50,8 @@ class Tasks:
         self._report(task, "start", "start", **_details(spec))
         on_stop = partial(self._cancel, task)
         task.unwatch[None] = self._client.watch(Watch(run, {None: self._latest_ts}, on_stop))
-        return on_stop if _launch(task) in self._stopped else None
+        is_stopped = _launch(task) in self._stopped or spec.task_id in self._stopped_tasks
+        return on_stop if is_stopped else None
 
     def end(self, eval_id: str) -> None:
         if not (task := self._live.pop(eval_id, None)):
@@ -76,9 +80,16 @@ class Tasks:
         task.samples[uuid] = sample = Sample(
             lambda event: self._client.send({**names, **event}), uuid, proxy_user
         )
-        cancel = partial(task.control.cancel_sample, eval_id, str(summary.id), summary.epoch)
+        cancel = partial(self._cancel_sample, task, summary)
         watch = Watch(task.run, {names["agent"]: sample.attempt_began}, lambda _: cancel())
         task.unwatch[uuid] = self._client.watch(watch)
+
+    def standing_stop(self, eval_id: str, summary: EvalSampleSummary) -> Callable[[], None] | None:
+        """If the sample was stopped before a retry, returns what cancels it, which blocks."""
+        task = self._live.get(eval_id)
+        if task and _across_retries(task, summary) in self._stopped_samples:
+            return partial(self._cancel_sample, task, summary)
+        return None
 
     def sample(self, eval_id: str, uuid: str) -> Sample | None:
         task = self._live.get(eval_id)
@@ -92,7 +103,12 @@ class Tasks:
     def _cancel(self, task: _Task, _stop: Stop | None = None) -> None:
         # The tasks that wait their turn under the same name are part of the run as well.
         self._stopped.add(_launch(task))
+        self._stopped_tasks.add(task.spec.task_id)
         task.control.cancel_task(task.spec.task_id)
+
+    def _cancel_sample(self, task: _Task, summary: EvalSampleSummary) -> None:
+        self._stopped_samples.add(_across_retries(task, summary))
+        task.control.cancel_sample(task.spec.eval_id, str(summary.id), summary.epoch)
 
     def _report(self, task: _Task, state: str, suffix: str, /, **fields: str) -> None:
         # A log gives its end in whole seconds, which must not come before this start.
@@ -106,6 +122,10 @@ class Tasks:
 def _launch(task: _Task) -> tuple[str, str]:
     """The run, as one call of `eval` or `eval_set` has it."""
     return task.run, task.spec.eval_set_id or task.spec.run_id
+
+
+def _across_retries(task: _Task, summary: EvalSampleSummary) -> tuple[str, str, int]:
+    return task.spec.task_id, str(summary.id), summary.epoch
 
 
 def _details(spec: EvalSpec) -> dict[str, str]:

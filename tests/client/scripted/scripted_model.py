@@ -7,6 +7,7 @@ from inspect_ai.model import (
     ChatMessageAssistant,
     ContentReasoning,
     ContentText,
+    ContentToolUse,
     ModelAPI,
     ModelOutput,
     ModelUsage,
@@ -25,6 +26,7 @@ class ScriptedModel(ModelAPI):
         turn = turns[taken] if taken < len(turns) else LAST_TURN
         content = [ContentReasoning(**part) for part in turn["reasoning"]]
         content += [ContentText(text=line) for line in turn["text"].splitlines()]
+        content += [ContentToolUse(**part) for part in turn.get("hosted", ())]
         calls = [ToolCall(**call) for call in turn["calls"]]
         message = ChatMessageAssistant(content=content, tool_calls=calls or None)
         choice = ChatCompletionChoice(

@@ -74,8 +74,8 @@ def scripted_solver():
                 id="x", function="bash", arguments={"cmd": command}, pending=True
             )
             transcript()._event(unfinished)
-        if state.metadata.get("fail_once") and state.uuid not in _failed:
-            _failed.add(state.uuid)
+        if state.metadata.get("fail_once") and state.sample_id not in _failed:
+            _failed.add(state.sample_id)
             await generate(state, tool_calls="none")
             raise RuntimeError("the first attempt fails")
         return await generate(state)
