@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from runwatch.consumers.formats import calls
+from runwatch.consumers.formats import calls, code_mode
 from runwatch.consumers.formats.base import (
     Answer,
     Context,
@@ -18,7 +18,9 @@ from runwatch.consumers.formats.base import (
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 # These are whole when they are logged; any other call's result follows on a line of its own.
 _HOSTED_CALLS = ("web_search_call", "image_generation_call")
+_CODE_MODE = ("exec", "functions.exec")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
+_FAILURES = ("failed to parse function", "Script failed")
 
 
 def _read_object(record: Fields, context: Context) -> Answer:
@@ -61,21 +63,13 @@ def _session(meta: Fields, ts: Any, context: Context) -> Outcome:
 def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
     kind, call_id = str(item.get("type")), item.get("call_id") or item.get("id")
     if kind.endswith("_call"):
-        arguments = next(
-            (item[key] for key in ("arguments", "input", "action") if key in item), None
-        )
-        record = calls.call(item.get("name") or kind.removesuffix("_call"), arguments)
-        if kind in _HOSTED_CALLS or not call_id:
-            yield record | {
-                "id": call_id,
-                "status": "error" if item.get("status") == "failed" else "ok",
-            }
-        else:
-            yield calls.begin(context, record | {"id": call_id})
+        yield from _read_call(item, kind, call_id, context)
     elif kind.endswith("_output") and call_id:
         output, exit_code = _result(item.get("output"))
         ending = context.recall("endings", str(call_id)[:256], forget=True)
-        yield calls.end(context, call_id, ending or ("error" if exit_code else "ok"), output)
+        status = ending or ("error" if exit_code else "ok")
+        for each in (*(context.recall("nested", str(call_id)[:256], forget=True) or ()), call_id):
+            yield calls.end(context, each, status, output)
     elif kind == "reasoning":
         text = calls.text_of([*(item.get("summary") or ()), *(item.get("content") or ())])
         yield {"type": "message", "text": text} if text else Skipped("encrypted reasoning")
@@ -85,13 +79,39 @@ def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
         yield Skipped("a prompt" if kind == "message" else f"a Codex {category(kind)} item")
 
 
+def _read_call(item: Fields, kind: str, call_id: Any, context: Context) -> Iterator[Fields]:
+    arguments = next((item[key] for key in ("arguments", "input", "action") if key in item), None)
+    record = calls.call(item.get("name") or kind.removesuffix("_call"), arguments)
+    if record["tool"] in _CODE_MODE and type(arguments) is str and "tools" in arguments:
+        record, nested = _script(record, arguments)
+        ids = [f"{str(call_id)[:200]}.{index}" for index in range(len(nested))]
+        context.remember("nested", str(call_id)[:256], ids)
+        for nested_id, call in zip(ids, nested, strict=True):
+            yield calls.begin(context, call | {"id": nested_id})
+    if kind in _HOSTED_CALLS or not call_id:
+        yield record | {
+            "id": call_id,
+            "status": "error" if item.get("status") == "failed" else "ok",
+        }
+    else:
+        yield calls.begin(context, record | {"id": call_id})
+
+
+def _script(record: Fields, source: str) -> tuple[Fields, list[Fields]]:
+    """The script's commands become its input, and its other calls actions of their own."""
+    commands, others = code_mode.read_script(source)
+    if commands:
+        record = record | {"input": "\n".join(commands), "arguments": {"code": source}}
+    return record, [calls.call(tool, arguments) for tool, arguments in others]
+
+
 def _result(output: Any) -> tuple[Any, int]:
     wrapped = calls.decoded(output)
     if type(wrapped) is dict and type(wrapped.get("metadata")) is dict and "output" in wrapped:
         return wrapped["output"], bool(wrapped["metadata"].get("exit_code"))
     text = calls.text_of(output)
     stated = _EXIT_CODE.search(str(text)[:200].partition("Output:")[0])
-    return text, int(stated[1]) if stated else str(text).startswith("failed to parse function")
+    return text, int(stated[1]) if stated else str(text).startswith(_FAILURES)
 
 
 FORMAT = Format("codex", "Codex", _read_object)
