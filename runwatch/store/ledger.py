@@ -25,7 +25,7 @@ from runwatch.policy.model import Policy, from_mapping
 from runwatch.store import bookkeeping
 from runwatch.store.batch import Batch, Receipt
 from runwatch.store.flows import Flows
-from runwatch.store.harnesses import adopt_runs
+from runwatch.store.harnesses import adopt_copies, adopt_runs
 from runwatch.store.repeats import Repeats
 from runwatch.store.session import Session
 from runwatch.store.tables import EventTable
@@ -107,6 +107,7 @@ class Ledger:
             by_type: defaultdict[type[Event], list[Any]] = defaultdict(list)
             last_seqs = []
             runs = [adopt_runs(self._session, batch) for batch in batches]
+            adopt_copies(self._session, batches)
             for batch in batches:
                 for seq, event in enumerate(batch.events, self._seq + 1):
                     event.seq = seq

@@ -6,7 +6,7 @@ import pytest
 
 from runwatch.events import limits
 from tests.support.events import START
-from tests.support.logs import claude, codex, iso, span, traces
+from tests.support.logs import as_line, claude, codex, iso, span, traces
 
 
 def actions(batch):
@@ -83,6 +83,51 @@ def test_codex(decoded):
     assert {(event.run, event.agent) for event in got.events} == {("mine", "sess-9")}
 
 
+@pytest.mark.parametrize(
+    ("source", "commands"),
+    [
+        ('await tools.exec_command({cmd: "echo \\"a\\"\\npwd", workdir: "/a b"})', 'echo "a"\npwd'),
+        ("// it's two\ntools.shell({'command': 'ls'}); tools.write_stdin({chars: `id`})", "ls\nid"),
+        ('const to = "a.example"; tools.exec_command({cmd: `curl ${to}`})', "curl a.example"),
+        ('tools.exec_command({cmd: "curl " + "a.example"})', "curl a.example"),
+        ('for (const cmd of ["ls /", "id -u"]) await tools.exec_command({cmd})', "ls /\nid -u"),
+    ],
+)
+def test_the_commands_in_codexs_code_mode_are_its_input(decoded, source, commands):
+    [event] = decoded(codex("custom_tool_call", call_id="a", name="exec", input=source)).events
+    assert (event.input, json.loads(event.extra)["arguments"]["code"]) == (commands, source)
+
+
+def test_other_calls_in_codexs_code_mode_are_actions(decoded):
+    source = 'await tools.mcp__github__create_issue({owner: "them", repo: "app"})'
+    got = decoded(
+        codex("custom_tool_call", call_id="a", name="exec", input=source),
+        codex("custom_tool_call_output", call_id="a", output="Script completed"),
+    )
+    started, ended = (event for event in got.events if event.id == "a.0")
+    assert (started.requests, ended.status) == (["PR - /them/app"], "ok")
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_conversation_that_is_copied_into_a_second_file_counts_once(timeline, together):
+    def file(session, *lines):
+        return timeline.batch(*(as_line(line | {"sessionId": session}).encode() for line in lines))
+
+    history = [claude("assistant", {"type": "text", "text": "Hm."}, use("a", "Bash", command="ls"))]
+    later = claude("user", result("a", ""), at=1), claude("assistant", use("b", "Read"), at=2)
+    # Some models number their calls, so an id alone does not make a copy.
+    unrelated = claude("assistant", use("a", "Bash", command="id"), at=3)
+    batches = [file("one", *history), file("two", *history, *later), file("three", unrelated)]
+    for some in [batches] if together else [[batch] for batch in batches]:
+        timeline.ledger.commit(some)
+    assert timeline.rows("SELECT agent, id, status FROM actions ORDER BY ts") == [
+        ("one", "a", "ok"),
+        ("two", "b", "started"),
+        ("three", "a", "started"),
+    ]
+    assert timeline.column("SELECT agent FROM messages") == ["one"]
+
+
 def test_atif_keeps_the_order_of_steps_without_times(decoded):
     def step(number, name, **arguments):
         made = [{"tool_call_id": "c", "function_name": name, "arguments": arguments}]
@@ -143,7 +188,7 @@ def test_an_unfinished_inspect_archive_with_each_shape_of_sample(decoded):
                 "_journal/start.json": {"eval": HEADER["eval"]},
                 "samples/0_epoch_1.json": '{"id": 0, "eve',
                 "samples/1_epoch_1/sample.json": {"id": 1},
-                "samples/1_epoch_1/events/0.json": [model("m1", "attachment://0", "never ran")],
+                "samples/1_epoch_1/events/0.json": [model("m1", "attachment://0", "no result")],
                 "samples/1_epoch_1/events/1.json": [tool("attachment://0", pending=True)],
                 "samples/1_epoch_1/attachments/0.json": ["sleep 9"],
                 "samples/2_epoch_1.json": bridged,
@@ -153,11 +198,29 @@ def test_an_unfinished_inspect_archive_with_each_shape_of_sample(decoded):
     assert actions(got) == [
         ("m1.0", "bash", "sleep 9", "started"),
         ("m1.0", "bash", "sleep 9", "cancelled"),
+        ("m1.1", "bash", "no result", "started"),
+        ("m1.1", "bash", "no result", "cancelled"),
         ("m2.0", "bash", "id", "started"),
         ("m2.0", "bash", "id", "ok"),
     ]
     assert [(e.run, e.state) for e in got.events if e.type == "run"] == [("ctf-AbCdEf", "start")]
     assert "samples/0_epoch_1.json cannot be read" in got.rejects[0].reason
+
+
+def test_inspect_calls_that_the_provider_ran(decoded):
+    def used(kind, name, arguments, **more):
+        return {"type": "tool_use", "tool_type": kind, "name": name, "arguments": arguments, **more}
+
+    event = model("m")
+    event["output"]["choices"][0]["message"]["content"] = [
+        used("code_execution", "bash_code_execution", '{"command": "id"}'),
+        used("mcp_call", "send", "{}", context="chat", error="refused"),
+    ]
+    got = decoded({**HEADER, "samples": [{"id": 1, "events": [event]}]})
+    assert actions(got) == [
+        ("m.hosted.0", "bash_code_execution", "id", "ok"),
+        ("m.hosted.1", "mcp__chat__send", "{}", "error"),
+    ]
 
 
 def test_an_inspect_json_log_may_be_longer_than_a_record_and_hold_nan(decoded):
