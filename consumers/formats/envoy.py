@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import endpoint, given, number, split_url
+from runwatch.consumers.formats.sockets import endpoint, failed_write, given, number, split_url
 from runwatch.events import times
 from runwatch.events.model import BadRecordError
 
@@ -92,6 +92,7 @@ def _read(logged: Fields, context: Context) -> Outcome:
         "dest_port": port,
         "flow": _flow(row, client_port, name or server),
         "method": method,
+        **failed_write(method, number(row.get("response_code"))),
         "path": path and split_url(path)[1],
         # Envoy receives what the client sends.
         "bytes_out": number(row.get("bytes_received")),

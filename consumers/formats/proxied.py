@@ -4,7 +4,7 @@ It shows two contacts: the client's with the proxy, and the one that the proxy m
 """
 
 from runwatch.consumers.formats.base import Fields
-from runwatch.consumers.formats.sockets import claim, split_url
+from runwatch.consumers.formats.sockets import claim, failed_write, split_url
 
 _PORTS = {"http": 80, "https": 443, "ftp": 21}
 _ASKS_FOR_PASSWORD = 407
@@ -19,6 +19,7 @@ def http_contacts(
     url, is_tunnel = request["path"] or "", request["method"] == "CONNECT"
     scheme, is_absolute, _ = url[:8].lower().partition("://")
     host, path = split_url(url)
+    request = request | failed_write(request["method"], status)
     if not host or not (is_tunnel or (is_absolute and scheme in _PORTS)):
         return (request | claim(host_header),)
     if status == _ASKS_FOR_PASSWORD:

@@ -66,6 +66,12 @@ def claim(name: str | None) -> dict[str, Any]:
     return {"host": name, "host_source": "claimed"} if name else {}
 
 
+def failed_write(method: str | None, status: int | None) -> dict[str, Any]:
+    """The status of a request that got through and changed nothing. Others need not be stored."""
+    has_failed = (status or 0) >= 400 and method not in (None, "GET", "HEAD", "CONNECT")
+    return {"http_status": status} if has_failed else {}
+
+
 def protocol(name_or_number: str) -> str:
     return _PROTOCOLS.get(name_or_number, name_or_number.lower())
 

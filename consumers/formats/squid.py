@@ -5,7 +5,14 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import HANDSHAKE_BYTES, endpoint, given, number, split_url
+from runwatch.consumers.formats.sockets import (
+    HANDSHAKE_BYTES,
+    endpoint,
+    failed_write,
+    given,
+    number,
+    split_url,
+)
 from runwatch.events import times
 from runwatch.events.model import BadRecordError
 from runwatch.policy.logformat import compiled
@@ -82,7 +89,9 @@ def _read(groups: Fields, time_format: str | None, context: Context) -> Outcome:
         record["host_source"] = "claimed"  # intercepted: the client chose the address itself
     if "user" in row:
         record["labels"] = {"proxy_user": unquote(row["user"])}
-    return record
+    # If Squid refused the reply, the 403 is its own, and the origin may have taken the request.
+    answer = number(row.get("origin_status")) or (None if "DENIED" in result else status)
+    return record | failed_write(method, answer)
 
 
 def _span(row: Fields, time_format: str | None, context: Context) -> tuple[int, int | None]:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from runwatch.consumers.formats import zeek
-from runwatch.consumers.formats.sockets import lookup_verdict
+from runwatch.consumers.formats.sockets import failed_write, lookup_verdict
 from runwatch.events import fields, hosts, limits, times
 from runwatch.events.model import NetworkEvent
 from runwatch.events.reading import EARLIEST, FURTHEST_AHEAD, Origin
@@ -38,6 +38,7 @@ class _Row(Struct, kw_only=True, gc=False):
     host: Host | None = None
     method: Name | None = None
     uri: Annotated[str, Meta(max_length=limits.PATH_CHARS)] | None = None
+    status_code: int | None = None
     trans_id: int | None = None
     query: Host | None = None
     rcode_name: Name | None = None
@@ -97,8 +98,9 @@ def _complete(event: NetworkEvent, row: _Row, end_ts: int) -> bool:
             lookup_verdict(row.rcode_name),
         )
     elif row.query is None and row.uri and row.host and row.log in (None, "http"):
-        if row.uri[0] != "/":
-            return False  # perhaps a request to a proxy
+        # Any other URL may be a request to a proxy.
+        if row.uri[0] != "/" or failed_write(row.method, row.status_code):
+            return False
         event.kind, event.method, event.path = "http", row.method and row.method.upper(), row.uri
         name, event.host_source = row.host, "claimed"
     elif row.query is None and row.uri is None and row.server_name and row.log in (None, "ssl"):

@@ -83,6 +83,17 @@ def test_a_granted_tunnel_is_judged_by_both_its_ends(timeline):
     ]
 
 
+def test_a_write_that_the_server_turned_down_keeps_its_status(decoded):
+    got = decoded(
+        *[zeek(method="PUT", uri="/a", host="a.example", status_code=401)] * 2,
+        eve("http", http={"http_method": "PUT", "url": "/a", "status": 401}),
+        squid(0, "TCP_MISS/401", "PUT http://a.example/"),
+        envoy("401 -"),
+        squid(0, "TCP_DENIED_REPLY/403", "PUT http://a.example/"),
+    )
+    assert [event.extra for event in got.events] == ['{"http_status":401}'] * 5 + [None]
+
+
 def netflow(size, flags, **more):
     return eve("netflow", netflow={"bytes": size}, tcp={"tcp_flags": flags}, **more)
 

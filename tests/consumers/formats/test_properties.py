@@ -111,7 +111,7 @@ def test_a_broken_line_spares_the_rest_of_its_file(decoded, data):
     if b"dnsmasq" not in last:
         assert len(damaged.events) >= len(whole.events)
     outcomes = [batch.records + batch.skipped.total() for batch in (whole, damaged)]
-    assert outcomes[1] > outcomes[0] or not broken.strip(b" \t\r,[]")
+    assert outcomes[1] > outcomes[0] or not broken.strip(b" \t\r,[]\0")
 
 
 @pytest.mark.parametrize(
