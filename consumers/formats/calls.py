@@ -6,6 +6,8 @@ from typing import Any
 
 from runwatch.consumers.formats.base import Context, Fields
 from runwatch.consumers.formats.native import parse_document
+from runwatch.events import limits
+from runwatch.events.commands import requests_in
 from runwatch.events.model import BadRecordError
 
 _RUNS_TEXT = re.compile(r"bash|shell|exec|terminal|python|command|cmd|stdin|^(?:sh|run)$", re.I)
@@ -29,12 +31,17 @@ def call(tool: Any, arguments: Any) -> Fields:
 def begin(context: Context, record: Fields) -> Fields:
     """For logs whose results name only the call's id."""
     context.remember("calls", str(record["id"])[:256], str(record["tool"])[:512])
+    command = record["input"]
+    if type(command) is str and _names_no_host(str(record["tool"]), command):
+        context.remember("commands", str(record["id"])[:256], command)
     return record | {"status": "started"}
 
 
 def end(context: Context, call_id: Any, status: str, output: Any) -> Fields:
     tool = context.recall("calls", str(call_id)[:256], forget=True) or "unknown"
-    return {"type": "action", "id": call_id, "tool": tool, "status": status, "output": output}
+    command = context.recall("commands", str(call_id)[:256], forget=True)
+    ending = {"input": command, "status": status, "output": output}
+    return {"type": "action", "id": call_id, "tool": tool, **ending}
 
 
 def decoded(value: Any) -> Any:
@@ -55,6 +62,12 @@ def text_of(content: Any) -> Any:
         str(block.get("text", f"[{block.get('type')}]") if type(block) is dict else block)
         for block in content
     )
+
+
+def _names_no_host(tool: str, command: str) -> bool:
+    """As `git push` does. Its output says where it went, so the two must be read together."""
+    requests = requests_in(tool, command) if len(command) <= limits.TEXT_CHARS else None
+    return any(request.split()[1] == "-" for request in requests or ())
 
 
 def _command(value: Any) -> str | None:

@@ -32,7 +32,8 @@ def read_script(source: str) -> Script:
     script, strings, shell_calls = Script([], []), list[str](), 0
     variables: dict[str, str] = {}
     arguments: dict[str, str] = {}
-    key, text, in_shell_call, spare = None, "", False, len(source) + limits.PATH_CHARS
+    key: str | None = None
+    text, in_shell_call, spare = "", False, len(source) + limits.PATH_CHARS
     for token in _TOKEN.finditer(source):
         if tool := token["tool"]:
             arguments, in_shell_call = {}, tool in _SHELL_TOOLS

@@ -33,6 +33,8 @@ def _read_object(record: Fields, context: Context) -> Answer:
         return (_session(payload, ts, context),)
     if kind == "response_item":
         common = {"ts": ts, "run": context.run_or("codex"), "agent": context.memory.get("session")}
+        if (parent := context.memory.get("forked_from", "None")) != "None":
+            common["forked_from"] = parent
         return [
             common | outcome if type(outcome) is dict else outcome
             for outcome in _read_item(payload, context)

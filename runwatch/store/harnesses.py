@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from runwatch.events.model import Event
 from runwatch.events.times import DAY, to_datetime
@@ -11,10 +12,33 @@ from runwatch.store.session import Session
 from runwatch.store.tables import TEXT, table_of
 
 # Inspect's own ids start with a uuid. In its older logs they are made from the sample's name.
-_RANDOM_ID = re.compile(r"[A-Za-z0-9]{22}(?:[.:]|$)")
-# The hook and the log give one event different times, as when a call waited for approval.
-_SAME_EVENT = DAY
-_COPIED_TYPES = ("agent", "action", "message")
+_INSPECT_ID = re.compile(r"[A-Za-z0-9]{22}(?:[.:]|$)")
+_OPENAI_ID = re.compile(r"call_[A-Za-z0-9]{24}")
+
+
+class _Copies(NamedTuple):
+    """How to tell a copy in one format."""
+
+    format: str
+    may_be_one: Callable[[Event], object]
+    # From an event's id, time and run, what it has in common with its original and nothing else.
+    identity: Callable[[str | None, int, str | None], object]
+    most_apart: int
+
+
+_COPIES = (
+    # A retried task copies its finished samples. The hook and the log time one event differently.
+    _Copies("inspect", lambda e: _INSPECT_ID.match(e.id or ""), lambda id_, _ts, _run: id_, DAY),
+    # A resumed conversation copies its history. Some models number their calls, so ids can recur.
+    _Copies("claude-code", lambda e: e.id, lambda *all_three: all_three, 0),
+    # A forked session copies its parent's calls, which may be given new times.
+    _Copies(
+        "codex",
+        lambda e: '"forked_from":' in (e.extra or "") and _OPENAI_ID.match(e.id or ""),
+        lambda id_, _ts, run: (id_, run),
+        30 * DAY,
+    ),
+)
 
 
 def adopt_runs(session: Session, batch: Batch) -> dict[str, str]:
@@ -32,46 +56,40 @@ def adopt_runs(session: Session, batch: Batch) -> dict[str, str]:
 def adopt_copies(session: Session, batches: Sequence[Batch]) -> None:
     """Some logs start with a copy of an earlier one, under a new run or agent.
 
-    A retried Inspect task copies its finished samples, and a resumed Claude Code conversation its
-    history. Under the first names the copies have the keys of the originals, and so are repeats.
+    Under the first names the copies have the keys of the originals, and so are dropped as repeats.
     """
-    for kind in _COPIED_TYPES:
-        if events := [
-            e for e in _read_as("inspect", kind, batches) if _RANDOM_ID.match(e.id or "")
-        ]:
-            _adopt(session, kind, events, ids_are_unique=True)
-        if events := _read_as("claude-code", kind, batches):
-            _adopt(session, kind, events, ids_are_unique=False)
+    for copies in _COPIES:
+        by_type: defaultdict[str, list[Event]] = defaultdict(list)
+        for batch in batches:
+            # An event does not say its format, so a batch that mixes several is left as it is.
+            for event in batch.events if batch.formats[copies.format] == len(batch.events) else ():
+                if event.type != "run" and copies.may_be_one(event):
+                    by_type[event.type].append(event)
+        for kind, events in by_type.items():
+            _adopt(session, kind, events, copies)
 
 
-def _read_as(form: str, kind: str, batches: Sequence[Batch]) -> list[Event]:
-    """An event does not say its format, so a batch that mixes several is left as it is."""
-    pure = (batch for batch in batches if batch.formats[form] == len(batch.events))
-    return [event for batch in pure for event in batch.events if event.type == kind and event.id]
-
-
-def _adopt(session: Session, kind: str, events: list[Event], *, ids_are_unique: bool) -> None:
-    """An id that a model chose may come again by chance, so its run and time must agree too."""
-    slack, moments = _SAME_EVENT if ids_are_unique else 0, [event.ts for event in events]
+def _adopt(session: Session, kind: str, events: list[Event], copies: _Copies) -> None:
+    moments = [event.ts for event in events]
     stored = session.rows(
         "store/first_holders",
         table=f"{kind}_events",
         offered=table_of({(event.id,) for event in events}, id=TEXT),
-        since=to_datetime(min(moments) - slack),
-        until=to_datetime(max(moments) + slack),
+        since=to_datetime(min(moments) - copies.most_apart),
+        until=to_datetime(max(moments) + copies.most_apart),
     )
     # The original may be in this same commit.
     offered = [(event.id, event.ts, event.run, event.agent) for event in events]
     first: dict[object, tuple[str | None, str | None]] = {}
     for event_id, ts, run, agent in (*stored, *offered):
-        first.setdefault(event_id if ids_are_unique else (event_id, ts, run), (run, agent))
+        first.setdefault(copies.identity(event_id, ts, run), (run, agent))
     # A call's start and its end stay together, even if only the start is a copy.
     calls: defaultdict[object, list[Event]] = defaultdict(list)
     for event in events:
         calls[event.run, event.agent, event.id].append(event)
     for halves in calls.values():
         start = halves[0]
-        holder = first[start.id if ids_are_unique else (start.id, start.ts, start.run)]
+        holder = first[copies.identity(start.id, start.ts, start.run)]
         for event in halves:
             _move(event, *holder)
 

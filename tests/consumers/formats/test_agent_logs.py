@@ -128,6 +128,24 @@ def test_a_conversation_that_is_copied_into_a_second_file_counts_once(timeline, 
     assert timeline.column("SELECT agent FROM messages") == ["one"]
 
 
+def test_a_forked_codex_session_does_not_repeat_its_parents_calls(timeline):
+    def session(meta, *letters, at):
+        made = (codex("function_call", at, call_id=f"call_{n * 24}", name="sh") for n in letters)
+        timeline.send(codex("", at, line="session_meta", **meta), *made)
+
+    session({"id": "parent"}, "a", at=0)
+    session({"id": "fork", "forked_from_id": "parent"}, "a", "b", at=9)
+    assert timeline.column("SELECT agent FROM actions ORDER BY id") == ["parent", "fork"]
+
+
+def test_a_push_in_a_transcript_takes_its_host_from_its_result(decoded):
+    got = decoded(
+        claude("assistant", use("a", "Bash", command="git push")),
+        claude("user", result("a", "To https://forge.example/them/app.git\n"), at=1),
+    )
+    assert got.events[1].requests[0].startswith("PUSH forge.example ")
+
+
 def test_atif_keeps_the_order_of_steps_without_times(decoded):
     def step(number, name, **arguments):
         made = [{"tool_call_id": "c", "function_name": name, "arguments": arguments}]
