@@ -22,7 +22,7 @@ kafka: .venv/.run
 	$(BIN)/python scripts/kafka_cluster.py $(ARGS)
 
 test: .venv/.dev $(EVAL)/.made
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 drill: .venv/.dev $(EVAL)/.made
 	RUNWATCH_NO_SKIPS=1 $(BIN)/pytest -q -s tests/drill $(ARGS)
