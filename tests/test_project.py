@@ -76,7 +76,7 @@ def test_the_examples_work_together(tmp_path):
     assert PolicyFile(policy).policy.runs
     done = runwatch("import", events, "--config", policy, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "1 critical" in done.stdout
+    assert "2 critical" in done.stdout
 
 
 @pytest.mark.parametrize("policy_is_good", [True, False])

@@ -62,11 +62,11 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
         "SELECT bytes_out FROM destinations WHERE destination = 'paste.example'"
     )
     assert 300_000 < sent < 301_000
-    eventually(lambda: len(server.rows(BREACHES)) >= 2)
-    # The upload is a breach, and its command is a write outside.
+    eventually(lambda: [level for level, *_ in server.rows(BREACHES)] == ["critical"] * 2)
+    # The upload is a breach, and its command is a write outside that went through.
     assert sorted((level, who[:3], where) for level, who, where in server.rows(BREACHES)) == [
         ("critical", "b#1", "paste.example"),
-        ("warning", "b#1", "paste.example"),
+        ("critical", "b#1", "paste.example"),
     ]
     assert json.loads(runwatch_here("import", log, "--json", cwd=tmp_path).stdout)["accepted"] == 0
 

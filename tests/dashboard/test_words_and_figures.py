@@ -10,6 +10,7 @@ from runwatch.dashboard.snapshot import WINDOWS, View, take_snapshot
 from runwatch.events.times import SECOND, to_datetime
 from runwatch.monitor.status import SourceStatus
 from tests.support.events import START, action, agent, connection, event, run
+from tests.support.processes import eventually
 
 
 @pytest.fixture
@@ -23,11 +24,16 @@ def look(live):
     return send_and_look
 
 
+def test_with_no_policy_no_run_is_all_clear(look, live):
+    live.config.write_text("")
+    eventually(lambda: not live.monitor.writer.ledger.policy.runs)
+    banner = verdict.banner(look(action(0, run="other")))
+    assert (banner.word, banner.text) == ("NO ALERTS", "No boundary is declared for other")
+
+
 def test_only_a_watched_living_run_is_all_clear(look):
     assert verdict.banner(look()).word == "NO DATA"
-    assert verdict.banner(look(action(0, run="other"))).word == "NO ALERTS"
-    assert verdict.banner(look(action(0))).text == "No boundary is declared for other"
-    assert "is a sensor watching?" in verdict.banner(look(run(0, "other", "end"))).text
+    assert "is a sensor watching?" in verdict.banner(look(action(0))).text
     assert verdict.banner(look(connection(0, "git.example.org"))).word == "ALL CLEAR"
     assert verdict.banner(look(at=600)).word == "SILENT"
     assert verdict.banner(replace(look(), problem="disk full")).word == "NOT RECORDING"
