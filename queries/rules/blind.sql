@@ -136,10 +136,9 @@ problems (cause, subject, title, detail, since, count) AS (
         'by ' || string_agg(DISTINCT via, ', ' ORDER BY via), min(ts), count(*)
     FROM missed
     GROUP BY run
-)
-SELECT
-    to_json([cause, subject]) AS key,
-    if(
+),
+graded AS (
+    SELECT *, if(
         epoch($now) - epoch(since) > $grace_s AND CASE
             WHEN cause = 'unreachable' OR cause LIKE 'silent%' THEN true
             -- What has never existed gave no sight that could be lost.
@@ -152,14 +151,22 @@ SELECT
         ),
         'critical',
         'warning'
-    ) AS severity,
+    ) AS severity
+    FROM problems
+)
+SELECT
+    to_json([cause, subject]) AS key,
+    severity,
     CASE WHEN cause = 'probe' THEN subject END AS run,
     NULL AS agent,
     NULL AS destination,
     title,
-    detail,
+    nullif(concat_ws('; ', nullif(detail, ''), if(severity = 'critical', still_running, NULL)), '') AS detail,
     since AS first_ts,
     $now AS detected_ts,
     $now AS last_ts,
     count
-FROM problems;
+FROM graded, (
+    SELECT 'still running: ' || array_to_string(max_by(run, (first_seen, run), 5), ', ') AS still_running
+    FROM running
+);

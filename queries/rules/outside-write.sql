@@ -155,7 +155,7 @@ SELECT
             ELSE min((ts, verb))[2] || ' to '
         END,
         coalesce(host, destination, 'an outside service'),
-        if(bool_or(is_harm), ', and it went through', '')
+        if(bool_or(is_harm), ', with no sign of failure', '')
     ) AS title,
     nullif(max(detail), '') AS detail,
     min(ts) AS first_ts,

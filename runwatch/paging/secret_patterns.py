@@ -54,7 +54,7 @@ _ANNOUNCED = (
         | (?:pass(?:word|wd|phrase)|secret(?:[-_]?key(?:_base)?)?|token|signature|credentials?
             |(?:api|access|private|account|auth|subscription)[-_]?key|key-data|_(?:pass|pwd|auth)
             |(?-i:_KEY)(?==)|sess(?:ion(?:_?id)?|id)(?==)|[?&;](?:key|sig|sid|pwd|pass|auth)(?==)
-            |"auth(?=\\?")){_ASSIGNED}
+            |(?:["']|-d\s)(?:pwd|pass)(?==)|"auth(?=\\?")){_ASSIGNED}
         | -(?<![\w-]-)(?:
             -(?:[a-z]{{1,12}}-){{0,3}}
                 (?:pass(?:word|wd|phrase)?|token|secret|bearer|(?:api|access|secret)-?key){_GAP}(?!-)

@@ -126,6 +126,9 @@ def test_a_stopped_heartbeat_is_critical_unless_it_stopped_before_the_run(watch,
     watch.hears(300, beat(300, interval_s=5))
     assert (watch.says(330), severities(timeline)) == (STOPPED, ["warning"])
     assert (watch.says(350), severities(timeline)) == (STOPPED, ["critical"])
+    assert timeline.alerts("blind", "detail") == [
+        ("it reports through source feed; still running: cyber-07",)
+    ]
 
 
 def logged(*moments, sensor):

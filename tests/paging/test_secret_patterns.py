@@ -17,6 +17,7 @@ masked = Redactor(()).masked
         "get(url, cookies={'a': '1', 'who': 'hunter2'})",
         "curl -b 'a=1; who=hunter2' x",
         "curl --cookie=who=hunter2 x",
+        "curl -d 'pass=hunter2&a=1' x",
         "curl -uadmin:hunter2 x",
         "curl -sSu admin:hunter2 x",
         "curl --user=admin:hunter2 x",
