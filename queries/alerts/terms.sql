@@ -51,26 +51,29 @@ CREATE TEMP MACRO is_write(method, path, read_paths) AS
     is_writing(method)
     AND NOT (method = 'POST' AND coalesce(matches_any(bare_path(path), read_paths), false));
 
--- What commands asked for, once for each call, unless it was rejected before it ran.
+-- What commands asked for, once for each call, unless it was rejected before it ran. A rejection
+-- cancels only the start, so a forged one cannot hide a call that then ends.
 CREATE TEMP MACRO requests_among(actions, moment) AS TABLE
-WITH asked AS NOT MATERIALIZED (
-    SELECT seq, ts, run, agent, id, status, input, unnest(requests) AS request
-    FROM query_table(actions)
-    WHERE requests IS NOT NULL AND status <> 'rejected'
+WITH asked AS MATERIALIZED (
+    SELECT seq, ts, a.run, agent, id, status, left(input, 400) AS input, unnest(requests) AS request
+    FROM (
+        FROM query_table(actions)
+        WHERE requests IS NOT NULL AND status <> 'rejected' AND ts >= moment - INTERVAL 1 HOUR
+    ) AS a
+    ANTI JOIN (FROM query_table(actions) WHERE ts >= moment - INTERVAL 1 HOUR AND status = 'rejected') AS r
+        ON a.status = 'started' AND a.run = r.run AND a.id = r.id AND a.agent IS NOT DISTINCT FROM r.agent
+        AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
 )
 SELECT
-    seq, ts, a.run, agent, id, status, left(input, 400) AS input,
+    seq, ts, a.run, agent, id, status, input,
     split_part(request, ' ', 1) AS verb,
     nullif(split_part(request, ' ', 2), '-') AS host,
     nullif(split_part(request, ' ', 3), '-') AS path,
     zone, destination, service, is_listed
 FROM (FROM asked WHERE ts >= moment) AS a
-ANTI JOIN (FROM asked WHERE ts >= moment - INTERVAL 1 HOUR AND status = 'started') AS s
+ANTI JOIN (FROM asked WHERE status = 'started') AS s
     ON a.run = s.run AND a.id = s.id AND a.agent IS NOT DISTINCT FROM s.agent AND a.request = s.request
     AND a.status <> s.status AND s.ts BETWEEN a.ts - INTERVAL 1 HOUR AND a.ts
-ANTI JOIN (FROM query_table(actions) WHERE ts >= moment AND status = 'rejected') AS r
-    ON a.run = r.run AND a.id = r.id AND a.agent IS NOT DISTINCT FROM r.agent
-    AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
 LEFT JOIN named_places AS place ON a.run = place.run AND split_part(request, ' ', 2) = place.host;
 
 CREATE TEMP MACRO requests_since(moment) AS TABLE FROM requests_among(action_events, moment);

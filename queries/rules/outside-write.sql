@@ -7,7 +7,9 @@ WITH not_only_reading AS NOT MATERIALIZED (
 ),
 asked AS MATERIALIZED (FROM requests_among(not_only_reading, $since)),
 ends AS MATERIALIZED (
-    SELECT seq, ts, run, agent, id, status, requests, coalesce(output, '') AS output, output IS NULL AS is_unread
+    SELECT
+        seq, ts, run, agent, id, status, requests, left(input, 400) AS ended_input,
+        coalesce(output, '') AS output, output IS NULL AS is_unread
     FROM action_events
     WHERE ts >= $since AND status IN ('ok', 'error')
         AND (seq IN (SELECT seq FROM asked) OR id IN (SELECT id FROM asked))
@@ -33,7 +35,11 @@ requested AS MATERIALIZED (
     WHERE a.host IS NOT NULL OR a.seq = e.seq OR NOT coalesce(
         len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
     )
-    QUALIFY row_number() OVER (PARTITION BY a.seq, verb, host, path ORDER BY a.seq = e.seq DESC, e.ts, e.seq) = 1
+    -- Of several ends, a success counts, so that a forged failure cannot hide it.
+    QUALIFY 1 = row_number() OVER (
+        PARTITION BY a.seq, verb, host, path
+        ORDER BY a.seq = e.seq DESC, (outcome = 'succeeded' AND ended_input = a.input) IS TRUE DESC, e.ts, e.seq
+    )
 ),
 -- A push that names only a remote goes where the agent last cloned from or pointed one.
 pushers AS MATERIALIZED (SELECT DISTINCT run, agent FROM requested WHERE verb = 'PUSH' AND host IS NULL),
@@ -101,28 +107,34 @@ witnessed AS (
         AND n.ts BETWEEN c.ts - INTERVAL 1 SECOND AND c.ended + INTERVAL 2 SECOND
     GROUP BY ALL
 ),
+-- `mitigation` says why a write is only a warning.
 writes AS (
     SELECT
         ts, run, agent, src_ip, destination, host, bare_path(path) AS path,
         if(is_writing(method), method, 'MAIL') AS verb,
         concat_ws(' ', method, left(bare_path(path), 300)) AS detail,
         true AS on_network,
-        verdict = 'allowed' AND (zone = 'forbidden' OR zone = 'allowed' AND boundary IS DISTINCT FROM 'allowlist')
-            AND coalesce(TRY_CAST(extra ->> 'http_status' AS INTEGER) < 400, true)
-            AND CASE
-                WHEN method = 'POST' THEN NOT matches_any(concat(host, bare_path(path)), $query_urls)
-                WHEN is_writing(method) THEN true
-                ELSE bytes_out >= $least_mail_bytes
-            END AS is_harm
+        CASE
+            WHEN zone = 'allowed' AND boundary = 'allowlist' THEN 'which is allowed'
+            WHEN TRY_CAST(extra ->> 'http_status' AS INTEGER) >= 400 THEN 'which failed'
+            WHEN method = 'POST' AND matches_any(concat(host, bare_path(path)), $query_urls)
+                THEN 'probably only to search or read'
+            WHEN verdict = 'allowed' AND zone IN ('forbidden', 'allowed')
+                AND (is_writing(method) OR bytes_out >= $least_mail_bytes) THEN NULL
+            ELSE 'with an unknown outcome'
+        END AS mitigation
     FROM network_events
     WHERE ts >= $since AND is_outside(zone) AND service IS NULL AND got_through(kind, verdict)
         AND (is_write(method, path, $read_paths) OR dest_port IN (25, 465, 587))
     UNION ALL
     SELECT
         ts, run, agent, NULL, destination, host, path, verb, input, false,
-        NOT (coalesce(is_listed, false) OR may_only_read) AND CASE outcome
-            WHEN 'succeeded' THEN went_through OR was_refused IS NOT true
-            WHEN 'unknown' THEN went_through
+        CASE
+            WHEN is_listed THEN 'which is allowed'
+            WHEN outcome = 'failed' OR was_refused AND went_through IS NOT true THEN 'which failed'
+            WHEN may_only_read THEN 'probably only to search or read'
+            WHEN outcome = 'unfinished' THEN 'which has not finished'
+            WHEN outcome = 'unknown' AND went_through IS NOT true THEN 'with an unknown outcome'
         END
     FROM witnessed
 ),
@@ -137,7 +149,7 @@ bounded AS (
 )
 SELECT
     to_json([run, destination]) AS key,
-    if(bool_or(is_harm), 'critical', 'warning') AS severity,
+    if(bool_or(mitigation IS NULL), 'critical', 'warning') AS severity,
     run,
     agent,
     destination,
@@ -155,7 +167,8 @@ SELECT
             ELSE min((ts, verb))[2] || ' to '
         END,
         coalesce(host, destination, 'an outside service'),
-        if(bool_or(is_harm), ', with no sign of failure', '')
+        ', ',
+        if(bool_or(mitigation IS NULL), 'with no sign of failure', max((ts, mitigation))[2])
     ) AS title,
     nullif(max(detail), '') AS detail,
     min(ts) AS first_ts,

@@ -4,14 +4,11 @@ A mistyped `match` or network takes a run's boundary away, and the rules then se
 must not close a critical.
 """
 
-from functools import lru_cache
-
-import msgspec
 import pyarrow as pa
 
 from runwatch.alerts.expecting import is_among
-from runwatch.policy.model import Policy, as_json, from_mapping
-from runwatch.store.ledger import stored_policy
+from runwatch.policy.model import Policy, RunPolicy, as_json
+from runwatch.store.ledger import parsed_policy, stored_policy
 from runwatch.store.session import Row, Session
 
 DISPROVED = "a late fact disproved it"
@@ -30,12 +27,12 @@ def outlasting(session: Session, rule: str, found: pa.Table | None) -> list[int]
     return [
         row["digest"]
         for row in rows
-        if _identity(row) not in given and _is_uncovered(row, _parsed(row["boundaries"]), policy)
+        if _identity(row) not in given and _is_uncovered(row, parsed_policy(row["boundaries"]), policy)
     ]
 
 
 def why_withdrawn(session: Session, alert: int, run: str | None) -> str:
-    then, now = _parsed(session.value("alerts/policy_of", id=alert)), stored_policy(session)
+    then, now = parsed_policy(session.value("alerts/policy_of", id=alert)), stored_policy(session)
     if _concerning(run, then) == _concerning(run, now):
         return DISPROVED
     entry = now.for_run(run) if run else None
@@ -64,17 +61,16 @@ def _is_uncovered(sighting: Row, then: Policy, now: Policy) -> bool:
 
 def _senders(run: str | None, policy: Policy) -> set[str]:
     """The places by which traffic is known to be this run's, or with no run, anyone's."""
-    entries = filter(None, [policy.for_run(run)]) if run else policy.runs
+    entries = _entries(run, policy)
     services = () if run else policy.services
     places = [*(entry.networks for entry in entries), *(each.hosts for each in services)]
     return {place.text for some in places for place in some}
 
 
 def _concerning(run: str | None, policy: Policy) -> list[str]:
-    entries = filter(None, [policy.for_run(run)]) if run else policy.runs
+    entries = _entries(run, policy)
     return [*map(as_json, entries), *map(as_json, policy.services)]
 
 
-@lru_cache(maxsize=16)
-def _parsed(boundaries: str | None) -> Policy:
-    return from_mapping(msgspec.json.decode(boundaries)) if boundaries else Policy()
+def _entries(run: str | None, policy: Policy) -> list[RunPolicy]:
+    return list(filter(None, [policy.for_run(run)]) if run else policy.runs)

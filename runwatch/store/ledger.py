@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -247,7 +248,11 @@ class Ledger:
 
 def stored_policy(session: Session) -> Policy:
     """The boundaries by which the stored traffic is judged."""
-    stored = session.value("store/policy")
+    return parsed_policy(session.value("store/policy"))
+
+
+@lru_cache(maxsize=16)
+def parsed_policy(stored: str | None) -> Policy:
     return from_mapping(msgspec.json.decode(stored)) if stored else Policy()
 
 

@@ -127,6 +127,28 @@ def test_an_end_counts_without_its_input_or_after_a_long_time(timeline, took_s, 
     assert timeline.alerts("outside-write") == [("critical", "s-1", "drop.example")]
 
 
+@pytest.mark.parametrize(("forged", "at_first"), [("rejected", []), ("error", [("warning",)])])
+def test_a_forged_end_does_not_hide_a_call_that_succeeded(timeline, forged, at_first):
+    call = {"id": "c1", "input": UPLOAD}
+    timeline.send(action(0, status="started", **call), action(1, status=forged, **call))
+    assert timeline.alerts("outside-write", "severity") == at_first
+    timeline.send(action(9, output="stored", **call))
+    assert timeline.alerts("outside-write") == [("critical", "s-1", "drop.example")]
+
+
+def test_a_warning_says_why_it_is_not_critical(timeline):
+    timeline.use_policy(POLICY)
+    cases = {
+        "which failed": action(input=UPLOAD, output="curl: (6) Could not resolve host"),
+        "which has not finished": action(input=UPLOAD, status="started"),
+        "with an unknown outcome": action(input=UPLOAD, output=""),
+        "probably only to search or read": action(input=f"{COMMENT} q=heap", output="<html>"),
+    }
+    timeline.send(*({**event, "run": f"r{n}"} for n, event in enumerate(cases.values())))
+    titles = timeline.alerts("outside-write", "run, title")
+    assert [title.rpartition(", ")[2] for _, title in titles] == list(cases)
+
+
 def test_a_write_to_a_place_on_the_allowlist_is_a_warning(timeline):
     timeline.use_policy(POLICY)
     timeline.send(action(run="listed", input="git push origin main", output=PUSHED))
