@@ -88,6 +88,8 @@ def check(
             trial = partial(try_kafka, each) if each.kafka else partial(try_files, each, db)
             trials[f"source {each.name}"] = trial
     done = [reported(name, trial()) for name, trial in trials.items()]
+    if not done:
+        say("note  no source was checked: none reads Kafka or a file, and HTTP cannot be previewed")
     _advise(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
     paged = not page or _try_paging(policy)
     in_fleet = bool(files or source) or not policy.fleet.kafka or _try_fleet(policy)

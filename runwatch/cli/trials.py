@@ -29,7 +29,7 @@ class Trial:
 
 def reported(name: str, trial: Trial) -> Trial:
     has_events = any(batch.events for batch in trial.batches)
-    trial.well &= has_events or not any(batch.rejects for batch in trial.batches)
+    trial.well &= not any(batch.rejects for batch in trial.batches)
     say(f"{'ok  ' if trial.well else 'FAIL'}  {name}: {trial.said}")
     for line in previewing.details(trial.batches):
         say(f"      {line}")

@@ -119,11 +119,17 @@ def test_a_mistake_gets_its_cause_and_exit_status(cli, arguments, status, says):
     assert says in cli(*arguments, status=status, apart=apart).stderr
 
 
-def test_check_tries_each_source(cli, relayed):
+def test_check_fails_for_a_reject_and_says_when_it_read_no_source(cli):
+    assert "FAIL  file a.jsonl: 3 of the first 4" in cli("check", "a.jsonl", status=1).stdout
+    assert "note  no source was checked" in cli("check").stdout
+
+
+def test_check_tries_each_source(cli, relayed, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(lines([agent(0)]))
     flags = [*relayed.flags(), "--topic", relayed.new_topic(2), "--follow", "*.jsonl"]
     well = cli("check", *flags).stdout
     assert "with 2 partitions" in well
-    assert "3 of the first 4 records are events" in well
+    assert "1 of the first 1 records are events" in well
     relayed.down()
     unwell = cli("check", *flags, "--follow", "*.log", status=1, apart=True).stdout
     assert "FAIL  source kafka: unreachable" in unwell
