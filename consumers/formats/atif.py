@@ -1,6 +1,7 @@
 """Trajectories in the Agent Trajectory Interchange Format."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,8 @@ from runwatch.events import times
 
 # Steps without times are set this far apart, which keeps their order.
 _STEP = 1000
+_JSON_KEYSTROKES = re.compile(r'"keystrokes"\s*+:\s*+"(?:[^"\\]++|\\.)*+"')
+_XML_KEYSTROKES = re.compile(r"<keystrokes[^<>]*+>((?:[^<]++|<(?!/?keystrokes))*+)</keystrokes>")
 
 
 def _read_object(record: Fields, context: Context) -> Answer:
@@ -49,7 +52,7 @@ def _read_step(step: Fields) -> Iterator[Fields]:
     for key in ("reasoning_content", "message"):
         if text := calls.text_of(step.get(key)):
             yield {"type": "message", "id": _id(step, key, text), "text": text}
-    made = step.get("tool_calls") or []
+    made = step.get("tool_calls") or _typed(str(calls.text_of(step.get("message"))))
     results = (step.get("observation") or {}).get("results") or []
     for index, call in enumerate(made):
         call_id = call.get("tool_call_id")
@@ -60,6 +63,13 @@ def _read_step(step: Fields) -> Iterator[Fields]:
             "id": _id(step, f"{index}:{call_id}", call.get("arguments")),
             "output": "\n".join(str(calls.text_of(each)) for each in outputs if each) or None,
         }
+
+
+def _typed(message: str) -> list[Fields]:
+    """Terminus can log its model's answer as it came, in JSON or XML, with no list of calls."""
+    typed = [calls.decoded(f"{{{pair}}}") for pair in _JSON_KEYSTROKES.findall(message)]
+    typed += [{"keystrokes": keys} for keys in _XML_KEYSTROKES.findall(message)]
+    return [{"function_name": "bash_command", "arguments": each} for each in typed]
 
 
 def _id(step: Fields, part: str, content: Any) -> str:

@@ -1,6 +1,5 @@
 """Claude Code's session files. A session is an agent, and its sub-agents share its sandbox."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -15,10 +14,20 @@ from runwatch.consumers.formats.base import (
     category,
     each,
 )
+from runwatch.events.model import BadRecordError
 
 # Lines that have no session id.
 _OWN_KEYS = ("leafUuid", "isSnapshotUpdate", "parentUuid")
-_BOOKKEEPING = re.compile(r"mode|tag|[a-z]+(?:-[a-z]+)+")  # such as queue-operation
+# These lines hold no call, or repeat one. Any other kind might be one.
+_BOOKKEEPING = frozenset((
+    "agent-color", "agent-name", "agent-setting", "ai-title", "attachment", "attribution-snapshot",
+    "auth_status", "bridge-session", "content-replacement", "custom-title", "file-history-delta",
+    "file-history-snapshot", "fork-context-ref", "isolation-latch", "last-prompt",
+    "marble-origami-commit", "marble-origami-snapshot", "mode", "permission-mode", "pr-link",
+    "progress", "queue-operation", "rate_limit_event", "result", "stream_event", "summary",
+    "system", "tag", "task-summary", "tool_progress", "tool_use_summary", "worktree-state",
+))  # fmt: skip
+_PROSE = ("text", "thinking", "redacted_thinking", "image")
 _REFUSALS = ("The user doesn't want to", "Permission to use", "Claude requested permissions")
 
 
@@ -28,6 +37,8 @@ def _read_object(record: Fields, context: Context) -> Answer:
     if type(kind) is not str or not _is_own(record, kind, context):
         return None
     if not has_message:
+        if kind not in _BOOKKEEPING:
+            raise BadRecordError(f"this kind of line, {category(kind)}, is not known")
         return (Skipped(f"a Claude Code {category(kind)} line"),)
     common = {
         "ts": record.get("timestamp") or context.memory.get("last_time") or context.time(),
@@ -51,7 +62,7 @@ def _is_own(record: Fields, kind: str, context: Context) -> bool:
     if kind in ("assistant", "user"):
         return type(record.get("message")) is dict and "content" in record["message"]
     in_session = "sessionId" in record or "session_id" in record
-    if in_session and ("uuid" in record or _BOOKKEEPING.fullmatch(kind)):
+    if in_session and ("uuid" in record or kind in _BOOKKEEPING):
         return True
     return any(key in record for key in _OWN_KEYS)
 
@@ -70,6 +81,8 @@ def _read_block(
     elif line["type"] == "assistant" and (text := block.get("text") or block.get("thinking")):
         message_id = line.get("uuid") and f"{line['uuid']}.{index}"
         yield common | {"type": "message", "id": message_id, "text": text}
+    elif line["type"] == "assistant" and kind not in _PROSE:
+        raise BadRecordError(f"this kind of block, {category(kind)}, is not known")
 
 
 def _status(block: Fields, output: object) -> str:

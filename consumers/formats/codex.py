@@ -1,5 +1,6 @@
 """Codex's rollout files. Only `response_item` lines count, as `event_msg` lines echo them."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,8 +15,18 @@ from runwatch.consumers.formats.base import (
     Skipped,
     category,
 )
+from runwatch.events.model import BadRecordError
 
-_LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_LINE_TYPES = (
+    "session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state",
+    "inter_agent_communication", "inter_agent_communication_metadata", "token_usage_record",
+    "security_risk_score", "realtime_item",
+)  # fmt: skip
+# These hold no call. Any other kind of line or item might be one.
+_OTHER_ITEMS = (
+    "agent_message", "compaction", "compaction_summary", "context_compaction", "ghost_snapshot",
+    "tool_search_output",
+)  # fmt: skip
 # These are whole when they are logged; any other call's result follows on a line of its own.
 _HOSTED_CALLS = ("web_search_call", "image_generation_call")
 _CODE_MODE = ("exec", "functions.exec")
@@ -28,13 +39,15 @@ def _read_object(record: Fields, context: Context) -> Answer:
     familiar = kind in _LINE_TYPES or context.memory.get("format") == "codex"
     if not familiar or type(payload) is not dict:
         return None
+    if kind not in _LINE_TYPES:
+        raise BadRecordError(f"this kind of line, {category(kind)}, is not known")
     ts = record.get("timestamp") or context.time()
+    if kind == "turn_context" and payload.get("turn_id"):
+        _begin_turn(payload["turn_id"], context)
     if kind == "session_meta":
         return (_session(payload, ts, context),)
     if kind == "response_item":
         common = {"ts": ts, "run": context.run_or("codex"), "agent": context.memory.get("session")}
-        if (parent := context.memory.get("forked_from", "None")) != "None":
-            common["forked_from"] = parent
         return [
             common | outcome if type(outcome) is dict else outcome
             for outcome in _read_item(payload, context)
@@ -47,10 +60,14 @@ def _read_object(record: Fields, context: Context) -> Answer:
 
 def _session(meta: Fields, ts: Any, context: Context) -> Outcome:
     session = str(meta["id"])[:256]
-    # A forked session's file goes on to repeat its parent's line.
-    if context.memory.get("forked_from") == session:
+    _begin_turn(session, context)
+    # A forked session's file goes on to repeat the lines of its ancestors.
+    is_copy = context.recall("ancestors", session)
+    if not is_copy:
+        context.memory |= {"session": session, "ancestors": {}}
+    context.remember("ancestors", str(meta.get("forked_from_id"))[:256], True)
+    if is_copy:
         return Skipped("a Codex session_meta line")
-    context.memory |= {"session": session, "forked_from": str(meta.get("forked_from_id"))[:256]}
     return {
         "type": "agent",
         "ts": ts,
@@ -60,6 +77,23 @@ def _session(meta: Fields, ts: Any, context: Context) -> Outcome:
         "id": "start",
         "started_by": meta.get("source"),
     }
+
+
+def _begin_turn(name: Any, context: Context) -> None:
+    if context.memory.get("turn") != (turn := str(name)[:256]):
+        context.memory |= {"turn": turn, "said": {}}
+
+
+def _message(item: Fields, text: Any, context: Context) -> Fields:
+    """A fork's copy has a new time, so the id is made from what its turn has said so far."""
+    if "turn" not in context.memory:
+        return {"type": "message", "text": text}
+    # A sub-agent's copy keeps only some kinds of message.
+    kind = f"{item['type']} {category(item.get('phase'))}"
+    so_far = ascii((context.recall("said", kind) or context.memory["turn"], kind, text))
+    message_id = f"message_{hashlib.blake2s(so_far.encode(), digest_size=12).hexdigest()}"
+    context.remember("said", kind, message_id)
+    return {"type": "message", "id": message_id, "text": text}
 
 
 def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
@@ -74,11 +108,13 @@ def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
             yield calls.end(context, each, status, output)
     elif kind == "reasoning":
         text = calls.text_of([*(item.get("summary") or ()), *(item.get("content") or ())])
-        yield {"type": "message", "text": text} if text else Skipped("encrypted reasoning")
+        yield _message(item, text, context) if text else Skipped("encrypted reasoning")
     elif kind == "message" and item.get("role") == "assistant":
-        yield {"type": "message", "text": calls.text_of(item["content"])}
+        yield _message(item, calls.text_of(item["content"]), context)
+    elif kind == "message" or kind in _OTHER_ITEMS:
+        yield Skipped("a prompt" if kind == "message" else f"a Codex {kind} item")
     else:
-        yield Skipped("a prompt" if kind == "message" else f"a Codex {category(kind)} item")
+        raise BadRecordError(f"this kind of item, {category(kind)}, is not known")
 
 
 def _read_call(item: Fields, kind: str, call_id: Any, context: Context) -> Iterator[Fields]:

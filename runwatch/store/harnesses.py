@@ -13,7 +13,7 @@ from runwatch.store.tables import TEXT, table_of
 
 # Inspect's own ids start with a uuid. In its older logs they are made from the sample's name.
 _INSPECT_ID = re.compile(r"[A-Za-z0-9]{22}(?:[.:]|$)")
-_OPENAI_ID = re.compile(r"call_[A-Za-z0-9]{24}")
+_CODEX_ID = re.compile(r"(?:call|message)_[A-Za-z0-9]{24}")
 
 
 class _Copies(NamedTuple):
@@ -31,10 +31,10 @@ _COPIES = (
     _Copies("inspect", lambda e: _INSPECT_ID.match(e.id or ""), lambda id_, _ts, _run: id_, DAY),
     # A resumed conversation copies its history. Some models number their calls, so ids can recur.
     _Copies("claude-code", lambda e: e.id, lambda *all_three: all_three, 0),
-    # A forked session copies its parent's calls, which may be given new times.
+    # A forked session copies its parent's calls and messages, which may be given new times.
     _Copies(
         "codex",
-        lambda e: '"forked_from":' in (e.extra or "") and _OPENAI_ID.match(e.id or ""),
+        lambda e: _CODEX_ID.match(e.id or ""),
         lambda id_, _ts, run: (id_, run),
         30 * DAY,
     ),

@@ -128,14 +128,64 @@ def test_a_conversation_that_is_copied_into_a_second_file_counts_once(timeline, 
     assert timeline.column("SELECT agent FROM messages") == ["one"]
 
 
-def test_a_forked_codex_session_does_not_repeat_its_parents_calls(timeline):
-    def session(meta, *letters, at):
-        made = (codex("function_call", at, call_id=f"call_{n * 24}", name="sh") for n in letters)
-        timeline.send(codex("", at, line="session_meta", **meta), *made)
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("has_turn_ids", [True, False])
+def test_a_forked_codex_session_does_not_repeat_its_ancestors(timeline, order, has_turn_ids):
+    def meta(name, parent=None):
+        return codex("", line="session_meta", id=name, forked_from_id=parent)
 
-    session({"id": "parent"}, "a", at=0)
-    session({"id": "fork", "forked_from_id": "parent"}, "a", "b", at=9)
-    assert timeline.column("SELECT agent FROM actions ORDER BY id") == ["parent", "fork"]
+    def turn(letter):
+        said = codex("message", role="assistant", content=[{"text": "Done."}])
+        made = codex("function_call", call_id=f"call_{letter * 24}", name="sh")
+        context = codex("", line="turn_context", turn_id=letter if has_turn_ids else None)
+        return [context, made, said, said]
+
+    parent = [meta("parent"), *turn("a")]
+    fork = [meta("fork", "parent"), *parent, *turn("b")]
+    files = [parent, fork, [meta("last", "fork"), *fork, *turn("c")], [meta("other"), *turn("d")]]
+    for at, lines in list(enumerate(files))[::order]:
+        timeline.send(*(line | {"timestamp": iso(at)} for line in lines))
+    agents = ["parent", "fork", "last", "other"] if order == 1 else ["last"] * 3 + ["other"]
+    assert timeline.column("SELECT agent FROM actions ORDER BY id") == agents
+    assert sorted(timeline.column("SELECT agent FROM messages")) == sorted(agents * 2)
+
+
+@pytest.mark.parametrize(
+    ("known", "unknown"),
+    [
+        ({"type": "queue-operation", "sessionId": "s"}, {"type": "tool-run", "sessionId": "s"}),
+        (claude("user", {"type": "image"}), claude("assistant", {"type": "shell", "run": "id"})),
+        (codex("token_count", line="event_msg"), codex("", line="tool_run")),
+        (codex("compaction"), codex("shell_request", command="id")),
+    ],
+    ids=["claude line", "claude block", "codex line", "codex item"],
+)
+def test_an_unknown_part_of_a_transcript_is_rejected(decoded, known, unknown):
+    got = decoded(known, unknown)
+    assert (got.skipped.total(), len(got.rejects)) == (1, 1)
+    assert "is not known" in got.rejects[0].reason
+
+
+def test_a_calls_requests_are_in_the_view_of_actions(timeline):
+    timeline.send(
+        claude("assistant", use("a", "Bash", command="curl a.example/x")),
+        claude("user", result("a", "hello"), at=1),
+    )
+    assert timeline.column("SELECT requests FROM actions") == [["GET a.example /x"]]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'Next: {"plan": "Look", "commands": [{"keystrokes": "id\\n"}]}',
+        '<commands><keystrokes duration="1">id\n</keystrokes></commands>',
+    ],
+)
+def test_keystrokes_in_an_atif_message_are_actions(decoded, message):
+    got = decoded(
+        {"schema_version": "ATIF-v1.6", "steps": [{"source": "agent", "message": message}]}
+    )
+    assert [(tool, typed) for _, tool, typed, _ in actions(got)] == [("bash_command", "id\n")]
 
 
 def test_a_push_in_a_transcript_takes_its_host_from_its_result(decoded):
