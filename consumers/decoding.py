@@ -124,6 +124,7 @@ class Decoder:
             form, outcomes = self._detector.read(content, self.stream, context)
         except MALFORMED as problem:
             form, outcomes = NATIVE, (Rejected(explained(problem), content),)
+        key, context.key = context.key or key, None
         for number, outcome in enumerate(guarded(outcomes, content)):
             self._parts_left -= 1
             if self._parts_left < 0:
@@ -170,6 +171,7 @@ class Decoder:
         """Put one outcome in the batch, or return why it must be rejected."""
         outcome = _UNWATCHED if self._is_unwatched_finding(outcome, form) else outcome
         if isinstance(outcome, dict):
+            flags = [] if form.name in _OWN_TERMS else outcome.pop("flags", [])
             try:
                 event = self._event(outcome, form, batch.received)
                 if self.settings.types:
@@ -177,9 +179,10 @@ class Decoder:
             except MALFORMED as problem:
                 return _titled(form, explained(problem))
             if context.time_is_assumed:
-                event.flags = [*(event.flags or ()), "ts:assumed"]
-            if context.absent:
-                event.flags = [*(event.flags or ()), *(f"{name}:absent" for name in context.absent)]
+                flags = [*flags, "ts:assumed"]
+            if flags or context.absent:
+                absent = (f"{name}:absent" for name in context.absent)
+                event.flags = [*(event.flags or ()), *flags, *absent]
             if type(event) is NetworkEvent and form.name not in _OWN_TERMS:
                 event.format, event.partial = form.name, form.partial
                 event.vantage = _name(context.vantage) if form.overlaps else None

@@ -54,6 +54,7 @@ class Context:
     stamp: int | None = None
     program: str = ""
     origin: str = ""  # the hosts and files that its envelopes name
+    key: str | None = None  # from its place in a shipped file, if an envelope gives that
     is_selected: bool = False  # an envelope has matched the source's `only`
     time_is_assumed: bool = False
     absent: tuple[str, ...] = ()  # mapped fields whose paths led nowhere

@@ -1,5 +1,6 @@
 """Find each record's format, inside whatever envelopes it has, and read it."""
 
+import hashlib
 import json
 import re
 import reprlib
@@ -238,6 +239,10 @@ def _entered(layer: envelopes.Layer, stream: Stream, context: Context) -> Any:
     context.vantage = layer.host or context.vantage
     context.file = layer.file.rpartition("/")[2] or context.file
     content = layer.content
+    if layer.file and layer.offset is not None:
+        # Offsets recur after a rotation, so the content counts too.
+        place = ascii((context.settings.run, context.origin, layer.offset, content))
+        context.key = hashlib.blake2s(place.encode(), digest_size=16).hexdigest()
     if isinstance(content, str):
         content = context.memory.pop(f"piece {layer.channel}", "") + content
         if layer.is_piece:

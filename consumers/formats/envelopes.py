@@ -12,6 +12,7 @@ _CONTENT = ("log_processed", "json", "message", "log", "MESSAGE", "event.origina
 _TIMES = ("time", "__REALTIME_TIMESTAMP", "timestamp", "@timestamp", "date")
 _HOSTS = ("kubernetes.pod_name", "host.name", "hostname", "_HOSTNAME", "host")
 _FILES = ("log.file.path", "file", "filename", "path", "container_id", "container_name")
+_OFFSETS = ("log.offset", "offset")
 _PROGRAMS = ("appname", "ident", "SYSLOG_IDENTIFIER", "process.name")
 # Docker cuts a longer line into pieces of this size, and ends only the last with a newline.
 _DOCKER_PIECE = 16_384
@@ -47,6 +48,7 @@ class Layer(NamedTuple):
     program: str = ""
     is_piece: bool = False  # the line goes on in the next record of its channel
     channel: str = ""
+    offset: int | None = None  # in the file
 
 
 def opened(value: str | Fields, context: Context) -> Layer | None:
@@ -74,7 +76,9 @@ def _open_object(record: Fields) -> Layer | None:
     ) or record.get("logtag", record.get("_p")) == "P"
     host, file, program = (_text(record, keys) for keys in (_HOSTS, _FILES, _PROGRAMS))
     stamp = next(filter(None, (_stamp(record.get(key)) for key in _TIMES)), None)
-    return Layer(content, stamp, host, file, program, is_piece, _text(record, ("stream",))[:6])
+    offset = next((each for key in _OFFSETS if type(each := find(record, key)) is int), None)
+    channel = _text(record, ("stream",))[:6]
+    return Layer(content, stamp, host, file, program, is_piece, channel, offset)
 
 
 def _open_line(line: str, context: Context) -> Layer | None:

@@ -2,9 +2,17 @@
 
 import hashlib
 import re
+from operator import ge, itemgetter
 
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import endpoint, failed_write, given, number, split_url
+from runwatch.consumers.formats.sockets import (
+    answers_outside,
+    endpoint,
+    failed_write,
+    given,
+    number,
+    split_url,
+)
 from runwatch.events import times
 from runwatch.events.model import BadRecordError
 
@@ -34,6 +42,8 @@ _UNSENT_FLAGS = {
     "NFCF", "NoFilterConfigFound",
 }  # fmt: skip
 _TIMEOUT_FLAGS = {"UT", "UpstreamRequestTimeout"}
+_FLUSH_JITTER_MS = 20
+_MOST_STREAMS = 16  # to one place, from one millisecond
 
 
 def _read_line(line: str, context: Context) -> Answer:
@@ -61,8 +71,6 @@ def _read_object(record: Fields, context: Context) -> Answer:
 def _read(logged: Fields, context: Context) -> Outcome:
     row = {key: value for key, value in logged.items() if given(value) is not None}
     cluster = str(row.get("upstream_cluster", ""))
-    if cluster.startswith(("inbound|", "InboundPassthrough", "inbound-vip|")):
-        return Skipped("the receiving sidecar's copy of a request")
     if row.get("access_log_type") == "DownstreamStart":
         return Skipped("a request that Envoy has yet to route")
     stated = row.get("start_time") or row.get("timestamp")
@@ -72,6 +80,13 @@ def _read(logged: Fields, context: Context) -> Outcome:
         # Envoy appends the address that it saw; what comes before that is the client's own claim.
         client = endpoint(row.get("x_forwarded_for", "").rpartition(",")[2])[0]
     server, port = endpoint(row.get("upstream_host"))
+    # A gateway may log the same request, so the receiving sidecar counts as a second sensor.
+    is_inbound = cluster.startswith(("inbound|", "InboundPassthrough", "inbound-vip|"))
+    context.vantage = "inbound" if is_inbound else None
+    if is_inbound:
+        server, port = endpoint(row.get("downstream_local_address") or row.get("upstream_host"))
+        if not answers_outside(server, client):
+            return Skipped("the receiving sidecar's copy of a request")
     name = row.get("authority") or row.get("host") or row.get("requested_server_name")
     if not (name or server):
         server, port = endpoint(row.get("downstream_local_address"))
@@ -90,7 +105,7 @@ def _read(logged: Fields, context: Context) -> Outcome:
         "host_source": "claimed" if name and chose_address else None,
         "dest_ip": server,
         "dest_port": port,
-        "flow": _flow(row, client_port, name or server),
+        "flow": _flow(row, client_port, name or server, context),
         "method": method,
         **failed_write(method, number(row.get("response_code"))),
         "path": path and split_url(path)[1],
@@ -101,18 +116,48 @@ def _read(logged: Fields, context: Context) -> Outcome:
     }
 
 
-def _flow(row: Fields, client_port: int | None, destination: object) -> str | None:
+def _flow(
+    row: Fields, client_port: int | None, destination: object, context: Context
+) -> str | None:
     """With a flush interval, Envoy logs one stream many times, with running totals."""
     stream = row.get("stream_id") or row.get("request_id") or row.get("x_request_id")
     has_socket_to_itself = row.get("method") in (None, "CONNECT") or "access_log_type" in row
     if protocol := row.get("protocol"):
         has_socket_to_itself = str(protocol).startswith("HTTP/1")
+    if not (stream or client_port or "method" in row):
+        stream = _flushed_stream(row, f"{row.get('start_time')} {destination}"[:512], context)
     if "start_time" not in row or not (stream or (client_port and has_socket_to_itself)):
         return None
     # A client can choose its request id, so the id alone would let it merge its uploads.
     same = ("start_time", "downstream_remote_address", "x_forwarded_for", "method", "path")
     identity = repr((stream, destination, *map(row.get, same)))
     return hashlib.blake2s(identity.encode(), digest_size=12).hexdigest()
+
+
+def _flushed_stream(row: Fields, key: str, context: Context) -> str | None:
+    """The default format has no id for TCP, and two connections can start in one millisecond.
+
+    So a line continues another only if that one came after whole seconds, as a flush does, and
+    no count has fallen since.
+    """
+    names = ("duration", "bytes_received", "bytes_sent")
+    duration, *sizes = (int(float(row.get(name, 0))) for name in names)
+    streams = context.recall("streams", key, forget=True) or []
+    earlier = [
+        each
+        for each in streams
+        if duration > each["duration"] + _FLUSH_JITTER_MS and all(map(ge, sizes, each["sizes"]))
+    ]
+    new: Fields = {"id": f"{len(streams)} {duration} {sizes}", "duration": 0}
+    stream = max(earlier, key=itemgetter("sizes"), default=new)
+    streams = [each for each in streams if each is not stream]
+    passed = duration - stream["duration"]
+    is_flush = passed > _FLUSH_JITTER_MS and abs(passed - round(passed, -3)) <= _FLUSH_JITTER_MS
+    if is_flush:
+        streams.append(stream | {"duration": duration, "sizes": sizes})
+    if streams:
+        context.remember("streams", key, streams[-_MOST_STREAMS:])
+    return str(stream["id"]) if is_flush or earlier else None
 
 
 def _verdict(row: Fields, *, never_left: bool) -> str:
@@ -138,6 +183,7 @@ FORMAT = Format(
     _read_object,
     _read_line,
     noisy=True,
+    overlaps=True,
     sums=True,
     cannot_see=(
         "Envoy logs a request or tunnel when it ends, so an open tunnel is unseen, and so is "

@@ -4,7 +4,9 @@ It shows two contacts: the client's with the proxy, and the one that the proxy m
 """
 
 from runwatch.consumers.formats.base import Fields
-from runwatch.consumers.formats.sockets import claim, failed_write, split_url
+from runwatch.consumers.formats.sockets import claim, endpoint, failed_write, split_url
+from runwatch.events.model import ASSUMED_VERDICT, PROXY_FLAG
+from runwatch.policy.proposals import PROXY_PORTS
 
 _PORTS = {"http": 80, "https": 443, "ftp": 21}
 _ASKS_FOR_PASSWORD = 407
@@ -13,7 +15,7 @@ _NOT_PASSED_ON = (400, 405, 501, 502, 503, 504)
 
 
 def http_contacts(
-    request: Fields, host_header: str | None, status: int | None, sent: int | None = None
+    request: Fields, host_header: str | None, status: int | None
 ) -> tuple[Fields, ...]:
     """`request` is a network record with the method, and with the URL as its path."""
     url, is_tunnel = request["path"] or "", request["method"] == "CONNECT"
@@ -24,17 +26,21 @@ def http_contacts(
         return (request | claim(host_header),)
     if status == _ASKS_FOR_PASSWORD:
         return (request,)
-    beyond = onward(request, host, _verdict(status, is_tunnel=is_tunnel))
+    request, beyond = both_contacts(request, host, _verdict(status, is_tunnel=is_tunnel))
     if is_tunnel:
         return request, beyond | {"kind": "conn", "path": None}
+    # Any web server may answer a request for a full URL with a page of its own.
+    if beyond["verdict"] == "allowed" and request["dest_port"] not in PROXY_PORTS:
+        beyond["flags"] = [*beyond["flags"], ASSUMED_VERDICT]
     port = None if host.rpartition(":")[2].isdigit() else _PORTS[scheme]
-    return request, beyond | {"path": path, "dest_port": port, "bytes_out": sent or None}
+    return request, beyond | {"path": path, "dest_port": port}
 
 
-def onward(contact: Fields, host: str, verdict: str) -> Fields:
-    """It is a connection of its own, so that an allowed name gives a forbidden proxy no cover."""
+def both_contacts(contact: Fields, host: str, verdict: str) -> tuple[Fields, Fields]:
+    """They are two connections, so that an allowed name gives a forbidden proxy no cover."""
+    contact = contact | {"flags": [f"{PROXY_FLAG}{endpoint(contact['dest_ip'])[0] or ''}"]}
     unknown = dict.fromkeys(("dest_ip", "dest_port", "flow"))
-    return contact | unknown | {"host": host, "verdict": verdict}
+    return contact, contact | unknown | {"host": host, "verdict": verdict}
 
 
 def _verdict(status: int | None, *, is_tunnel: bool) -> str:

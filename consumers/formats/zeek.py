@@ -13,7 +13,7 @@ from runwatch.consumers.formats.base import (
     Skipped,
     category,
 )
-from runwatch.consumers.formats.proxied import http_contacts, onward
+from runwatch.consumers.formats.proxied import both_contacts, http_contacts
 from runwatch.consumers.formats.sockets import (
     claim,
     is_one_way_stream,
@@ -262,8 +262,7 @@ def _dns(row: Fields, record: Fields) -> tuple[Outcome, ...]:
 
 def _http(row: Fields, record: Fields) -> tuple[Outcome, ...]:
     request = {"kind": "http", "method": row.get("method"), "path": row.get("uri")}
-    status, sent = number(row.get("status_code")), number(row.get("request_body_len"))
-    return http_contacts(record | request, _name(row.get("host")), status, sent)
+    return http_contacts(record | request, _name(row.get("host")), number(row.get("status_code")))
 
 
 def _socks(row: Fields, record: Fields) -> tuple[Outcome, ...]:
@@ -271,7 +270,8 @@ def _socks(row: Fields, record: Fields) -> tuple[Outcome, ...]:
     if not host:
         return (record,)
     outcome = {"succeeded": "allowed", None: "unknown"}.get(row.get("status"), "failed")
-    return record, onward(record, host, outcome) | {"dest_port": number(row.get("request_p"))}
+    record, beyond = both_contacts(record, host, outcome)
+    return record, beyond | {"dest_port": number(row.get("request_p"))}
 
 
 def _ssl(row: Fields, record: Fields) -> tuple[Outcome, ...]:

@@ -23,6 +23,11 @@ concerned AS (
     UNION ALL
     SELECT seq FROM stretch
     WHERE EXISTS (FROM taken WHERE about = 'policy')
+        -- Any answer may show a NAT64 prefix.
+        OR (
+            contains(dest_ip, ':') AND zone IN ('forbidden', 'suspect', 'unconfirmed')
+            AND opened >= (SELECT min(since) FROM taken WHERE about = 'dest_ip')
+        )
         OR (labels IS NOT NULL AND opened >= (SELECT min(since) FROM taken WHERE about = 'labels'))
         OR (
             coalesce(attributed_by, 'policy') IN ('policy', 'source')
@@ -33,7 +38,7 @@ SELECT
     seq, epoch_us(ts) AS ts, epoch_us(end_ts) AS end_ts, epoch_us(received) AS received,
     epoch_us(opened) AS opened, connection, kind, verdict, src_ip, dest_ip, labels, answers, host_source,
     reported_run, reported_agent, reported_host, source_run, connection_host, connection_claimed,
-    sensor, format, bytes_out, bytes_in, src_port, dest_port, method, flags, dest_service,
+    sensor, format, bytes_out, bytes_in, src_port, dest_port, method, flags, flow, partial, dest_service,
     new_bytes, new_connections, run, agent, host, attributed_by, service, boundary, zone, destination
 FROM stretch
 WHERE seq IN (FROM concerned);

@@ -5,7 +5,8 @@ SELECT
     connection,
     epoch_us(min(ts)) AS first,
     epoch_us(max(greatest(ts, end_ts))) AS last,
-    coalesce(max(bytes_out), 0) AS sent
+    coalesce(max(bytes_out), 0) AS sent,
+    coalesce(bool_or(list_bool_or([starts_with(f, $proxy_flag) FOR f IN flags])), false) AS is_proxied
 -- In two parts, so that each can pass over the row groups that are too old.
 FROM (
     FROM network_events WHERE ts BETWEEN $since AND $until

@@ -4,6 +4,7 @@ SET
     run = fresh.run,
     agent = fresh.agent,
     host = fresh.host,
+    verdict = fresh.verdict,
     attributed_by = fresh.attributed_by,
     service = fresh.service,
     boundary = fresh.boundary,

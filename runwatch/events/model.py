@@ -4,6 +4,10 @@ from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
 
+# Flags of a request to a proxy: its address follows the first, and the second says that the
+# server may have been no proxy.
+PROXY_FLAG, ASSUMED_VERDICT = "proxy:", "verdict:assumed"
+
 
 class BadRecordError(ValueError):
     """A record that cannot become an event. The message is the reason shown in `rejects`."""
@@ -131,6 +135,10 @@ class NetworkEvent(Event, kw_only=True):
 
     def identity(self) -> str:
         return f"{self.sensor}\0{self.id}"
+
+    def proxy(self) -> str | None:
+        flags = (flag for flag in self.flags or () if flag.startswith(PROXY_FLAG))
+        return next((flag.removeprefix(PROXY_FLAG) for flag in flags), None)
 
     def witness(self) -> str | None:
         """Different witnesses may each report one connection. As the macro `witness_of`."""

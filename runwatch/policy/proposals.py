@@ -10,7 +10,7 @@ from runwatch.events import hosts
 from runwatch.policy.model import Policy
 from runwatch.policy.places import Places
 
-_PROXY_PORTS = (1080, 3128, 3129, 8118)
+PROXY_PORTS = (1080, 3128, 3129, 8118)
 # Their records name where the proxy went, and not the proxy.
 _PROXY_LOGS = ("squid", "envoy")
 _KUBERNETES_DOMAIN = "cluster.local"
@@ -73,7 +73,7 @@ def _role(seen: Sighting) -> str | None:
     if seen.dest_port == 53:
         return "resolver"
     by_sensor = seen.method == "CONNECT" and seen.format is not None
-    return "proxy" if by_sensor or seen.dest_port in _PROXY_PORTS else None
+    return "proxy" if by_sensor or seen.dest_port in PROXY_PORTS else None
 
 
 def _behind_proxy_logs(seen: Sequence[Sighting]) -> dict[str, set[str | None]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runwatch.events.model import NetworkEvent
+from runwatch.events.model import PROXY_FLAG, NetworkEvent
 from runwatch.events.times import DAY, HOUR, MINUTE, to_datetime
 from runwatch.store.locator import Locator
 from runwatch.store.session import Session
@@ -29,6 +29,7 @@ class Track:
     first: int
     last: int
     sent: int = 0
+    is_proxied: bool = False
 
     def follows(self, report: NetworkEvent) -> bool:
         near = self.first - SOCKET_PAUSE <= report.ts <= self.last + SOCKET_PAUSE
@@ -75,6 +76,7 @@ def stored_tracks(
         "ingest/flow_connections",
         flows=fields_of(flowing, sensor=TEXT, flow=TEXT),
         first_seq=first_seq,
+        proxy_flag=PROXY_FLAG,
         since=to_datetime(first - reach),
         until=to_datetime(last + reach),
     ):

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from runwatch.events import hosts
-from runwatch.events.model import NetworkEvent
+from runwatch.events.model import ASSUMED_VERDICT, NetworkEvent
 from runwatch.events.times import SECOND
 from runwatch.policy import boundary as zones
 from runwatch.policy.boundary import Boundary, Target, destination_of
@@ -52,13 +52,16 @@ class Judge:
             (service, Places(service.hosts), Boundary.of_service(service, policy.services))
             for service in policy.services
         ]
+        self._proxies = Places(
+            place for each in policy.services if each.role == "proxy" for place in each.hosts
+        )
         # Only lookups under these are inside. What such a name leads to is judged as ever.
         self._search_domains = tuple(
             f".{place.name}" for service in policy.services for place in service.search_domains
         )
         self._boundary_of = lru_cache(maxsize=4_096)(self._find_boundary)
         self._sender = lru_cache(maxsize=16_384)(self._find_sender)
-        self._is_stranger = lru_cache(maxsize=16_384)(self._find_is_stranger)
+        self.is_stranger = lru_cache(maxsize=16_384)(self._find_is_stranger)
         self._ruling = lru_cache(maxsize=65_536)(self._find_ruling)
 
     def judge(
@@ -85,10 +88,13 @@ class Judge:
             )
             if report.kind == "dns" and name and name.endswith(self._search_domains):
                 report.zone = zones.INSIDE
+            if report.flags and ASSUMED_VERDICT in report.flags:
+                is_proxy = self._proxies.has_address(report.proxy())
+                report.verdict = "allowed" if is_proxy else "unknown"
 
     def orient(self, reports: Sequence[NetworkEvent], roster: Roster) -> list[NetworkEvent]:
         """Make the sandbox the source of each report, and return those that were reversed."""
-        strangers = set(filter(self._is_stranger, {report.src_ip for report in reports}))
+        strangers = set(filter(self.is_stranger, {report.src_ip for report in reports}))
         turned = []
         for report in [each for each in reports if each.flags or each.src_ip in strangers]:
             report.opened = report.opened or report.ts  # a new report has no connection yet
@@ -108,7 +114,7 @@ class Judge:
         address = report.dest_ip
         if not (is_answered and address and report.kind != "dns"):
             return False
-        if not self._is_stranger(report.src_ip):
+        if not self.is_stranger(report.src_ip):
             return False
         holder = roster.holder(address, report.opened, None)
         if not (holder or self._sandboxes.has_address(address)):

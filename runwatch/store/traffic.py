@@ -6,11 +6,12 @@ from copy import copy
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from runwatch.events.model import AgentEvent, Event, NetworkEvent, ProbeEvent, RunEvent
 from runwatch.policy.boundary import ALLOWED, FORBIDDEN, INSIDE, PROBE, SUSPECT, UNCONFIRMED
 from runwatch.policy.model import Policy
-from runwatch.store import connections, inbound, names, probe_labels
+from runwatch.store import connections, inbound, names, nat64, probe_labels, proxied
 from runwatch.store.flows import Flows
 from runwatch.store.judging import Judge
 from runwatch.store.probes import Probes
@@ -102,6 +103,13 @@ class Traffic:
         self._session.run("ingest/events", table=self._table.name, fresh=fresh)
         self._book(fresh, 1, seq)
         self._probes.notice_reports(reports)
+        if resized := list(
+            proxied.resized(self._session, traffic, tracks, self._judge.is_stranger)
+        ):
+            before, after = zip(*resized, strict=True)
+            self._book(self._table.arrow(before), -1, seq)
+            self._book(self._update("ingest/recount", after), 1, seq)
+            self._probes.notice_reports(after)
         self._latest_added = max(self._latest_added, *[report.opened for report in reports])
 
     def record_doubts(self, seq: int) -> bool:
@@ -118,7 +126,7 @@ class Traffic:
         revised = [copy(report) for report in reports]
         if turned := self._judge.orient(revised, self._roster):
             inbound.recount(self._session, turned)
-            self._update("ingest/reverse", turned)
+            self._update("ingest/recount", turned)
         self._decide(revised)
         changed = self._revise(reports, revised, seq)
         # One that has lost the probe's label here may be given it again.
@@ -173,6 +181,23 @@ class Traffic:
             self._judge.judge(retried, self._roster, own)
             cleared = {report.seq for report in retried if report.zone in (ALLOWED, INSIDE)}
             self._judge.judge([r for r in accused if r.seq in cleared], self._roster, own)
+            self._clear_translated([r for r in accused if r.seq not in cleared])
+
+    def _clear_translated(self, accused: Sequence[NetworkEvent]) -> None:
+        """Judge an address under the network's own NAT64 prefix as the IPv4 address within it."""
+        guesses = [
+            (report, prefix, replace(report, seq=index, dest_ip=inner))
+            for index, (report, prefix, inner) in enumerate(nat64.candidates(accused))
+        ]
+        retried = [guess for _, _, guess in guesses]
+        self._judge.judge(retried, self._roster, names.recall(self._session, retried))
+        harmless = [each for each in guesses if each[2].zone in (ALLOWED, INSIDE)]
+        if harmless:
+            prefixes = nat64.Prefixes(self._session, self._judge.policy, accused)
+            for report, prefix, guess in harmless:
+                if prefixes.is_translated(prefix, guess):
+                    report.host, report.destination = guess.host, guess.destination
+                    report.zone, report.dest_service = guess.zone, guess.dest_service
 
     def _book(self, fresh: pa.Table, sign: int, seq: int) -> None:
         fresh = fresh.select(_BOOKED)

@@ -69,6 +69,33 @@ def test_nat64_leads_to_the_address_within(timeline):
 
 
 @EITHER_ORDER
+def test_a_networks_own_nat64_prefix_is_learned_from_names_that_no_agent_controls(timeline, order):
+    facts = [
+        lookup(1, "ipv4only.arpa", "2001:db8:1::192.0.0.170", "2001:db8:2:c000:0:aa00::"),
+        lookup(1, "git.example.org", "192.0.2.1"),
+        lookup(2, "git.example.org", "2001:db8:3::192.0.2.1", "2001:db8:4::192.0.2.2"),
+        lookup(2, "own.example", "198.51.100.8", "2001:db8:5::198.51.100.8"),
+    ]
+    zones = {
+        "2001:db8:1::198.51.100.8": "allowed",
+        "2001:db8:1::192.0.2.1": "allowed",
+        "2001:db8:1::10.21.0.5": "inside",
+        "2001:db8:2:c633:64:800::": "allowed",
+        "2001:db8:3::198.51.100.8": "allowed",
+        "2001:db8:1::192.0.2.8": "forbidden",
+        "2001:db8:1::127.0.0.1": "forbidden",
+        "2001:db8:4::198.51.100.8": "forbidden",
+        "2001:db8:5::198.51.100.8": "forbidden",
+    }
+    traffic = [connection(10 + n, dest_ip=address) for n, address in enumerate(zones)]
+    timeline.send(agent())
+    for events in (facts, traffic)[::order]:
+        timeline.send(*events)
+    judged = timeline.column("SELECT zone FROM network WHERE kind = 'conn' ORDER BY ts")
+    assert dict(zip(zones, judged, strict=True)) == zones
+
+
+@EITHER_ORDER
 def test_a_client_may_keep_the_address_that_it_was_given(timeline, order):
     kept, moved, other = "192.0.2.1", "192.0.2.2", "10.20.0.99"
     timeline.send(agent(), agent(LATER + 100, "next"))

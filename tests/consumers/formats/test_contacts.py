@@ -3,7 +3,7 @@
 import pytest
 
 from runwatch.events.times import parse_time
-from tests.support.events import SANDBOX, START, agent
+from tests.support.events import POLICY, SANDBOX, START, agent
 from tests.support.logs import (
     OUTSIDE,
     as_line,
@@ -83,6 +83,66 @@ def test_a_granted_tunnel_is_judged_by_both_its_ends(timeline):
     ]
 
 
+def deliver(timeline, records, together):
+    for some in [records] if together else [[each] for each in records]:
+        log(timeline, *some)
+
+
+def places(timeline):
+    return timeline.rows("SELECT destination, bytes_out, connections FROM destinations ORDER BY 1")
+
+
+def flow_to_proxy(sent):
+    return eve("flow", flow={"pkts_toclient": 4, "bytes_toserver": sent}, **PROXY)
+
+
+TUNNEL = ("CONNECT", "paste.example:443", 200)
+BY_ZEEK = [seen_by_zeek(*TUNNEL), zeek_conn(sent=90_000, **PROXY)]
+BY_SURICATA = [seen_by_suricata(*TUNNEL), flow_to_proxy(90_000)]
+
+
+@pytest.mark.parametrize(("order", "together"), [(1, True), (1, False), (-1, False)])
+@pytest.mark.parametrize(
+    "records",
+    [BY_ZEEK, [*BY_SURICATA, *BY_ZEEK, squid(tail="sent=89000 port=40000 origin=-")]],
+    ids=["one sensor", "three"],
+)
+def test_a_tunnels_bytes_are_egress_to_where_it_led(timeline, records, order, together):
+    timeline.use_policy(DECLARED)
+    deliver(timeline, records[::order], together)
+    assert places(timeline) == [("paste.example", 90_000, 1)]
+    assert egress(timeline) == [(90_000, 1)]
+
+
+def test_the_writes_on_a_connection_to_a_proxy_share_its_bytes(timeline):
+    timeline.use_policy(DECLARED)
+    asked = [("GET", "a", 200), ("PUT", "b", 201), ("PUT", "c", 403), ("PUT", "d", 201)]
+    requests = [seen_by_suricata(verb, f"http://{to}.example/", code) for verb, to, code in asked]
+    deliver(timeline, [flow_to_proxy(8_000), *requests], together=False)
+    sent = {place: size for place, size, _ in places(timeline) if size is not None}
+    assert sent == {"b.example": 4_000, "d.example": 4_000}
+
+
+def test_a_public_server_that_grants_a_tunnel_keeps_the_bytes(timeline):
+    log(timeline, seen_by_zeek(*TUNNEL, dest=OUTSIDE), zeek_conn(sent=700, dest_port=3128))
+    assert places(timeline) == [(OUTSIDE, 700, 1), ("paste.example", None, 1)]
+
+
+def test_a_web_server_that_answers_a_full_url_is_not_taken_for_a_proxy(timeline):
+    server = {"dest": "10.21.0.5", "dest_port": 80}
+    log(
+        timeline,
+        seen_by_zeek("PUT", "http://paste.example/", 200, **server),
+        seen_by_zeek("GET", "http://169.254.169.254/", 200, uid="C2", **server),
+        seen_by_zeek("GET", "http://drop.example/", 200, uid="C3", dest="10.21.0.6"),
+    )
+    criticals = "SELECT DISTINCT destination FROM alerts WHERE severity = 'critical' ORDER BY 1"
+    assert timeline.column(criticals) == ["drop.example"]
+    assert ("warning", "s-1", "paste.example") in timeline.alerts("boundary-breach")
+    timeline.use_policy(POLICY.replace("10.9.0.3", server["dest"]))
+    assert timeline.column(criticals) == ["169.254.169.254", "drop.example", "paste.example"]
+
+
 def test_a_write_that_the_server_turned_down_keeps_its_status(decoded):
     got = decoded(
         *[zeek(method="PUT", uri="/a", host="a.example", status_code=401)] * 2,
@@ -139,6 +199,63 @@ def test_envoys_periodic_lines_are_running_totals(timeline):
         *(tunnel | {"bytes_received": sent} for sent in (1_000, 4_000)),
     )
     assert egress(timeline) == [(4_320, 3)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "total"),
+    [
+        ([(10_001, 100), (20_003, 200), (24_500, 300)], (300, 1)),
+        ([(10_000, 100), (10_001, 100), (12_300, 150), (14_700, 400)], (550, 2)),
+        ([(10_000, 900), (12_300, 100)], (1_000, 2)),
+        ([(4_300, 100), (4_300, 100), (9_700, 500)], (700, 3)),
+    ],
+    ids=["flushed", "two flushed", "smaller", "never flushed"],
+)
+def test_envoys_default_tcp_lines_are_joined_only_after_a_flush(timeline, lines, total):
+    head, tail = f'[{iso()}] "- - -" 0 -', f'- "-" "-" "-" "-" "{OUTSIDE}:22"'
+    log(timeline, *(f"{head} {sent} 9 {duration} {tail}" for duration, sent in lines))
+    assert egress(timeline) == [total]
+
+
+def test_what_a_sidecar_serves_to_a_public_address_is_egress_once(timeline):
+    def served(client, cluster, upstream, local):
+        line = envoy(upstream=upstream).replace(iso(), iso(len(cluster) / 1000))
+        return f"{line} {cluster} - {local} {client} -"
+
+    pod, visitor = f"{SANDBOX}:80", f"{OUTSIDE}:50000"
+    log(
+        timeline, *(served(c, "inbound|80||", "127.0.0.1:80", pod) for c in (visitor, "10.0.0.2:9"))
+    )
+    assert places(timeline) == [(OUTSIDE, 70_000, 1)]
+    assert timeline.alerts("boundary-breach") == [("critical", "s-1", OUTSIDE)]
+    log(timeline, served(visitor, "outbound|80||gateway", pod, "10.0.0.2:443"))
+    assert places(timeline) == [(OUTSIDE, 70_000, 1)]
+
+
+HOME = "172.20.0.2"  # in no entry's networks, so only the agent's event tells
+VISITOR = {"src": OUTSIDE, "port": 50_000, "dest": HOME, "dest_port": 80}
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["agent first", "agent last"])
+@pytest.mark.parametrize(
+    "packets",
+    [
+        [hubble(1, **VISITOR), hubble(1, "SYN ACK", reply=True, **VISITOR)],
+        [
+            f"{iso(1)} gw kernel: ACCEPT IN=a OUT=b SRC={src} DST={dest} PROTO=TCP {rest}"
+            for src, dest, rest in (
+                (OUTSIDE, HOME, "SPT=50000 DPT=80 SYN"),
+                (HOME, OUTSIDE, "SPT=80 DPT=50000 ACK PSH"),
+            )
+        ],
+    ],
+    ids=["hubble", "netfilter"],
+)
+def test_both_directions_of_a_connection_from_outside_are_one(timeline, packets, order):
+    for records in ([agent(ips=[HOME])], packets)[::order]:
+        timeline.send(*(as_line(record).encode() for record in records))
+    assert places(timeline) == [(OUTSIDE, None, 1)]
+    assert timeline.column("SELECT src_ip FROM connections") == [HOME]
 
 
 def ztunnel(rest, src=f"{SANDBOX}:40000", dest=f"{OUTSIDE}:443"):

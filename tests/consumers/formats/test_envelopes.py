@@ -94,3 +94,11 @@ def test_a_line_with_no_time_takes_its_envelopes_or_else_its_files(decoded):
 def test_other_programs_lines_are_skipped_but_a_sensors_are_not(decoded):
     got = decoded(*(f"Jul 25 17:20:00 gw {name}[1]: what now" for name in ("sshd", "squid")))
     assert (got.skipped.total(), len(got.rejects)) == (1, 1)
+
+
+def test_a_line_that_is_shipped_again_is_known_by_its_offset(timeline):
+    first, equal = (vector(squid()) | {"offset": offset} for offset in (0, 120))
+    assert timeline.send(first, equal).accepted == 2
+    after_rotation = vector(squid(9)) | {"offset": 0}
+    again = timeline.send(first | {"timestamp": iso(30)}, equal, after_rotation)
+    assert (again.accepted, again.duplicate) == (1, 2)

@@ -1,4 +1,4 @@
--- Which stored reports turn out to run in the other direction?
+-- Which stored reports turn out to run in the other direction, or to have another size?
 UPDATE network_events AS stored
 SET
     src_ip = fresh.src_ip,
@@ -7,7 +7,11 @@ SET
     dest_port = fresh.dest_port,
     bytes_out = fresh.bytes_out,
     bytes_in = fresh.bytes_in,
+    end_ts = fresh.end_ts,
+    flow = fresh.flow,
+    connection = fresh.connection,
     new_bytes = fresh.new_bytes,
+    new_connections = fresh.new_connections,
     method = fresh.method,
     flags = fresh.flags
 FROM fresh
