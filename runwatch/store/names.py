@@ -20,7 +20,7 @@ CLIENT_MEMORY = 7 * DAY
 SLACK = 2 * SECOND
 
 
-def learn(session: Session, reports: Sequence[NetworkEvent]) -> list[tuple[str, int]]:
+def learn(session: Session, reports: Sequence[NetworkEvent], roster: Roster) -> list[tuple[str, int]]:
     """Store the addresses among the answers, and return each with its time."""
     answered = [
         (report.ts, answer, report.reported_host, report.src_ip)
@@ -29,6 +29,8 @@ def learn(session: Session, reports: Sequence[NetworkEvent]) -> list[tuple[str, 
         and report.kind == "dns"
         and report.reported_host
         and report.verdict != "denied"
+        # A resolver that an agent runs could give any address an allowed name.
+        and not (report.dest_ip and roster.holder(report.dest_ip, report.ts, None))
         for answer in report.answers
         if hosts.canonical_address(answer)
     ]

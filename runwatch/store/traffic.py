@@ -81,7 +81,7 @@ class Traffic:
         self._probes.notice_deeds(events)
 
     def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
-        for address, ts in names.learn(self._session, reports):
+        for address, ts in names.learn(self._session, reports, self._roster):
             self._knows_names = True
             # What is stored from here on is judged with this answer in hand.
             since, until = ts - names.SLACK, min(ts + names.MEMORY, self._latest_stored)

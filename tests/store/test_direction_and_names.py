@@ -138,3 +138,15 @@ def test_a_lookup_cannot_pass_for_a_url_of_a_place_inside(timeline):
 def test_a_watch_list_lets_through_what_the_outside_opens_to_a_watched_address(timeline):
     receipt = timeline.send(visit(1), visit(2, "10.77.0.1"), watch=("10.20.0.0/16",))
     assert (receipt.accepted, receipt.skipped) == (1, 1)
+
+
+@pytest.mark.parametrize(("resolver", "breaches"), [("10.20.0.99", 1), ("10.20.0.2", 0)])
+def test_an_agents_own_resolver_cannot_give_an_address_an_allowed_name(
+    timeline, resolver, breaches
+):
+    timeline.send(
+        agent(ips=[SANDBOX, "10.20.0.99"]),
+        lookup(1, "git.example.org", STRANGER, dest_ip=resolver),
+        connection(2, dest_ip=STRANGER),
+    )
+    assert len(timeline.alerts("boundary-breach")) == breaches
