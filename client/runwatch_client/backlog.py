@@ -1,12 +1,14 @@
-"""What waits in memory, and the account of every event. Nothing here touches a disk or a socket."""
+"""What waits in memory, and the account of every event."""
 
 import itertools
+import math
 import threading
 import time
 from collections import Counter, OrderedDict
 from dataclasses import dataclass
 
 from runwatch_client.encoding import encode
+from runwatch_client.journal import Journal
 from runwatch_client.sensor import stamped
 
 NOTE_BYTES = 65_536
@@ -20,7 +22,7 @@ class Counts:
 
     waiting: int = 0  # in memory now
     sent: int = 0  # taken by the monitor or the broker, repeats and heartbeats included
-    spooled: int = 0  # written to disk, whether or not sent since
+    spooled: int = 0  # moved to disk, whether or not sent since
     dropped: int = 0  # lost for good
     rejected: int = 0  # sent, and found unreadable by the monitor
 
@@ -31,8 +33,9 @@ class Backlog:
     Notes are the client's own reports, of loss and of its end. They are exempt from the bounds.
     """
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, journal: Journal) -> None:
         self.limit = limit
+        self.journal = journal
         self.size = 0
         self.latest_cause = ""
         self._lock = threading.RLock()
@@ -47,8 +50,10 @@ class Backlog:
             if self.size + len(line) > self.limit:
                 self.lose(1, "the client's memory was full, and its spool could take no more")
                 return
-            self._events[next(self._keys)] = (time.monotonic(), line)
+            key = next(self._keys)
+            self._events[key] = (time.monotonic(), line)
             self.size += len(line)
+            self.journal.append(key, line)
 
     def oldest(self, size: int) -> Lines:
         """Up to `size` bytes of events, or the first alone if it is larger."""
@@ -72,6 +77,7 @@ class Backlog:
                 self._notes.pop(key, None)
                 if event := self._events.pop(key, None):
                     self.size -= len(event[1])
+            self.journal.discard_before(next(iter(self._events), math.inf))
 
     def abandon(self, cause: str) -> None:
         with self._lock:
@@ -79,6 +85,7 @@ class Backlog:
                 self.lose(len(self._events), cause)
             self._events.clear()
             self.size = 0
+            self.journal.discard_before(math.inf)
 
     def lose(self, count: int, cause: str) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from runwatch_client.complaints import Complaints
 from runwatch_client.spool import FILE_BYTES, Spool
 
 TICK_S = 0.5
-# Longer than a healthy monitor takes to answer, and about what a kill can lose.
+# Longer than a healthy monitor takes to answer.
 PATIENCE_S = 2.0
 
 
@@ -57,7 +57,7 @@ class Keeper:
         if not (left := self._backlog.size):
             return True
         try:
-            room = self._spool.room()
+            room = self._spool.room() + self._backlog.journal.size  # whose place they take
         except Exception as error:
             return self._cannot_spool(str(error))
         while left > 0 and (lines := self._backlog.oldest(min(room, FILE_BYTES))):

@@ -12,6 +12,7 @@ from typing import Any
 from runwatch_client.backlog import Backlog
 from runwatch_client.complaints import Complaints
 from runwatch_client.encoding import encode
+from runwatch_client.journal import Journal
 from runwatch_client.keeper import Keeper
 from runwatch_client.sender import Sender
 from runwatch_client.sensor import stamped
@@ -27,13 +28,13 @@ DISK_WAIT_S = 5
 
 class Outbox:
     def __init__(self, settings: Settings) -> None:
-        self.backlog = Backlog(int(settings.memory_mb * MEGABYTE))
+        spool = Spool(settings)
+        self.backlog = Backlog(int(settings.memory_mb * MEGABYTE), Journal(spool))
         self._settings = settings
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._closed = False
         self._complaints = Complaints()
-        spool = Spool(settings)
         transport = (
             KafkaTransport(settings)
             if settings.kafka
@@ -99,8 +100,7 @@ class Outbox:
             if not self._has_threads:
                 self._keeper.run()
             if not self._keeper.done.wait(DISK_WAIT_S):
-                waiting = self.backlog.counts().waiting
-                self._complaints.warn("disk", f"the disk hangs; {waiting} event(s) may be lost")
+                self._complaints.warn("disk", "the disk hangs; the last events may be lost")
             # A short script can end before its first attempt has failed, and so said why.
             if self._sender.asking_since is not None:
                 self._sender.complain(AwayError(self._unanswered))

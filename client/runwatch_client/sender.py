@@ -92,7 +92,8 @@ class Sender:
             self._next_beat = now + self._settings.heartbeat_s
         if spooled := self._spool.next_file():
             path, lines = spooled
-            self._deliver(lines)
+            if lines:
+                self._deliver(lines)
             path.unlink(missing_ok=True)
         elif fresh:
             self._finishing.wait(0 if self._backlog.size > BATCH_BYTES else GATHER_S)

@@ -1,18 +1,23 @@
 """Events on disk, until the monitor is back.
 
-A file is written whole, then renamed, and never changed. So processes can share a folder with no
-lock: at worst two of them send one file, and its ids make that harmless.
+A file is written whole, then renamed, and never changed, unless its writer holds a lock on it. So
+processes can share a folder: at worst two of them send one file, and its ids make that harmless.
 """
 
 import hashlib
 import os
 import random
+import sys
 import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from runwatch_client.settings import MEGABYTE, Settings, variable
+
+if sys.platform != "win32":
+    import fcntl
 
 FILE_BYTES = 256 * 1024
 ABANDONED_S = 3600
@@ -20,7 +25,7 @@ ABANDONED_S = 3600
 
 class Spool:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.limit = int(settings.spool_mb * MEGABYTE)
         self._latest: Path | None = None
         # Resolved now, since a harness may change its working directory.
         self.folder = _folder(settings)
@@ -36,7 +41,7 @@ class Spool:
                 used += status.st_size
                 if path.suffix == ".part" and status.st_mtime < time.time() - ABANDONED_S:
                     path.unlink()
-        return int(self._settings.spool_mb * MEGABYTE) - used
+        return self.limit - used
 
     def write(self, lines: list[bytes]) -> None:
         """A small latest file is folded into the new one, so that a long outage makes few files."""
@@ -45,17 +50,34 @@ class Spool:
         with suppress(FileNotFoundError):
             if self._latest and self._latest.stat().st_size < FILE_BYTES:
                 earlier = self._latest.read_bytes()
-        path = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
+        path = self._new_path()
         part = path.with_suffix(".part")
         try:
-            with open(part, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(part, "xb", opener=_private) as file:
                 file.writelines([earlier, *lines])
+                file.flush()
+                os.fsync(file.fileno())
             part.rename(path)
         finally:
             part.unlink(missing_ok=True)
         if earlier and self._latest:
             self._latest.unlink(missing_ok=True)
         self._latest = path
+
+    def open_locked(self) -> tuple[Path, BinaryIO]:
+        """A new, unbuffered file, which no client sends for as long as it is open."""
+        self._prepare()
+        path = self._new_path()
+        part = path.with_suffix(".part")
+        file = open(part, "xb", buffering=0, opener=_private)  # noqa: SIM115
+        try:
+            _lock(file, exclusive=True)
+            part.rename(path)
+        except OSError:
+            file.close()
+            part.unlink(missing_ok=True)
+            raise
+        return path, file
 
     def next_file(self) -> tuple[Path, list[bytes]] | None:
         """One of the oldest, by chance, so that processes seldom pick the same one."""
@@ -64,9 +86,13 @@ class Spool:
             oldest = sorted(self.folder.glob("*.jsonl"))[:16]
             self._chance.shuffle(oldest)
             for path in oldest:
-                with suppress(OSError):
-                    return path, [line + b"\n" for line in path.read_bytes().splitlines() if line]
+                with suppress(OSError), path.open("rb") as file:
+                    if not _is_locked(file):
+                        return path, [line + b"\n" for line in file.read().splitlines() if line]
         return None
+
+    def _new_path(self) -> Path:
+        return self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
 
     def _prepare(self) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -78,10 +104,32 @@ class Spool:
             raise PermissionError(f"{self.folder} belongs to another user")
 
 
-def _folder(settings: Settings) -> Path:
+def spool_root(settings: Settings) -> Path:
     state = variable("XDG_STATE_HOME") or "~/.local/state"
     root = Path(settings.spool or Path(state, "runwatch", "spool"))
     with suppress(OSError, RuntimeError):
         root = root.expanduser().absolute()
+    return root
+
+
+def _folder(settings: Settings) -> Path:
     destination = (settings.destination or "").encode(errors="replace")
-    return root / hashlib.sha256(destination).hexdigest()[:16]
+    return spool_root(settings) / hashlib.sha256(destination).hexdigest()[:16]
+
+
+def _private(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)
+
+
+def _lock(file: BinaryIO, *, exclusive: bool) -> None:
+    if sys.platform == "win32":
+        raise OSError("Windows has no flock")
+    fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+
+
+def _is_locked(file: BinaryIO) -> bool:
+    try:
+        _lock(file, exclusive=False)
+    except OSError as error:  # any other kind means that the file system has no locks
+        return isinstance(error, BlockingIOError)
+    return False

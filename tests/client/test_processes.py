@@ -1,11 +1,14 @@
 """Exit, kill and fork, in processes that have only the standard library."""
 
+import signal
 import subprocess
 import sys
 from collections import defaultdict
 
-from tests.client.endpoints import of_type, spooled
-from tests.support.processes import ROOT, environment, eventually
+import pytest
+
+from tests.client.endpoints import AWAY, TAKEN, of_type, spooled
+from tests.support.processes import ROOT, environment
 
 PREAMBLE = "import os, sys, runwatch_client\nrun = runwatch_client.Client().run('r')\n"
 
@@ -46,9 +49,19 @@ run.message('after')
 
 
 def test_a_hung_request_is_spooled_too_and_a_kill_does_not_sign_off(hung_url, tmp_path):
-    with harness("run.message('kept')\nsys.stdin.read()", tmp_path, hung_url) as process:
-        try:
-            eventually(lambda: of_type("message", spooled(tmp_path)))
-        finally:
-            process.kill()
+    code = "while not run._client.counts.spooled: time.sleep(0.01)\nos.kill(os.getpid(), 9)"
+    with harness(f"import time\nrun.message('kept')\n{code}", tmp_path, hung_url) as process:
+        assert process.wait(60) == -signal.SIGKILL
     assert {event["type"] for event in spooled(tmp_path)} == {"run", "message"}
+
+
+@pytest.mark.parametrize("kill", [signal.SIGTERM, signal.SIGKILL])
+def test_the_next_client_sends_all_that_a_killed_one_had(endpoint, connect, tmp_path, kill):
+    endpoint.answer = lambda body: AWAY
+    code = f"for n in range(500): run.message(f'{{n:03}}' * 500)\nos.kill(os.getpid(), {kill:d})"
+    with harness(code, tmp_path / "spool", endpoint.url) as process:
+        assert process.wait(60) == -kill
+    endpoint.answer = lambda body: TAKEN
+    connect(url=endpoint.url).close()
+    assert endpoint.texts() == [f"{n:03}" * 500 for n in range(500)]
+    assert list(tmp_path.glob("spool/*/*")) == []

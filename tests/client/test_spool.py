@@ -1,4 +1,6 @@
 import stat
+import threading
+from unittest import mock
 
 from runwatch_client import Settings
 from runwatch_client.spool import Spool
@@ -82,3 +84,16 @@ def test_a_long_outage_makes_few_files(tmp_path):
         spool.write([b'{"n": %d, "text": "%s"}\n' % (number, b"x" * 2_000)])
     assert len(list(spool.folder.iterdir())) == 2
     assert [event["n"] for event in spooled(tmp_path)] == list(range(200))
+
+
+def test_what_a_live_client_is_sending_is_on_disk_but_left_to_it(endpoint, connect, tmp_path):
+    answered = threading.Event()
+    endpoint.answer = lambda body: answered.wait(60) and TAKEN
+    with mock.patch("runwatch_client.keeper.PATIENCE_S", 60):
+        client = connect(url=endpoint.url)
+        say(client, ["a"])
+        assert [event["text"] for event in spooled(tmp_path / "spool")] == ["a"]
+        assert Spool(Settings(url=endpoint.url, spool=tmp_path / "spool")).next_file() is None
+        answered.set()
+        eventually(lambda: not list(tmp_path.glob("spool/*/*")))
+    assert (endpoint.texts(), client.counts.spooled) == (["a"], 0)
