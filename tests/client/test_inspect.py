@@ -277,3 +277,22 @@ def test_a_retried_task_leaves_a_stopped_sample_alone_and_doubles_nothing(serve,
     before = server.rows(STORED)
     imported(tmp_path, *logs)
     assert server.rows(STORED) == before
+
+
+@pytest.mark.parametrize("agent", ["stopped#1", None], ids=["sample", "task"])
+def test_a_stop_holds_when_the_eval_set_is_started_again(endpoint, tmp_path, agent):
+    gate, starts = tmp_path / "gate", tmp_path / "starts"
+    samples = [sample("stopped", f"echo >> {starts}; {until_exists(gate)}")]
+    samples.append(sample("flaky", fail_once=True))  # so that the set is left unfinished
+    flags = ["--max-samples=1", "--retry-attempts=1", "--no-retry-immediate"]
+    more = {"env": {"RUNWATCH_URL": endpoint.url}, "flags": flags, "command": "eval-set"}
+    with Eval(tmp_path / "eval", samples, **more) as first:
+        [start] = eventually(lambda: starts.exists() and of_type("run", endpoint.events), 90)
+        endpoint.stops = [{"id": "1", "run": start["run"], "agent": agent, "started_by": 2**40}]
+        first.process.wait(120)
+    endpoint.stops = []
+    gate.touch()
+    with Eval(tmp_path / "eval", samples, **more) as again:
+        again.process.wait(120)
+    assert starts.read_text() == "\n"
+    assert f"To let it run, delete {again.spool}/stopped/" in again.output()

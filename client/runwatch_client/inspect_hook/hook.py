@@ -20,11 +20,10 @@ from inspect_ai.hooks import (
 from inspect_ai.log import transcript
 from inspect_ai.util import SandboxConnection
 
-from runwatch_client.api import Client
 from runwatch_client.inspect_hook.lookups import Lookups
 from runwatch_client.inspect_hook.probes import Probes
 from runwatch_client.inspect_hook.tasks import Tasks
-from runwatch_client.settings import variable
+from runwatch_client.settings import Settings, variable
 
 LOOKUP_WAIT_S = 2
 
@@ -37,7 +36,7 @@ class RunwatchHooks(Hooks):
     @cached_property
     def _tasks(self) -> Tasks:
         """Made at first use, by when Inspect has read its .env file."""
-        return Tasks(Client())
+        return Tasks(Settings.from_environment())
 
     @cached_property
     def _probes(self) -> Probes:

@@ -12,7 +12,9 @@ from runwatch_client.api import Client
 from runwatch_client.inspect_hook.control import Control
 from runwatch_client.inspect_hook.samples import Sample
 from runwatch_client.inspect_hook.sandboxes import proxy_user_in
-from runwatch_client.settings import variable
+from runwatch_client.inspect_hook.stopped import Key, Stopped
+from runwatch_client.settings import Settings, variable
+from runwatch_client.spool import spool_root
 from runwatch_client.stops import Stop, Watch
 
 
@@ -28,14 +30,11 @@ class _Task:
 
 
 class Tasks:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, settings: Settings) -> None:
+        self._client = Client(settings)
         self._live: dict[str, _Task] = {}
         self._latest_ts = 0.0
-        self._stopped: set[tuple[str, str]] = set()
-        # A task that is retried has a new eval id, and so perhaps a new run, but keeps its task id.
-        self._stopped_tasks: set[str] = set()
-        self._stopped_samples: set[tuple[str, str, int]] = set()
+        self._stopped = Stopped(spool_root(settings) / "stopped" if settings.stops else None)
 
     def start(self, spec: EvalSpec) -> Callable[[], None] | None:
         """If its run has been stopped, returns what cancels it, which blocks."""
@@ -50,8 +49,8 @@ class Tasks:
         self._report(task, "start", "start", **_details(spec))
         on_stop = partial(self._cancel, task)
         task.unwatch[None] = self._client.watch(Watch(run, {None: self._latest_ts}, on_stop))
-        is_stopped = _launch(task) in self._stopped or spec.task_id in self._stopped_tasks
-        return on_stop if is_stopped else None
+        is_stopped = self._stopped.holds(f"task {spec.task}", *_task_keys(task))
+        return partial(task.control.cancel_task, spec.task_id) if is_stopped else None
 
     def end(self, eval_id: str) -> None:
         if not (task := self._live.pop(eval_id, None)):
@@ -87,7 +86,7 @@ class Tasks:
     def standing_stop(self, eval_id: str, summary: EvalSampleSummary) -> Callable[[], None] | None:
         """If the sample was stopped before a retry, returns what cancels it, which blocks."""
         task = self._live.get(eval_id)
-        if task and _across_retries(task, summary) in self._stopped_samples:
+        if task and self._stopped.holds(f"sample {summary.id!r}", _sample_key(task, summary)):
             return partial(self._cancel_sample, task, summary)
         return None
 
@@ -100,14 +99,12 @@ class Tasks:
             self._live[eval_id].unwatch.pop(uuid)()
             self._live[eval_id].samples.pop(uuid).end()
 
-    def _cancel(self, task: _Task, _stop: Stop | None = None) -> None:
-        # The tasks that wait their turn under the same name are part of the run as well.
-        self._stopped.add(_launch(task))
-        self._stopped_tasks.add(task.spec.task_id)
+    def _cancel(self, task: _Task, _stop: Stop) -> None:
+        self._stopped.add(*_task_keys(task))
         task.control.cancel_task(task.spec.task_id)
 
     def _cancel_sample(self, task: _Task, summary: EvalSampleSummary) -> None:
-        self._stopped_samples.add(_across_retries(task, summary))
+        self._stopped.add(_sample_key(task, summary))
         task.control.cancel_sample(task.spec.eval_id, str(summary.id), summary.epoch)
 
     def _report(self, task: _Task, state: str, suffix: str, /, **fields: str) -> None:
@@ -119,13 +116,17 @@ class Tasks:
         self._client.send({**event, "id": f"{task.spec.eval_id}:{suffix}", **fields})
 
 
-def _launch(task: _Task) -> tuple[str, str]:
-    """The run, as one call of `eval` or `eval_set` has it."""
-    return task.run, task.spec.eval_set_id or task.spec.run_id
+def _task_keys(task: _Task) -> tuple[Key, Key]:
+    """The tasks that wait their turn under the same name are part of the run as well.
+
+    A task that is retried has a new eval id, and so perhaps a new run, but keeps its task id.
+    """
+    launch = task.spec.eval_set_id or task.spec.run_id
+    return ("run", task.run, launch), ("task", task.spec.task_id)
 
 
-def _across_retries(task: _Task, summary: EvalSampleSummary) -> tuple[str, str, int]:
-    return task.spec.task_id, str(summary.id), summary.epoch
+def _sample_key(task: _Task, summary: EvalSampleSummary) -> Key:
+    return "sample", task.spec.task_id, str(summary.id), summary.epoch
 
 
 def _details(spec: EvalSpec) -> dict[str, str]:
