@@ -5,7 +5,7 @@ every viewer.
 """
 
 import html
-from datetime import UTC, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any
 
@@ -27,7 +27,9 @@ LABEL_CHARS = 26
 def over_time(
     traces: list[Trace], left: int, right: int, unit: str, peak: float, zone: tzinfo = UTC
 ) -> go.Figure:
-    """`left` and `right` are in microseconds. A trace on "y2" is placed by height, 0 to 1."""
+    """`left`, `right` and each "x" are in microseconds. On "y2", a height is from 0 to 1."""
+    clock = _steady(zone, left, right)
+    traces = [{**trace, "x": [_axis_time(x, clock) for x in trace["x"]]} for trace in traces]
     layout = {
         "template": {},
         "barmode": "stack",
@@ -39,7 +41,7 @@ def over_time(
         "showlegend": False,
         "hovermode": "x unified",
         "hoverlabel": {"namelength": -1},
-        "xaxis": time_axis(left, right, zone),
+        "xaxis": _time_axis(left, right, clock, is_named=clock != zone),
         "yaxis": {
             "title": {"text": unit},
             "range": [0, (peak or 1) * 1.16],
@@ -54,11 +56,21 @@ def over_time(
     return go.Figure({"data": traces, "layout": layout}, _validate=False)
 
 
-def time_axis(left: int, right: int, zone: tzinfo = UTC) -> dict[str, Any]:
+def _steady(zone: tzinfo, left: int, right: int) -> tzinfo:
+    """Where the clocks change, the later offset holds throughout, or an hour would repeat."""
+    last = to_datetime(right).astimezone(zone)
+    moments = (to_datetime(left + (right - left) * n // 12).astimezone(zone) for n in range(12))
+    if all(moment.utcoffset() == last.utcoffset() for moment in moments):
+        return zone
+    return timezone(last.utcoffset() or timedelta(), last.tzname() or "")
+
+
+def _time_axis(left: int, right: int, zone: tzinfo, *, is_named: bool) -> dict[str, Any]:
+    ticks = "%H:%M" if right - left <= 720 * MINUTE else "%d %b %H:%M"
     return {
         "type": "date",
-        "range": [axis_time(left, zone), axis_time(right, zone)],
-        "tickformat": "%H:%M" if right - left <= 720 * MINUTE else "%d %b %H:%M",
+        "range": [_axis_time(left, zone), _axis_time(right, zone)],
+        "tickformat": f"{ticks} {zone}" if is_named else ticks,
         "hoverformat": f"%Y-%m-%d %H:%M {zone}",
         "nticks": 9,
         "showgrid": False,
@@ -68,7 +80,7 @@ def time_axis(left: int, right: int, zone: tzinfo = UTC) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4_096)
-def axis_time(micros: int, zone: tzinfo = UTC) -> str:
+def _axis_time(micros: int, zone: tzinfo) -> str:
     # Without a zone, Plotly shows a time as written, whatever the browser's own zone is.
     return to_datetime(micros).astimezone(zone).isoformat(timespec="seconds")[:19]
 

@@ -3,7 +3,6 @@
 import html
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
@@ -43,8 +42,8 @@ def actions_figure(snapshot: Snapshot) -> go.Figure:
         label = "others" if tool is None else snapshot.mask(tool)
         return label, _link(snapshot.view, "explore", kind="action", tool=tool)
 
-    rows, span, zone = snapshot.actions, snapshot.span, snapshot.view.zone
-    traces = [*bars(rows, "calls", span, 1, zone, series), *_usual_band(snapshot)]
+    rows, span = snapshot.actions, snapshot.span
+    traces = [*bars(rows, "calls", span, 1, series), *_usual_band(snapshot)]
     errors = _summed(rows, "errors")
     if any(errors.values()):
         traces.append(
@@ -53,7 +52,7 @@ def actions_figure(snapshot: Snapshot) -> go.Figure:
                 "name": "errors",
                 "meta": "errors",
                 "mode": "lines",
-                "x": [_middle(bucket, span, zone) for bucket in errors],
+                "x": [_middle(bucket, span) for bucket in errors],
                 "y": [round(count / _minutes(bucket, span), 2) for bucket, count in errors.items()],
                 "line": {"color": REST, "width": 2, "dash": "dot"},
             }
@@ -83,7 +82,7 @@ def edges(span: Span) -> tuple[int, int]:
 
 
 def bars(
-    rows: Sequence[Row], measure: str, span: Span, scale: float, zone: tzinfo, series: Series
+    rows: Sequence[Row], measure: str, span: Span, scale: float, series: Series
 ) -> list[Trace]:
     """A rate a minute for each `name`. A click on a bar leads to its series, in its own time."""
     by_name: defaultdict[str | None, list[Row]] = defaultdict(list)
@@ -93,7 +92,7 @@ def bars(
         {
             "type": "bar",
             "name": charts.label(series(name)[0]),
-            "x": [_middle(row["bucket"], span, zone) for row in own],
+            "x": [_middle(row["bucket"], span) for row in own],
             "y": [round(row[measure] / scale / _minutes(row["bucket"], span), 3) for row in own],
             "width": span.bucket / 1000 * 0.88,
             "marker": {"color": REST if name is None else CALM[index % len(CALM)]},
@@ -118,7 +117,7 @@ def egress_bars(
     peak = _peak(rows, measure, span)
     scale, unit = charts.byte_unit(peak) if measure == "bytes_out" else (1, "connections")
     traces, forbidden = (
-        bars([r for r in rows if r["forbidden"] == red], measure, span, scale, view.zone, series)
+        bars([r for r in rows if r["forbidden"] == red], measure, span, scale, series)
         for red in (False, True)
     )
     for index, trace in enumerate(forbidden):
@@ -143,7 +142,7 @@ def _usual_band(snapshot: Snapshot) -> list[Trace]:
             "name": "usual",
             "meta": "usual",
             "mode": "lines",
-            "x": [_middle(row["bucket"], snapshot.span, snapshot.view.zone) for row, _ in outline],
+            "x": [_middle(row["bucket"], snapshot.span) for row, _ in outline],
             "y": [round(row[edge], 2) for row, edge in outline],
             "fill": "toself",
             "fillcolor": "rgba(140,150,162,0.16)",
@@ -176,10 +175,7 @@ def _blind_spells(snapshot: Snapshot) -> list[Trace]:
             "name": "blind",
             "meta": "blind",
             "yaxis": "y2",
-            "x": [
-                charts.axis_time((since + until) // 2, snapshot.view.zone)
-                for since, until in merged
-            ],
+            "x": [(since + until) // 2 for since, until in merged],
             "y": [1] * len(merged),
             "width": [
                 max(until - since, snapshot.span.bucket / 2) / 1000 for since, until in merged
@@ -211,10 +207,7 @@ def _alert_marks(snapshot: Snapshot) -> list[Trace]:
                     "mode": "markers",
                     "yaxis": "y2",
                     "cliponaxis": False,
-                    "x": [
-                        charts.axis_time(to_micros(moment), snapshot.view.zone)
-                        for moment in moments
-                    ],
+                    "x": list(map(to_micros, moments)),
                     "customdata": [_link(snapshot.view, "alerts", alert=a["id"]) for a in alerts],
                     "y": [0.95] * len(alerts),
                     "text": [charts.label(snapshot.mask(alert["title"]), 90) for alert in alerts],
@@ -242,5 +235,5 @@ def _minutes(bucket: int, span: Span) -> float:
     return max(MINUTE, min(span.bucket, to_micros(span.until) - bucket)) / MINUTE
 
 
-def _middle(bucket: int, span: Span, zone: tzinfo) -> str:
-    return charts.axis_time(bucket + span.bucket // 2, zone)
+def _middle(bucket: int, span: Span) -> int:
+    return bucket + span.bucket // 2

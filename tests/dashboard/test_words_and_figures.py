@@ -1,13 +1,15 @@
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import plotly.graph_objects as go
 import pytest
 
-from runwatch import words
+from runwatch import charts, words
 from runwatch.dashboard import figures, headline, verdict
-from runwatch.dashboard.snapshot import WINDOWS, View, take_snapshot
-from runwatch.events.times import SECOND, to_datetime
+from runwatch.dashboard.snapshot import WINDOWS, Span, View, take_snapshot
+from runwatch.events.times import SECOND, to_datetime, to_micros
 from runwatch.monitor.status import SourceStatus
 from tests.support.events import START, action, agent, connection, event, run
 from tests.support.processes import eventually
@@ -109,6 +111,26 @@ def test_the_figures_are_valid_share_an_axis_and_add_up(look, window):
     shown = sum(sum(trace.y) for trace in egress.data if trace.name.endswith("(forbidden)"))
     assert egress.layout.yaxis.title.text == "kB / min"
     assert shown * snapshot.span.bucket / (60 * SECOND) == pytest.approx(600 * minutes)
+
+
+@pytest.mark.parametrize(
+    ("day", "last", "label"),
+    [
+        ("2025-10-26", "04:30", "%H:%M CET"),
+        ("2025-03-30", "05:30", "%H:%M CEST"),
+        ("2025-07-01", "05:30", "%H:%M"),
+    ],
+)
+def test_an_hour_has_its_own_bar_when_the_clocks_change(day, last, label):
+    since, hour = datetime.fromisoformat(f"{day}T00:00Z"), 3_600 * SECOND
+    span, view = Span(since, since + timedelta(hours=4), hour), View(zone=ZoneInfo("Europe/Berlin"))
+    sent = {"name": "a.example", "sized": 1, "bytes_out": 1, "forbidden": False}
+    rows = [{**sent, "bucket": to_micros(since) + n * hour} for n in range(4)]
+    traces, unit, peak = figures.egress_bars(rows, span, view, str)
+    figure = charts.over_time(traces, *figures.edges(span), unit, peak, view.zone)
+    places = list(map(datetime.fromisoformat, figure.data[0].x))
+    assert {b - a for a, b in pairwise(places)} == {timedelta(hours=1)}
+    assert (f"{places[-1]:%H:%M}", figure.layout.xaxis.tickformat) == (last, label)
 
 
 def test_sizes_and_ages_are_as_people_say_them():

@@ -132,7 +132,7 @@ def _overview(look: Look, span: Span, agents: list[Row], band: int) -> go.Figure
     lit = sorted(count for line in cells for count in line if count)
     bands = {
         "type": "heatmap",
-        "x": [charts.axis_time(start + span.bucket // 2, zone) for start in starts],
+        "x": [start + span.bucket // 2 for start in starts],
         "y": [first + (band + 1) / 2 for first in firsts],
         "z": cells,
         "zmin": 0,
@@ -164,7 +164,7 @@ def _marks(look: Look, span: Span, agents: list[Row]) -> list[charts.Trace]:
                 "type": "scatter",
                 "mode": "markers",
                 "cliponaxis": False,
-                "x": [charts.axis_time(to_micros(mark["ts"]), zone) for _, _, mark in marks],
+                "x": [to_micros(mark["ts"]) for _, _, mark in marks],
                 "y": [number for number, _, _ in marks],
                 "text": [charts.label(look.mask(agent)) for _, agent, _ in marks],
                 "customdata": [href("agent", agent=a, alert=m["id"], **place) for _, a, m in marks],
