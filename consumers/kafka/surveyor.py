@@ -24,6 +24,8 @@ OVERDUE_S = 8.0
 # One failed question is usually a leader moving.
 FAILURES_TOLERATED = 1
 REQUEST_TIMEOUT_MS = 5_000
+# Until its metadata is renewed, the client cannot reach a broker that has joined since.
+METADATA_MAX_AGE_MS = 2_000
 # A partition is often out of reach for a moment, while its leader moves.
 PROBLEM_AFTER_S = 3.0
 PUBLISH_RETRY_S = 60.0
@@ -89,7 +91,10 @@ class Surveyor:
         timeout_ms = self._settings.options.get("request_timeout_ms", REQUEST_TIMEOUT_MS)
         try:
             with connected(
-                KafkaAdminClient, self._settings, request_timeout_ms=timeout_ms
+                KafkaAdminClient,
+                self._settings,
+                request_timeout_ms=timeout_ms,
+                metadata_max_age_ms=METADATA_MAX_AGE_MS,
             ) as admin:
                 self._keep_surveying(admin)
         except ClusterError as error:

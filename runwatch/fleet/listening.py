@@ -40,7 +40,7 @@ class Listener(Line):
         self._roll, self._after_round = roll, after_round
         self._place: tuple[str | None, str] | None = None
         self._positions: dict[Any, int] = {}
-        self._asked_at = -math.inf
+        self._asked_at: dict[Any, float] = {}
 
     def _hold(self, fleet: FleetSettings) -> None:
         if not fleet.overview:
@@ -50,7 +50,7 @@ class Listener(Line):
         from runwatch.consumers.kafka.consumer import Consumer
 
         if self._place != (fleet.kafka, fleet.topic):
-            self._place, self._positions = (fleet.kafka, fleet.topic), {}
+            self._place, self._positions, self._asked_at = (fleet.kafka, fleet.topic), {}, {}
         with connected(Consumer, cluster_of(fleet), **_OPTIONS) as consumer:
             while (latest := self._still(fleet)) and latest.overview:
                 self._round(consumer, latest)
@@ -60,37 +60,40 @@ class Listener(Line):
                 self._rest(latest)
 
     def _round(self, consumer: Any, fleet: FleetSettings) -> None:
-        self._assign(consumer, fleet)
+        partitions = self._assign(consumer, fleet)
         asked_at = time.monotonic()
-        ends = consumer.end_offsets(list(self._positions), LOOKUP_MS)
+        try:
+            ends = consumer.end_offsets(list(partitions), LOOKUP_MS)
+        except KeyError:  # how kafka-python reports a leader that has just gone
+            raise ClusterError(f"{fleet.kafka}: a leader of {fleet.topic} gave no answer") from None
         for partition, end in ends.items():
             if end < self._positions[partition]:  # the topic was made anew
                 consumer.seek(partition, 0)
-                self._asked_at = -math.inf
+                self._asked_at.clear()
         self._read_to(consumer, ends, fleet)
-        self._asked_at = asked_at
+        self._asked_at |= dict.fromkeys(ends, asked_at)
 
-    def _assign(self, consumer: Any, fleet: FleetSettings) -> None:
-        from kafka import TopicPartition
-
-        numbers = consumer.partitions_for_topic(fleet.topic)
-        if not (partitions := {TopicPartition(fleet.topic, number) for number in numbers}):
+    def _assign(self, consumer: Any, fleet: FleetSettings) -> set[Any]:
+        """Only the partitions that have a leader, since monitors write to those meanwhile."""
+        if not consumer.partitions_for_topic(fleet.topic):
             raise ClusterError(
                 f"{fleet.kafka}: there is no topic {fleet.topic}, or this user may not describe it"
             )
-        if partitions != self._positions.keys():
-            self._positions = {each: self._positions.get(each, 0) for each in partitions}
-            self._asked_at = -math.inf
+        partitions: set[Any] = consumer.led_partitions(fleet.topic)
+        if not partitions:
+            raise ClusterError(f"{fleet.kafka}: no partition of topic {fleet.topic} has a leader")
         if partitions != consumer.assignment():
             consumer.assign(list(partitions))
-            for partition, offset in self._positions.items():
-                consumer.seek(partition, offset)
+            for partition in partitions:
+                consumer.seek(partition, self._positions.setdefault(partition, 0))
+        return partitions
 
     def _read_to(self, consumer: Any, ends: dict[Any, int], fleet: FleetSettings) -> None:
         read: Counter[Any] = Counter()
         moved_at = time.monotonic()
         while not self._stopping.is_set():
-            for partition, before in self._positions.items():
+            for partition in ends:
+                before = self._positions[partition]
                 if (position := consumer.position(partition, LOOKUP_MS)) not in (None, before):
                     self._positions[partition], moved_at = position, time.monotonic()
             if all(self._positions[partition] >= end for partition, end in ends.items()):
@@ -99,7 +102,8 @@ class Listener(Line):
                 cause = next(iter(consumer.errors.values()), "no answer")
                 raise ClusterError(f"{fleet.kafka}: topic {fleet.topic} cannot be read: {cause}")
             for partition, records in consumer.poll(POLL_MS, POLL_RECORDS).items():
-                age_s, now = time.monotonic() - self._asked_at, datetime.now(UTC)
+                age_s = time.monotonic() - self._asked_at.get(partition, -math.inf)
+                now = datetime.now(UTC)
                 for record in records:
                     self._roll.take(record.key, record.value, age_s, fleet, now)
                 read[partition] += len(records)

@@ -31,10 +31,7 @@ class Publisher(Line):
         if not fleet.kafka:
             self._well_at = time.monotonic()
             return
-        from kafka.partitioner import DefaultPartitioner  # slow to import
-
-        # A key must keep to one partition, or compaction would leave its old messages for good.
-        with closing(Producer(cluster_of(fleet), partitioner=DefaultPartitioner())) as producer:
+        with closing(Producer(cluster_of(fleet))) as producer:
             self._reporter.start_over()
             while latest := self._still(fleet):
                 if news := self._reporter.news(latest, datetime.now(UTC), time.monotonic()):

@@ -47,6 +47,7 @@ class Entry:
     runs: Runs | None = None
     is_proven: bool = False  # heard since the last break in listening
     twin_for_s: float = 0
+    latest: dict[type[Message], Message] = field(default_factory=dict)
     former: deque[str] = field(default_factory=lambda: deque(maxlen=8))
 
     def patience_s(self, fleet: FleetSettings) -> float:
@@ -102,6 +103,11 @@ class Roll:
             return
         if not is_fresh and entry.heartbeat and _is_history(message, entry.heartbeat):
             return
+        # A key moves while its partition has no leader, so its older word may be read last.
+        known = entry.latest.get(type(message))
+        if known and _is_older(message, known, is_fresh=is_fresh):
+            return
+        entry.latest[type(message)] = message
         if isinstance(message, Alerts):
             entry.alerts = message.alerts
         elif isinstance(message, Runs):
@@ -201,6 +207,12 @@ def _is_history(message: Message, known: Heartbeat) -> bool:
     """The start of a long topic must not undo what is remembered. Both times are the sender's."""
     lasts_s = 0 if isinstance(message, Heartbeat) else 2 * REPEAT_EVERY * known.every_s
     return (known.sent - message.sent).total_seconds() > lasts_s
+
+
+def _is_older(message: Message, known: Message, *, is_fresh: bool) -> bool:
+    if message.instance == known.instance:
+        return message.sequence < known.sequence
+    return not is_fresh and message.sent < known.sent
 
 
 def _is_gone(entry: Entry, fleet: FleetSettings) -> bool:

@@ -85,6 +85,12 @@ def test_old_history_does_not_undo_what_is_known():
     assert (watch.states, watch.picture.alerts) == ({"a": "stopped"}, [])
 
 
+def test_what_a_key_left_on_another_partition_does_not_hide_a_later_alert():
+    watch, earlier = Watch("a"), alerts("a")
+    watch.read(alerts("a", {}), earlier, age_s=math.inf)
+    assert watch.word == "CRITICAL"
+
+
 def test_an_outage_is_one_alert_and_nobodys_silence_but_revives_nobody():
     watch = Watch("a", "b", "gone")
     watch.hear("a", "b", for_s=35)
