@@ -18,6 +18,7 @@ class Memory(msgspec.Struct):
     saved: float
     stopped_cleanly: bool
     connections: dict[str, Known]
+    signed_off: bool = False
 
 
 @contextmanager
@@ -60,7 +61,3 @@ def remember(folder: Path, memory: Memory) -> None:
         part = folder / f"{_MEMORY}.part"
         part.write_bytes(msgspec.json.encode(memory))
         part.replace(folder / _MEMORY)
-
-
-def forget(folder: Path) -> None:
-    (folder / _MEMORY).unlink(missing_ok=True)

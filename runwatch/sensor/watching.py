@@ -12,7 +12,7 @@ from pathlib import Path
 from runwatch.sensor.connections import Connections, Event
 from runwatch.sensor.conntrack import find_program
 from runwatch.sensor.errors import SensorError
-from runwatch.sensor.folder import Memory, forget, own_folder, recall, remember
+from runwatch.sensor.folder import Memory, own_folder, recall, remember
 from runwatch.sensor.outbox import Outbox
 from runwatch.sensor.spool import Spool
 from runwatch.sensor.table import Network, Table
@@ -69,7 +69,9 @@ def sign_off(settings: Settings, transport: Transport) -> None:
             transport.send(json.dumps(last).encode() + b"\n")
         except AwayError as error:
             raise SensorError(f"cannot send to {transport.name}: {error}") from None
-        forget(folder)
+        if memory := recall(folder):
+            memory.signed_off = True
+            remember(folder, memory)
 
 
 class _Sensor:
@@ -114,7 +116,9 @@ class _Sensor:
 
 
 def _absence(memory: Memory | None, now: float) -> list[Event]:
-    if memory is None or (memory.stopped_cleanly and now - memory.saved < LINGER_S):
+    if memory is None or memory.signed_off:
+        return []
+    if memory.stopped_cleanly and now - memory.saved < LINGER_S:
         return []
     how = "was stopped" if memory.stopped_cleanly else "died, with what it had not yet sent"
     cause = f"the sensor {how}, and saw nothing for {max(now - memory.saved, 0):,.0f} s"

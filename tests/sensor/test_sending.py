@@ -11,7 +11,7 @@ import pytest
 
 from runwatch.policy.model import SourceSettings
 from runwatch.sensor import outbox as outbox_module
-from runwatch.sensor.folder import own_folder
+from runwatch.sensor.folder import Memory, own_folder, recall, remember
 from runwatch.sensor.outbox import Outbox
 from runwatch.sensor.spool import Spool
 from runwatch.sensor.transports import AwayError, Http, Kafka
@@ -69,7 +69,10 @@ def test_an_outage_and_a_restart_lose_only_what_is_owned_up_to(serve, tmp_path, 
     assert server.rows("FROM rejects") + server.rows("FROM heartbeat_events") == []
 
     off = "sensor", "--sign-off", "--name", "gateway", "--spool", tmp_path, "--url", url
+    with own_folder(tmp_path, "gateway") as own:
+        remember(own, Memory(1, True, {}))
     assert runwatch_here(*off, cwd=tmp_path).returncode == 0
+    assert recall(own) == Memory(1, True, {}, signed_off=True)
     assert server.rows("SELECT sensor, signed_off FROM sensors") == [("gateway", True)]
 
 
