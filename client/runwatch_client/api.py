@@ -1,8 +1,9 @@
-"""What a harness calls. Only `close` waits, and nothing raises because of the monitor."""
+"""What a harness calls. Only `close` waits for the monitor, and nothing raises because of it."""
 
 import os
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any, Literal, TypeVar
@@ -41,6 +42,8 @@ class Client(_Block):
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings or Settings.from_environment()
         self._outboxes: dict[int, Outbox] = {}
+        # Changed and copied only by single operations, so it needs no lock that a fork could hold.
+        self._runs: set[weakref.ref[Run]] = set()
         if self.enabled:
             self._outbox()
 
@@ -66,6 +69,8 @@ class Client(_Block):
         """Report that a run starts. `on_stop` is called, on a new thread, if it is to stop."""
         details = {"task": task, "model": model, "planned_hours": planned_hours}
         run = Run(self, "run", {"run": name}, {**details, "harness_id": harness_id})
+        run._harness_id = harness_id
+        self._runs.add(weakref.ref(run, self._runs.discard))
         if on_stop:
             run._unwatch = self.watch(Watch(str(name), {None: run._started}, on_stop))
         return run
@@ -109,6 +114,7 @@ class _Scope(_Block):
         self._kind = kind
         self._names = names
         self._ended = False
+        self._pid = os.getpid()
         self._started = time.time()
         self._unwatch: Callable[[], None] = lambda: None
         self._send(type=kind, state="start", ts=self._started, **details)
@@ -133,7 +139,10 @@ class _Scope(_Block):
         if not self._ended:
             self._ended = True
             self._unwatch()
-            self._send(type=self._kind, state="end")
+            self._report_end()
+
+    def _report_end(self) -> None:
+        self._send(type=self._kind, state="end")
 
     def _leave(self, error: BaseException | None) -> None:
         self.end()
@@ -147,6 +156,8 @@ class Agent(_Scope):
 
 
 class Run(_Scope):
+    _harness_id: str | None = None
+
     def agent(
         self,
         name: str,
@@ -166,6 +177,14 @@ class Run(_Scope):
             started = {None: self._started, str(name): agent._started}
             agent._unwatch = self._client.watch(Watch(str(names["run"]), started, on_stop))
         return agent
+
+    def _report_end(self) -> None:
+        """The monitor cannot tell apart one process's runs of one name, so the last reports it."""
+        own = os.getpid(), self._names, self._harness_id
+        for ref in self._client._runs.copy():
+            if (run := ref()) and not run._ended and (run._pid, run._names, run._harness_id) == own:
+                return
+        self._send(type="run", state="end", harness_id=self._harness_id)
 
 
 class Action(_Block):

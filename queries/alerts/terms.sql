@@ -142,7 +142,7 @@ SELECT starts.*, least(own.ts, whole.ts) AS ended
 FROM starts
 ASOF LEFT JOIN (SELECT run, agent, ts FROM agent_events WHERE state = 'end') AS own
     ON starts.run = own.run AND starts.agent = own.agent AND since <= own.ts
-ASOF LEFT JOIN (SELECT run, ts FROM run_events WHERE state = 'end') AS whole
+ASOF LEFT JOIN (SELECT run, ts FROM run_marks WHERE state = 'end') AS whole
     ON starts.run = whole.run AND since <= whole.ts;
 
 CREATE TEMP VIEW tenancies AS
@@ -155,7 +155,7 @@ CREATE TEMP VIEW afterlives AS
 WITH marks AS (
     SELECT run, agent, ts, state FROM agent_events
     UNION ALL
-    SELECT run, NULL, ts, state FROM run_events
+    SELECT run, NULL, ts, state FROM run_marks
 )
 SELECT run, agent, ts AS ended, coalesce(revived, end_of_time()) AS revived
 FROM (

@@ -35,7 +35,9 @@ SELECT
 FROM started_runs AS runs
 LEFT JOIN alarms USING (run)
 LEFT JOIN crews USING (run)
-LEFT JOIN (SELECT run, max(last_ts) AS last_traffic FROM contacts WHERE reports > 0 GROUP BY run) USING (run)
+LEFT JOIN (
+    {console/last_traffic}
+) USING (run)
 WHERE run IS NOT NULL AND ($run IS NULL OR run = $run)
 ORDER BY
     coalesce(unowned, 0) = 0, coalesce(critical, 0) = 0, coalesce(warning, 0) = 0, state = 'ended',

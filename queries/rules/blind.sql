@@ -1,6 +1,7 @@
 -- Where can runwatch not see at this moment? `sources` is each running source's own account.
-WITH running AS MATERIALIZED (
-    SELECT run, first_seen FROM started_runs
+WITH known_runs AS MATERIALIZED (SELECT run, state, first_seen, last_seen FROM started_runs),
+running AS MATERIALIZED (
+    SELECT run, first_seen FROM known_runs
     WHERE state = 'running' AND epoch($now) - epoch(last_seen) < $forgotten_s
 ),
 -- A log that used to report steadily, while the agents that it showed have gone on acting.
@@ -41,13 +42,7 @@ heard AS (
     WHERE state IN ('reading', 'partial')
         AND lag_s < $lag_s
         AND NOT signed_off
-        AND (
-            beat_run IS NULL
-            OR beat_run NOT IN (
-                SELECT run FROM run_events GROUP BY run
-                HAVING arg_max(state, (ts, state = 'end')) = 'end'
-            )
-        )
+        AND (beat_run IS NULL OR beat_run NOT IN (SELECT run FROM known_runs WHERE state = 'ended' AND run IS NOT NULL))
 ),
 -- A sensor that saw a later probe go the same way has shown that it sees again.
 missed AS (

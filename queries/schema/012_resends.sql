@@ -1,4 +1,4 @@
--- What does it take to know an archived event again, and to look for a new canary in stored ones?
+-- What does it take to know an archived event again, to find and mask canaries, and to share a run?
 
 -- One digest for each archived event that had a key.
 CREATE TABLE archived_keys (part VARCHAR, digest UBIGINT);
@@ -17,3 +17,37 @@ INSERT INTO doubts
 SELECT (SELECT max(seq) FROM changes), 'policy', NULL, min(opened), max(opened)
 FROM network_events
 HAVING count(*) > 0;
+
+-- The tokens that stored events hold anyway, so that they can be masked without the policy file.
+CREATE TABLE seen_canaries (token VARCHAR);
+
+-- Ends that came while another harness was still at work on the run, and so did not end it.
+CREATE TABLE early_ends (seq BIGINT);
+
+CREATE VIEW run_marks AS FROM run_events ANTI JOIN early_ends USING (seq);
+
+CREATE OR REPLACE VIEW started_runs AS
+WITH seen AS (
+    SELECT run, min(first_ts) AS first_seen, max(last_ts) AS last_seen, count(agent) AS agents
+    FROM activity
+    GROUP BY run
+),
+declared AS (
+    SELECT
+        run,
+        min(ts) FILTER (state = 'start') AS started,
+        CASE WHEN arg_max(state, (ts, state = 'end')) = 'end' THEN max(ts) END AS ended,
+        arg_max(task, ts) AS task,
+        arg_max(model, ts) AS model,
+        arg_max(planned_hours, ts) AS planned_hours,
+        arg_max(harness_id, ts) AS harness_id
+    FROM run_marks
+    GROUP BY run
+)
+SELECT
+    run,
+    CASE WHEN ended IS NULL THEN 'running' ELSE 'ended' END AS state,
+    coalesce(started, first_seen) AS started,
+    ended, first_seen, last_seen, agents, task, model, planned_hours, harness_id
+FROM seen
+LEFT JOIN declared USING (run);

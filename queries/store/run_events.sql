@@ -1,2 +1,2 @@
 -- When did each run start and end?
-SELECT epoch_us(ts) AS ts, run, state FROM run_events;
+SELECT epoch_us(ts) AS ts, run, state FROM run_marks;

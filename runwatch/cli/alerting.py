@@ -36,7 +36,7 @@ def alerts(
 ) -> None:
     """List the alerts, worst and oldest first, with each agent's together."""
     with reached(db, url) as place:
-        mask = None if as_json else redactor_of(config)
+        mask = None if as_json else redactor_of(place, config)
         listed = listed_alerts(place, resolved=everything, run=run, agent=agent, mask=mask)
     if as_json:
         print_json(listed)
@@ -57,13 +57,13 @@ def show(
             if isinstance(place, Remote):
                 story = place.get(f"alerts/{alert}", masked=str(not as_json).lower())
             else:
-                story = alerting.told(place, alert, rules_of(PolicyFile(config)))
+                story = alerting.told(place, alert, _rules(config))
         except NoSuchAlertError as error:
             raise CommandError(str(error)) from None
-    if as_json:
-        print_json(story)
-    else:
-        print_story(redactor_of(config).throughout(story))
+        if as_json:
+            print_json(story)
+        else:
+            print_story(redactor_of(place, config).throughout(story))
 
 
 def ack(
@@ -118,7 +118,7 @@ def resolve(
         done = _carry_out("resolve", each, db, config, url, by=by, note=note, verdict=verdict)
         say(f"alert {each} is resolved as {done['resolution']}")
         if done["resolution"] == "expected" and done["run"] and done["severity"] != "info":
-            _propose_expecting(redactor_of(config).throughout(done), note or "say why")
+            _propose_expecting(done, note or "say why")
 
 
 def _propose_expecting(alert: Alert, reason: str) -> None:
@@ -166,9 +166,11 @@ def _carry_out(
     with working_on(db, url, absent=(NoSuchAlertError,), refused=refused) as place:
         request = msgspec.convert(given, alerting.Request)
         if isinstance(place, Remote):
-            return dict(place.post(f"alerts/{alert}/{deed}", json=given))
-        engine = Engine(place.session(), _rules(config))
-        return alerting.carry_out(engine, place, deed, alert, request)
+            done = place.post(f"alerts/{alert}/{deed}", json=given)
+        else:
+            engine = Engine(place.session(), _rules(config))
+            done = alerting.carry_out(engine, place, deed, alert, request)
+        return dict(redactor_of(place, config).throughout(done))
 
 
 def _rules(config: Path | None) -> list[Rule]:

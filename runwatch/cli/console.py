@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch import words
+from runwatch import queries, words
 from runwatch.archive import disk
 from runwatch.cli.alerting import ack as ack  # only for callers
 from runwatch.cli.alerting import alerts as alerts  # only for callers
@@ -15,8 +15,9 @@ from runwatch.cli.alerting import listed_alerts
 from runwatch.cli.masking import redactor_of
 from runwatch.cli.options import AsJson, Config, Db, Url
 from runwatch.cli.output import moment, print_json, print_table, say
-from runwatch.cli.remote import NotFoundError, Remote, reached
+from runwatch.cli.remote import NotFoundError, Remote, reached, rows_from
 from runwatch.cli.telling import Alert, print_alerts
+from runwatch.dashboard.states import run_state, source_state
 from runwatch.monitor.status import status_of
 from runwatch.store import readonly
 from runwatch.store.database import DEFAULT_DATABASE
@@ -53,7 +54,9 @@ def status(
             state = place.get("status")
         else:
             state = status_of(place) | {"disk": disk.figures_of(place)}
-        listed = listed_alerts(place, resolved=False, mask=redactor_of(config))
+        mask = redactor_of(place, config)
+        listed = listed_alerts(place, resolved=False, mask=mask)
+        last_traffic = rows_from(place, queries.sql("console/last_traffic"))
         urgent = [alert for alert in listed if alert["severity"] != "info"]
         fleet = _fleet_verdict(place) if isinstance(place, Remote) else None
     if as_json:
@@ -61,7 +64,7 @@ def status(
     else:
         if fleet:
             say(f"the fleet: {fleet['word']}. {fleet['text']}")
-        _print_status(state)
+        _print_status(mask.throughout(_as_on_the_pages(state, listed, last_traffic)))
         if urgent:
             _print_worst(urgent)
     cannot_see = any(alert["rule"] in ("blind", "monitor-fault") for alert in urgent) or any(
@@ -70,6 +73,23 @@ def status(
     is_critical = state["alerts"]["critical"] or (fleet and fleet["tone"] == "critical")
     if is_critical or state["problem"] or cannot_see:
         raise typer.Exit(1)
+
+
+def _as_on_the_pages(
+    state: dict[str, Any], listed: list[Alert], last_traffic: list[list[Any]]
+) -> dict[str, Any]:
+    """Each source and run gains `says`, the name that the pages give its state."""
+    now, traffic = datetime.fromisoformat(state["as_of"]), dict(last_traffic)
+    blind = [alert["title"] for alert in listed if alert["rule"] == "blind"]
+    for source in state["sources"]:
+        silences = tuple(f"{it} {source['name']} is silent" for it in ("source", "sensor"))
+        is_silent = any(title.startswith(silences) for title in blind)
+        _, source["says"] = source_state(source["state"], source["kind"], is_silent)
+    for run in state["runs"]:
+        moments = filter(None, (run["last_seen"], traffic.get(run["run"])))
+        run["last_seen"] = last = max(moments, key=datetime.fromisoformat)
+        run["says"] = run_state(run["state"], datetime.fromisoformat(last), now)
+    return state
 
 
 def _print_worst(urgent: list[Alert]) -> None:
@@ -118,7 +138,7 @@ def _print_status(state: dict[str, Any]) -> None:
     print_table(
         ("source", "state", "last event", "lag", "stored", "duplicate", "rejected", "skipped", ""),
         (
-            (s["name"], s["state"], ago(s["last_event"]), _lag(s), s["stored"],
+            (s["name"], s["says"], ago(s["last_event"]), _lag(s), s["stored"],
              s["duplicate"], s["rejected"], s["skipped"], s["detail"])
             for s in state["sources"]
         ),
@@ -129,7 +149,7 @@ def _print_status(state: dict[str, Any]) -> None:
     if state["runs"]:
         print()
         rows = (
-            (r["run"], r["state"] + (", archived" if r.get("archived") else ""), r["boundary"],
+            (r["run"], r["says"] + (", archived" if r.get("archived") else ""), r["boundary"],
              moment(r["started"]), ago(r["last_seen"]))
             for r in state["runs"]
         )  # fmt: skip

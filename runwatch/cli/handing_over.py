@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from runwatch.api import access
+from runwatch.cli.masking import redactor_of
 from runwatch.cli.options import AsJson, By, CommandError, Config, Db, Id, Url
 from runwatch.cli.output import moment, print_json, print_table, say, warn
 from runwatch.cli.remote import RefusedError, Remote, working_on
 from runwatch.handover import shelf
 from runwatch.handover.shelf import HandoverError, NoSuchHandoverError, Texts
-from runwatch.paging.redacting import Redactor
 from runwatch.policy.loading import PolicyError
 from runwatch.policy.model import Policy
 from runwatch.policy.watching import PolicyFile
@@ -173,13 +172,8 @@ def _browser_setting(config: Path | None) -> str | None:
 def _desk(database: Database, config: Path | None) -> "Desk":
     from runwatch.handover.writing import Desk
 
-    if (policy := PolicyFile(config).policy) is None:
-        policy = Policy()
-        with database.reading() as session:
-            if session.value("handover/any_canary"):
-                warn("there is no policy file here, so canary tokens may show; give --config")
-    secrets = (*access.known_tokens(database.path).values(), *policy.secrets())
-    return Desk(database, policy, Redactor(secrets).masked)
+    policy = PolicyFile(config).policy or Policy()
+    return Desk(database, policy, redactor_of(database, config).masked)
 
 
 def _from_server(server: Remote, asked: dict[str, Any], kept: int | None) -> tuple[Any, Texts]:

@@ -83,7 +83,7 @@ def canary(
         raise typer.BadParameter(f"{file.path} has a canary {min(taken)}; give another name")
     print(policy_lines(bait), end="", flush=True)
     warn(
-        f"\nAdd those lines to {file.path} first: only later events are searched.\n"
+        f"\nAdd those lines to {file.path}.\n"
         f"Then put this in the sandbox's {bait.file}, or wherever no task needs to look:\n\n"
         f"{indent(bait.content, '    ')}\n\n"
         "It is random, and valid nowhere. Keep the policy file out of the sandbox."

@@ -11,6 +11,7 @@ from runwatch import words
 from runwatch.dashboard import verdict
 from runwatch.dashboard.address import href, zone_in_url
 from runwatch.dashboard.assets import FOLDER
+from runwatch.dashboard.states import source_state
 
 Mask = Callable[[str], str]
 
@@ -62,6 +63,7 @@ class Templates:
         environment.globals.update(
             self._facts,
             zone=str(zone),
+            source_state=source_state,
             link=partial(href, tz=zone_in_url(zone)),
         )
         return environment

@@ -5,12 +5,12 @@ from datetime import UTC, timedelta, tzinfo
 
 from runwatch import words
 from runwatch.dashboard.snapshot import Snapshot
+from runwatch.dashboard.states import QUIET_AFTER
 from runwatch.fleet.picture import WORST_FIRST, Picture
 from runwatch.fleet.verdict import verdict_of
 from runwatch.monitor.status import SourceStatus
 from runwatch.store.session import Row
 
-QUIET_AFTER = timedelta(minutes=5)
 SHIFT = timedelta(hours=8)
 LAG_WORTH_SAYING_S = 3
 SILENT_SENSORS_SHOWN = 3

@@ -1,6 +1,6 @@
 """Look for a canary in the events that were decoded before the policy had it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runwatch.events import canaries, times
@@ -57,6 +57,7 @@ class CanarySearch:
                 columns = _COLUMNS.get(event.type, ())
                 row = {name: getattr(event, name) for name in (*columns, "canaries")}
                 event.canaries = _marks(event.type, row, self._tokens) or event.canaries
+        self._keep_seen(event.canaries for event in batch.events)
 
     def step(self) -> dict[str, list[Event]]:
         """Newest first. By type, returns the time and number of each event that gained a mark."""
@@ -69,6 +70,12 @@ class CanarySearch:
         self.is_due = first > 1
         return {kind: events for kind, events in found.items() if events}
 
+    def _keep_seen(self, marked: Iterable[Iterable[str] | None]) -> None:
+        if tokens := self._tokens:
+            names = {mark.partition(":")[2] for marks in marked if marks for mark in marks}
+            for name in names & tokens.keys():
+                self._session.run("ingest/seen_canary", token=tokens[name])
+
     def _due(self) -> dict[tuple[str, str], int]:
         left = dict(self._session.rows("ingest/canary_searches"))
         planted = (self._tokens or {}).items()
@@ -79,6 +86,7 @@ class CanarySearch:
         stored = self._session.table("ingest/stored_events", **stretch)
         rows = stored.select(["seq", "micros", "canaries", *_COLUMNS[kind]]).to_pylist()
         marked = [(row, marks) for row in rows if (marks := _marks(kind, row, tokens))]
+        self._keep_seen([*(row["canaries"] for row in rows), *(marks for _, marks in marked)])
         if marked:
             fresh = table_of([(r["seq"], marks) for r, marks in marked], seq=NUMBER, canaries=TEXTS)
             self._session.run("ingest/mark_canaries", fresh=fresh, **stretch)

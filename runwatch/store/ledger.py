@@ -219,6 +219,7 @@ class Ledger:
             self._traffic.add_probes(probes)
         for kind in (RunEvent, AgentEvent, ActionEvent):
             self._traffic.notice_deeds(by_type.get(kind, ()))
+        self._traffic.notice_life(fresh)
         if by_type.get(GapEvent):
             self._session.run("ingest/reported_gaps", after=after)
         if actions := by_type.get(ActionEvent):

@@ -1,16 +1,17 @@
 """Which runs were running, and which agent had which address and labels, at any moment."""
 
 from bisect import bisect_right, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from operator import itemgetter
 
 import msgspec
 
-from runwatch.events.model import AgentEvent, RunEvent
+from runwatch.events.model import AgentEvent, Event, HeartbeatEvent, RunEvent
 from runwatch.events.times import SECOND
 from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, table_of
 
 # A harness and a sensor never agree to the second on when a sandbox came and went.
 GRACE = 5 * SECOND
@@ -50,7 +51,14 @@ class Lifetime:
 class Roster:
     def __init__(self, session: Session) -> None:
         self._first_named: dict[str, int] = dict(session.rows("store/run_starts"))
+        self._session = session
         self._runs: defaultdict[str, Lifetime] = defaultdict(Lifetime)
+        self._run_marks: set[tuple[int, str, str]] = set()
+        self._starts: Counter[str] = Counter()
+        self._must_check_ends = False
+        # For each run that ended without one of its harnesses, the sensors of those harnesses.
+        self._absent: dict[str, list[str]] = {}
+        self._has_early_ends = False
         self._agents: defaultdict[Agent, Lifetime] = defaultdict(Lifetime)
         self._claims: defaultdict[str, list[Claim]] = defaultdict(list)
         self._addresses: defaultdict[Agent, set[str]] = defaultdict(set)
@@ -73,8 +81,39 @@ class Roster:
         return True
 
     def add_run(self, event: RunEvent) -> None:
-        self._runs[event.run or ""].mark(event.ts, event.state)
+        """An end is taken at its word until `check_ends`."""
+        run = event.run or ""
+        self._runs[run].mark(event.ts, event.state)
+        self._run_marks.add((event.ts, run, event.state))
+        self._starts[run] += event.state == "start"
+        self._must_check_ends |= self._starts[run] > 1
         self.running.cache_clear()
+
+    def notice_life(self, events: Iterable[Event]) -> None:
+        """A harness that was taken for gone may be heard again, and one at work may sign off."""
+        sensors = {sensor for each in self._absent.values() for sensor in each}
+        for event in events if self._absent or self._has_early_ends else ():
+            if isinstance(event, HeartbeatEvent):
+                self._must_check_ends |= bool(event.last) or event.sensor in sensors
+            elif event.agent and event.run in self._absent:
+                self._must_check_ends |= self._runs[event.run].has_ended(event.ts)
+
+    def check_ends(self) -> int | None:
+        """Store which ends left another harness at work. Returns the time of the first change."""
+        if not self._must_check_ends:
+            return None
+        ends = self._session.rows("store/shared_ends")
+        early = [(seq,) for seq, _, is_early, _ in ends if is_early]
+        self._session.run("ingest/early_ends", early=table_of(early, seq=NUMBER))
+        self._absent = {run: sensors for _, run, is_early, sensors in sorted(ends) if not is_early}
+        self._has_early_ends, self._must_check_ends = bool(early), False
+        marks = set(self._session.rows("store/run_events"))
+        changed, self._run_marks = marks ^ self._run_marks, marks
+        self._runs.clear()
+        for ts, run, state in marks:
+            self._runs[run].mark(ts, state)
+        self.running.cache_clear()
+        return min((ts for ts, _, _ in changed), default=None)
 
     def add_agent(self, event: AgentEvent) -> tuple[set[str], bool]:
         """Returns every address that the agent has had, and whether it has labels."""

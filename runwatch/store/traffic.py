@@ -79,6 +79,9 @@ class Traffic:
     def notice_deeds(self, events: Sequence[Event]) -> None:
         self._probes.notice_deeds(events)
 
+    def notice_life(self, events: Sequence[Event]) -> None:
+        self._roster.notice_life(events)
+
     def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
         for address, ts in names.learn(self._session, reports):
             self._knows_names = True
@@ -106,6 +109,9 @@ class Traffic:
 
     def record_doubts(self, seq: int) -> bool:
         """Ends a commit. Facts that came in time concern no stored report, and are dropped here."""
+        if (changed := self._roster.check_ends()) is not None:
+            self._latest_stored = self._latest_added  # this commit's reports were judged without it
+            self._doubts.append(Doubt("runs", None, changed - GRACE))
         doubts = [doubt for doubt in self._doubts if doubt.since <= self._latest_stored]
         self._doubts, self._latest_stored = [], self._latest_added
         if doubts:

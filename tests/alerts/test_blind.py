@@ -153,3 +153,9 @@ def test_a_source_whose_records_are_all_skipped_does_not_look_healthy(watch):
     assert watch.says(1) == ["source feed has given no event: all its records were skipped"]
     watch.hears(2, action())
     assert watch.says(3) == []
+
+
+def test_losing_sight_of_a_shared_run_is_critical_after_another_harness_has_ended(watch, timeline):
+    shared = run(0, sensor="zeek"), run(1, sensor="other"), run(9, state="end", sensor="other")
+    watch.hears(10, *shared, beat(10, interval_s=5, run="cyber-07"))
+    assert (watch.says(100), severities(timeline)) == (STOPPED, ["critical"])

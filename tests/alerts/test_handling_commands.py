@@ -1,12 +1,13 @@
 """The life cycle from the terminal and over HTTP, on the file and through a real server."""
 
 import json
+import time
 import tomllib
 
 import pytest
 
 from tests.support.commands import runwatch_here
-from tests.support.events import POLICY, RUN, action, connection, event
+from tests.support.events import POLICY, RUN, action, connection, event, run
 from tests.support.processes import INGEST, eventually, lines
 
 HOSTILE = "s-1\x1b[2J<img src=x>"
@@ -96,3 +97,25 @@ def test_an_alert_is_handled_over_http_by_operators_only(serve, tmp_path):
     told = server.request("GET", f"/api/v1/alerts/{alert}").json()
     assert (told["state"], told["count"]) == ("open", 2)
     assert "closed before" in told["title"]
+
+
+def test_status_names_states_as_the_pages_do_and_its_json_is_unchanged(timeline, tmp_path):
+    now = time.time()
+    timeline.send(
+        *(action(run=name) for name in ("quiet", RUN)),
+        connection(host="git.example.org", ts=now),
+        *(run(name="over"), run(1, "over", "end")),
+    )
+    timeline.close()
+    command = "status", "--db", timeline.database.path
+    rows = [
+        " ".join(row.split()) for row in runwatch_here(*command, cwd=tmp_path).stdout.split("\n")
+    ]
+    for start in ("feed no longer read", "quiet silent", f"{RUN} running", "over ended"):
+        assert any(row.startswith(start) for row in rows), (start, rows)
+    state = json.loads(runwatch_here(*command, "--json", cwd=tmp_path).stdout)
+    assert {each["state"] for each in state["sources"] + state["runs"]} == {
+        "stopped",
+        "running",
+        "ended",
+    }

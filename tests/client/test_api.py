@@ -142,3 +142,18 @@ def test_every_variable_is_documented():
     names = set(re.findall(r"RUNWATCH_[A-Z_]+", source))
     assert "RUNWATCH_URL" in names
     assert [name for name in names if f"`{name}`" not in docs] == []
+
+
+def test_a_run_that_is_open_twice_ends_with_the_later(endpoint, connect):
+    with connect(url=endpoint.url) as client:
+        client.run("r").finding("from a handle that is dropped")
+        with client.run("r") as run:
+            client.run("r").end()
+            client.run("r", harness_id="task").end()
+            run.message("still at work")
+    ends = [e for e in endpoint.events if e.get("state") == "end" or e["type"] == "message"]
+    assert [(each["type"], each.get("harness_id")) for each in ends] == [
+        ("run", "task"),
+        ("message", None),
+        ("run", None),
+    ]

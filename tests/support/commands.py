@@ -21,7 +21,9 @@ def runwatch_here(*arguments, cwd, stdin=b"", env=TOKENS):
         contextlib.chdir(cwd),
         mock.patch.dict(os.environ, environment(env), clear=True),
         mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin))),
-        contextlib.redirect_stdout(io.StringIO()) as out,
+        contextlib.redirect_stdout(
+            io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+        ) as out,
         contextlib.redirect_stderr(io.StringIO()) as err,
         pytest.raises(SystemExit) as ended,
     ):
@@ -30,4 +32,5 @@ def runwatch_here(*arguments, cwd, stdin=b"", env=TOKENS):
     sys.setswitchinterval(interval)
     gc.set_threshold(*thresholds)
     gc.unfreeze()
-    return CompletedProcess(arguments, ended.value.code or 0, out.getvalue(), err.getvalue())
+    printed = out.buffer.getvalue().decode()
+    return CompletedProcess(arguments, ended.value.code or 0, printed, err.getvalue())

@@ -6,7 +6,7 @@ from datetime import timedelta
 from runwatch import charts
 from runwatch.dashboard import figures
 from runwatch.dashboard.snapshot import STALLED_AFTER
-from runwatch.dashboard.verdict import QUIET_AFTER
+from runwatch.dashboard.states import QUIET_AFTER
 from runwatch.dashboard.views.heat import heat_of
 from runwatch.dashboard.views.look import Content, Look, missing
 from runwatch.stopping.decisions import decisions_of

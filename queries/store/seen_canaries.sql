@@ -1,0 +1,2 @@
+-- Which canaries do stored events hold?
+SELECT token FROM seen_canaries;
