@@ -7,10 +7,10 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from runwatch.api.archive import archive_routes
+from runwatch.api.body_drain import DrainBody
 from runwatch.api.fleet import fleet_routes
 from runwatch.api.guard import Guard
 from runwatch.api.handovers import handover_routes
-from runwatch.api.lingering import Lingering
 from runwatch.api.routes import api_routes
 from runwatch.api.stops import stop_routes
 from runwatch.dashboard.assets import asset_routes
@@ -26,11 +26,11 @@ def page() -> None:
 
 
 routes = [
-    *stop_routes(lambda: server.courier),
+    *stop_routes(lambda: server.dispatcher),
     *handover_routes(lambda: server.schedule),
-    *archive_routes(lambda: server.custodian),
+    *archive_routes(lambda: server.maintenance),
     *fleet_routes(lambda: server.member),
-    *api_routes(lambda: server.monitor, lambda: server.custodian.forecast),
+    *api_routes(lambda: server.monitor, lambda: server.maintenance.forecast),
     *export_routes(lambda: server.monitor),
     *asset_routes(),
 ]
@@ -38,5 +38,5 @@ app = st.App(
     page,
     lifespan=server.lifespan,
     routes=routes,
-    middleware=[Middleware(Lingering), Middleware(Guard, rules=lambda: server.rules)],
+    middleware=[Middleware(DrainBody), Middleware(Guard, rules=lambda: server.rules)],
 )

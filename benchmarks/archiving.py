@@ -17,10 +17,10 @@ from pathlib import Path
 
 from runwatch import words
 from runwatch.archive import backup, disk
-from runwatch.archive.archivist import Archivist
-from runwatch.archive.choosing import Request, Return
+from runwatch.archive.archiver import Archiver
+from runwatch.archive.selection import Request, Return
 from runwatch.monitor.monitor import Monitor
-from runwatch.policy.watching import PolicyFile
+from runwatch.policy.file import PolicyFile
 from runwatch.store.database import Database
 
 FILL = """
@@ -77,13 +77,13 @@ def main(events: int, folder: Path) -> None:
         monitor = Monitor(database, PolicyFile(folder / "runwatch.toml"))
         monitor.writer.judge_patterns()
         monitor.start()
-        archivist, now = Archivist(monitor, folder / "archive"), datetime.now(UTC)
+        archiver, now = Archiver(monitor, folder / "archive"), datetime.now(UTC)
         try:
             timed("idle", monitor, lambda: time.sleep(5))
             asked = Request(["run-0"], silent_for="1s")
-            timed("archive", monitor, lambda: print(*archivist.archive(asked, now)))
-            timed("checkpoint", monitor, archivist.free_space)
-            timed("restore", monitor, lambda: print(*archivist.restore(Return(["run-0"]), now)))
+            timed("archive", monitor, lambda: print(*archiver.archive(asked, now)))
+            timed("checkpoint", monitor, archiver.free_space)
+            timed("restore", monitor, lambda: print(*archiver.restore(Return(["run-0"]), now)))
             timed("backup", monitor, lambda: print(backup.back_up(database, folder / "copy")))
         finally:
             monitor.stop()

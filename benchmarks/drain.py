@@ -25,7 +25,7 @@ def fill(cluster, count, partitions):
     began = time.time() - count / 2000
     ticks = itertools.count()
     stream = load.events(1, lambda: round(began + next(ticks) / 2000, 4))
-    cluster.send(topic, load.roster(began - 60))
+    cluster.send(topic, load.agent_index(began - 60))
     size = 0
     for number, value in zip(range(count - load.AGENTS), stream, strict=False):
         size += len(value)

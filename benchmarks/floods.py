@@ -54,9 +54,9 @@ WATCHER = """([parts, name]) => {
 
 def send(server, page, flood, count):
     """Returns when the breach was sent."""
-    roster = {"type": "agent", "run": "flood", "state": "start", "ts": time.time()}
+    agent_index = {"type": "agent", "run": "flood", "state": "start", "ts": time.time()}
     for number, name in enumerate(("flooder", "other"), 1):
-        server.post({**roster, "agent": name, "ips": [f"10.20.0.{number}"]})
+        server.post({**agent_index, "agent": name, "ips": [f"10.20.0.{number}"]})
     firsts = range(0, count, BATCH)
     for first in firsts:
         events = [{**flood(n), "ts": time.time()} for n in range(first, min(first + BATCH, count))]

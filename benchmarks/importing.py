@@ -96,11 +96,11 @@ def measure(kind, count):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "runwatch.toml").write_text(load.POLICY)
-        roster = (json.dumps(event).encode() for event in load.roster(START))
-        write(folder / "roster.jsonl", roster, load.AGENTS)
+        agent_index = (json.dumps(event).encode() for event in load.agent_index(START))
+        write(folder / "agent_index.jsonl", agent_index, load.AGENTS)
         write(folder / "log.jsonl", kind(), count)
         began, peak = time.monotonic(), 0
-        command = [RUNWATCH, "import", "--json", "roster.jsonl", "log.jsonl"]
+        command = [RUNWATCH, "import", "--json", "agent_index.jsonl", "log.jsonl"]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
             while process.poll() is None:
                 peak = max(peak, resident_bytes(process.pid))

@@ -80,7 +80,7 @@ def measure(rate, viewers, markers):
         cluster, hook = (stack.enter_context(closing(each)) for each in (Cluster(), Webhook()))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         topic = cluster.new_topic(PARTITIONS)
-        cluster.send(topic, load.roster(time.time()))
+        cluster.send(topic, load.agent_index(time.time()))
         (folder / "runwatch.toml").write_text(f'{load.POLICY}\n[notify]\nurls = ["{hook.url()}"]')
         server = Server(folder, *cluster.flags(), "--topic", topic).ready()
         stack.callback(server.stop)

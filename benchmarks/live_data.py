@@ -20,7 +20,7 @@ from benchmarks import large
 from runwatch.dashboard.snapshot import WINDOWS, View, take_snapshot
 from runwatch.events.times import to_micros
 from runwatch.monitor.monitor import Monitor
-from runwatch.policy.watching import PolicyFile
+from runwatch.policy.file import PolicyFile
 from runwatch.store.database import Database
 
 SQL = Path(__file__).with_name("live_data_sql")

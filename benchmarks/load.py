@@ -19,7 +19,7 @@ def address_of(agent):
     return f"10.20.{agent // 250}.{agent % 250 + 2}"
 
 
-def roster(ts):
+def agent_index(ts):
     return [
         {
             "type": "agent",

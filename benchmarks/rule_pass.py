@@ -14,10 +14,10 @@ import duckdb
 from benchmarks import large
 from benchmarks.long_run import HOURS
 from benchmarks.machine import machine_pace, verdict
-from runwatch.alerts.inquiry import Inquiry
+from runwatch.alerts.evaluation import Evaluator
 from runwatch.alerts.rules import load_rules
+from runwatch.store.commit import stored_policy
 from runwatch.store.database import Database
-from runwatch.store.ledger import stored_policy
 
 EARLY_HOURS = (1, 2)
 REPEATS = 5
@@ -47,8 +47,8 @@ def cut_back(whole, path, hours):
 def timer(database):
     """Gives the CPU time in which a rule judges the last few seconds of events."""
     session = database.session()
-    inquiry = Inquiry(session, 0)
-    inquiry.use_policy(stored_policy(session))
+    evaluator = Evaluator(session, 0)
+    evaluator.use_policy(stored_policy(session))
     [(after, last)] = session.connection.execute(
         "SELECT min(seq), max(seq) FROM changes "
         f"WHERE until >= (SELECT max(until) FROM changes) - INTERVAL {NEW_SECONDS} SECOND"
@@ -56,7 +56,7 @@ def timer(database):
 
     def cost(rule):
         began = time.process_time()
-        inquiry.ask(rule, after, last)
+        evaluator.ask(rule, after, last)
         return time.process_time() - began
 
     return cost

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.machine import machine_pace
 from runwatch.alerts.rules import FAULT_RULE
-from runwatch.policy.loading import parse_policy
+from runwatch.policy.loader import parse_policy
 from runwatch.rehearsal import incidents
-from runwatch.rehearsal.playing import HOURS, origin_of
+from runwatch.rehearsal.runner import HOURS, origin_of
 from runwatch.rehearsal.world import World
 from tests.support.processes import RUNWATCH
 

@@ -123,7 +123,7 @@ def main():
     given = parser.parse_args()
     with closing(Cluster()) as cluster, tempfile.TemporaryDirectory() as scratch:
         topic, seconds = cluster.new_topic(PARTITIONS), 60 * given.minutes
-        cluster.send(topic, roster := load.roster(time.time()))
+        cluster.send(topic, agent_index := load.agent_index(time.time()))
         (Path(scratch) / "runwatch.toml").write_text(load.POLICY)
         arguments = cluster.address, topic, given.rate, seconds
         sender = get_context("spawn").Process(target=flow, args=arguments, daemon=True)
@@ -132,7 +132,7 @@ def main():
             samples, unhealthy, ticking = watch(server.ready(), sender)
             print_trend(samples)
             print(f"unhealthy in {unhealthy} of {len(samples)} samples; {ticking} tabs still tick")
-            is_whole = account(server, len(roster) + given.rate * seconds)
+            is_whole = account(server, len(agent_index) + given.rate * seconds)
         finally:
             server.stop()
     sys.exit(0 if is_whole and ticking == len(TABS) else 1)

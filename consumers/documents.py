@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO
 
-from runwatch.consumers.decoding import Decoder, guarded, reject
+from runwatch.consumers.compression import why_not_inflated
+from runwatch.consumers.decoder import Decoder, guarded, reject
 from runwatch.consumers.formats import inspect_log
 from runwatch.consumers.formats.base import MALFORMED, Context, Format, Outcome, explained
 from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC, read_archive
 from runwatch.consumers.formats.native import parse_document
-from runwatch.consumers.inflating import why_not_inflated
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 from runwatch.store.batch import Batch

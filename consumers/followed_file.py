@@ -9,7 +9,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct, field
 
-from runwatch.consumers.framing import Framer, Record
+from runwatch.consumers.framer import Framer, Record
 from runwatch.events import limits
 
 CHUNK_BYTES = limits.MEGABYTE

@@ -3,15 +3,15 @@
 import zlib
 from itertools import chain
 
-from runwatch.consumers.decoding import NOT_KEPT, Decoder, reject
+from runwatch.consumers.compression import TooLargeError, gunzipped, why_not_inflated
+from runwatch.consumers.decoder import NOT_KEPT, Decoder, reject
 from runwatch.consumers.formats import otlp
 from runwatch.consumers.formats.base import MALFORMED, explained
 from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC
 from runwatch.consumers.formats.native import parse_document
 from runwatch.consumers.formats.structure import has_more_values
-from runwatch.consumers.framing import Record, as_utf8, split_in_slices
-from runwatch.consumers.importing import GZIP_MAGIC
-from runwatch.consumers.inflating import TooLargeError, gunzipped, why_not_inflated
+from runwatch.consumers.framer import Record, as_utf8, split_in_slices
+from runwatch.consumers.imports import GZIP_MAGIC
 from runwatch.events import limits
 from runwatch.store.batch import Batch
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
 
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.http import decode_request
 from runwatch.store.batch import Batch, Receipt

@@ -14,9 +14,9 @@ import msgspec
 from msgspec import Struct
 
 from runwatch.consumers import pipe
-from runwatch.consumers.decoding import NOT_KEPT, Decoder
+from runwatch.consumers.decoder import NOT_KEPT, Decoder
 from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.framing import Framer
+from runwatch.consumers.framer import Framer
 from runwatch.consumers.pipe import Parcel
 from runwatch.events import limits
 from runwatch.policy.model import as_json, from_mapping

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from runwatch.consumers.decoding import Canaries, Decoder
+from runwatch.consumers.decoder import Canaries, Decoder
 from runwatch.events import times
 from runwatch.policy.model import SourceSettings
+from runwatch.scheduler import Worker
 from runwatch.store.batch import Batch
 from runwatch.store.database import Database
+from runwatch.store.disk_space import DiskFullError
 from runwatch.store.inbox import Inbox
-from runwatch.store.room import DiskFullError
-from runwatch.workers import Worker
 
 log = logging.getLogger(__name__)
 

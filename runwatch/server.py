@@ -18,16 +18,16 @@ from starlette.concurrency import run_in_threadpool
 
 from runwatch.api import access
 from runwatch.api.guard import Rules
-from runwatch.archive.custodian import Custodian
+from runwatch.archive.maintenance import Maintenance
 from runwatch.dashboard.frames import Frames
 from runwatch.events.hosts import is_loopback
 from runwatch.fleet.member import Member
 from runwatch.handover.schedule import Schedule
 from runwatch.monitor.monitor import Monitor, tune_interpreter
-from runwatch.policy.loading import PolicyError
+from runwatch.policy.file import PolicyFile
+from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import SourceSettings
-from runwatch.policy.watching import PolicyFile
-from runwatch.stopping.courier import Courier
+from runwatch.stops.dispatcher import StopDispatcher
 from runwatch.store.database import DEFAULT_DATABASE, Database, StoreError
 
 log = logging.getLogger(__name__)
@@ -56,9 +56,9 @@ class Settings:
 class Server:
     monitor: Monitor
     frames: Frames
-    courier: Courier
+    dispatcher: StopDispatcher
     schedule: Schedule
-    custodian: Custodian
+    maintenance: Maintenance
     member: Member
 
     def __init__(self) -> None:
@@ -73,9 +73,9 @@ class Server:
         self.monitor = Monitor(
             database, policy_file, settings.sources, url=settings.url, secrets=secrets
         )
-        self.courier = Courier(self.monitor)
+        self.dispatcher = StopDispatcher(self.monitor)
         self.schedule = Schedule(self.monitor, synthetic=settings.synthetic)
-        self.custodian = Custodian(self.monitor)
+        self.maintenance = Maintenance(self.monitor)
         self.member = Member(self.monitor, settings.url)
         tokens_file = access.tokens_path(settings.database)
         self.frames = Frames(
@@ -99,12 +99,12 @@ class Server:
     async def lifespan(self, _app: object) -> AsyncIterator[None]:
         settings = self._settings or self._open_from_environment()
         tune_interpreter()
-        workers = (self.monitor, self.courier, self.schedule, self.custodian, self.member)
+        workers = (self.monitor, self.dispatcher, self.schedule, self.maintenance, self.member)
         for worker in workers:
             worker.start()
         try:
             access.announce(settings.database, settings.url)
-        except OSError as error:  # on a full disk, the page and the pager are needed most
+        except OSError as error:  # on a full disk, the page and the notifier are needed most
             log.warning("other commands may need --url to find this server: %s", error.strerror)
         self._greet(settings)
         try:

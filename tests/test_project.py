@@ -13,9 +13,9 @@ from packaging.requirements import Requirement
 from runwatch.alerts.rules import load_rules
 from runwatch.app import routes
 from runwatch.cli import app
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 from runwatch.policy import model
-from runwatch.policy.watching import PolicyFile
+from runwatch.policy.file import PolicyFile
 from tests.support.processes import ROOT, runwatch
 
 

@@ -43,10 +43,10 @@ from runwatch.consumers.formats.base import (
     Skipped,
     explained,
 )
-from runwatch.consumers.framing import Framer
+from runwatch.consumers.framer import Framer
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.sources import HTTP_SOURCE
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from runwatch.consumers.formats.base import Context, Fields, Outcome, Skipped
 from runwatch.events.model import BadRecordError
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 from runwatch.policy.model import SourceSettings
 
 NOT_WANTED = Skipped("a record that does not match the source's `only`")

@@ -11,7 +11,7 @@ from runwatch.consumers.formats import calls
 from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Skipped
 from runwatch.events import limits, times
 from runwatch.events.model import BadRecordError
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 
 DELIMITERS = ",;\t|"
 

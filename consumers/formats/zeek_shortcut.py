@@ -13,8 +13,8 @@ from runwatch.consumers.formats import zeek
 from runwatch.consumers.formats.sockets import failed_write, lookup_verdict
 from runwatch.events import fields, hosts, limits, times
 from runwatch.events.model import NetworkEvent
-from runwatch.events.reading import EARLIEST, FURTHEST_AHEAD, Origin
 from runwatch.events.shortcut import Address, Name, Port, may_hold_canary
+from runwatch.events.validation import EARLIEST, FURTHEST_AHEAD, Origin
 
 Payload = Annotated[int, Meta(ge=0, le=zeek.IMPLAUSIBLE_BYTES)]
 Host = Annotated[str, Meta(min_length=1, max_length=hosts.NAME_LENGTH)]

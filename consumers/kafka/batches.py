@@ -12,8 +12,8 @@ from kafka.record.util import decode_varint
 from msgspec import Struct
 
 from runwatch import words
-from runwatch.consumers.framing import Lost
-from runwatch.consumers.inflating import TooLargeError
+from runwatch.consumers.compression import TooLargeError
+from runwatch.consumers.framer import Lost
 from runwatch.consumers.kafka.codecs import inflated
 from runwatch.events import limits
 

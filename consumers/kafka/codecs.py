@@ -8,7 +8,7 @@ import lz4.frame  # type: ignore[import-untyped]
 import snappy  # type: ignore[import-untyped]
 import zstandard
 
-from runwatch.consumers.inflating import TooLargeError, gunzipped
+from runwatch.consumers.compression import TooLargeError, gunzipped
 
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES = 16

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
-from runwatch.consumers.decoding import Decoder, reject
-from runwatch.consumers.framing import is_one_object, split_whole
+from runwatch.consumers.decoder import Decoder, reject
+from runwatch.consumers.framer import is_one_object, split_whole
 from runwatch.consumers.kafka.batches import Message
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError

@@ -17,7 +17,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 from msgspec import Struct
 
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.kafka import pipe
 from runwatch.consumers.kafka.batches import Message

@@ -15,7 +15,7 @@ from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.survey import Layout, stream_of
 from runwatch.consumers.source import LagClock, Share, State
 from runwatch.policy.model import SourceSettings
-from runwatch.workers import Worker
+from runwatch.scheduler import Worker
 
 DEFAULT_GROUP = "runwatch"
 INTERVAL_S = 1.0

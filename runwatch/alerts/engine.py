@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from runwatch import words
 from runwatch.alerts.changes import Alert
-from runwatch.alerts.handling import Handling, NoSuchAlertError
-from runwatch.alerts.inquiry import Inquiry
-from runwatch.alerts.keeper import Keeper
+from runwatch.alerts.evaluation import Evaluator
 from runwatch.alerts.rules import FAULT_RULE, Rule
-from runwatch.store.ledger import POLICY
+from runwatch.alerts.triage import NoSuchAlertError, Triage
+from runwatch.alerts.writer import AlertWriter
+from runwatch.store.commit import POLICY
 from runwatch.store.session import Session
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ LONGEST_RETRY_AFTER = timedelta(minutes=16)
 # Judging the same events twice changes nothing, so a watermark need not be stored each time.
 WATERMARK_LAG = 10_000
 # A flood can make a rule so slow on the writer's thread that every other alert waits for it. Past
-# this time it is left to the patrol for a while.
+# this time it is left to the rule loop for a while.
 HURRIED_S = 1.0
 UNHURRIED_OVER_COST = 20
 # Likewise one that has this much to judge, as after an upgrade.
@@ -59,13 +59,13 @@ class _Lane:
         self._time_limit_s = time_limit_s
 
     @cached_property
-    def inquiry(self) -> Inquiry:
+    def evaluator(self) -> Evaluator:
         """Made on first use, under the lock, since a command that handles an alert runs no rule."""
-        return Inquiry(self.session, self._time_limit_s)
+        return Evaluator(self.session, self._time_limit_s)
 
     @contextmanager
     def hurried(self, limit_s: float) -> Iterator[None]:
-        self.inquiry  # noqa: B018 (making it sets the usual limit)
+        self.evaluator  # noqa: B018 (making it sets the usual limit)
         self.session.limit_time(limit_s)
         try:
             yield
@@ -83,13 +83,13 @@ class Engine:
         time_limit_s: float = TIME_LIMIT_S,
         brief_limit_s: float | None = None,
     ) -> None:
-        self._keeper = Keeper(session, rules)
+        self._writer = AlertWriter(session, rules)
         self._urgent, self._patterns = _Lane(session, time_limit_s), _Lane(session, time_limit_s)
         self._slow, self._brief_limit_s = _Lane(session, time_limit_s), brief_limit_s
         # The rules that are set aside, each with how long it waits after a failure.
         self._aside: dict[str, timedelta] = {}
         self._sources: pa.Table | None = None
-        self._stored = self._keeper.watermarks()
+        self._stored = self._writer.watermarks()
         self._judged = dict(self._stored)
         self._failed: dict[str, tuple[datetime, str]] = {}
         self._looked: dict[str, int] = {}  # how far each rule's urgent_if has been asked
@@ -104,25 +104,25 @@ class Engine:
 
     def when_alerts_change(self, listener: Callable[[], None]) -> None:  # only for callers
         """It is called once the change is committed, on whichever thread made it."""
-        self._keeper.listener = listener
+        self._writer.listener = listener
 
-    def when_summoned(self, listener: Callable[[], None]) -> None:
+    def on_notification_queued(self, listener: Callable[[], None]) -> None:
         """Likewise, but only for a change that calls for a person."""
-        self._keeper.summons_listener = listener
+        self._writer.summons_listener = listener
 
     def use_rules(self, rules: Sequence[Rule]) -> None:
         """A rule that is new or has changed judges all that is stored."""
-        self._keeper.rules, self._failed, self._aside, self._resting_until = rules, {}, {}, {}
+        self._writer.rules, self._failed, self._aside, self._resting_until = rules, {}, {}, {}
 
     @property
     def skews(self) -> Collection[timedelta]:
         """How far the senders' clocks are behind: nothing, for those that are right."""
-        return self._keeper.skews
+        return self._writer.skews
 
     def allow_for_clocks(self, behind_s: Iterable[float], now: datetime) -> None:
         """What a slow clock dates as old has only just happened."""
         minutes = {0, *(round(seconds / 60) for seconds in behind_s)}
-        self._keeper.use_skews({timedelta(minutes=each) for each in minutes}, now)
+        self._writer.use_skews({timedelta(minutes=each) for each in minutes}, now)
 
     def retry_now(self) -> None:
         """A rule that failed only because the database did must not wait its turn."""
@@ -139,7 +139,7 @@ class Engine:
         """May be called from any thread. `paced` passes over a costly rule that has just run."""
         self._judge_lane(self._patterns, changed, now, paced=paced)
         if self._cover_checked < (traffic := changed.get("network", 0)):
-            self._keeper.check_cover(now, self._cover_checked)
+            self._writer.check_cover(now, self._cover_checked)
             self._cover_checked = traffic
 
     def judge_aside(self, changed: Changed, now: datetime) -> None:
@@ -154,7 +154,7 @@ class Engine:
     def judge_health(self, now: datetime, sources: pa.Table) -> None:
         self._sources = sources
         self._watch_all(self._urgent, now)
-        self._keeper.wake(now)
+        self._writer.wake(now)
 
     def report_faults(self, now: datetime, others: Mapping[str, Fault]) -> None:
         """Keep one alert for each failing rule, and for each of the monitor's other faults."""
@@ -166,15 +166,15 @@ class Engine:
             Alert(key, _fault_severity(key), None, None, None, title, detail, now, now, now, 1)
             for key, (title, detail) in {**others, **failing}.items()
         ]
-        self._keeper.keep_spells(FAULT_RULE, found, now)
+        self._writer.keep_spells(FAULT_RULE, found, now)
 
-    def handle(self, handling: Handling, now: datetime) -> None:
+    def handle(self, handling: Triage, now: datetime) -> None:
         """May be called from any thread."""
-        self._keeper.handle(handling, now)
+        self._writer.handle(handling, now)
 
     def acknowledge(self, alert: int, who: str, note: str | None, now: datetime) -> bool:
         try:
-            self.handle(Handling("ack", alert, who, note), now)
+            self.handle(Triage("ack", alert, who, note), now)
         except NoSuchAlertError:
             return False
         return True
@@ -188,9 +188,9 @@ class Engine:
     ) -> None:
         with lane.lock:
             if lane.policy_seq != changed.get(POLICY, 0):
-                lane.inquiry.use_policy(self._keeper.policy())
+                lane.evaluator.use_policy(self._writer.policy())
                 lane.policy_seq = changed.get(POLICY, 0)
-            for rule in self._keeper.rules:
+            for rule in self._writer.rules:
                 began = time.monotonic()
                 is_resting = paced and began < self._resting_until.get(rule.name, 0)
                 if rule.clock == "event" and self._belongs(rule, lane) and not is_resting:
@@ -200,7 +200,7 @@ class Engine:
                         self._resting_until[rule.name] = began + took_s + rest_s
 
     def _watch_all(self, lane: _Lane, now: datetime) -> None:
-        for rule in self._keeper.rules:
+        for rule in self._writer.rules:
             if rule.clock == "wall" and self._belongs(rule, lane):
                 self._guarded(lane, rule, now, partial(self._watch, lane, rule, now))
 
@@ -236,11 +236,11 @@ class Engine:
 
     def _timed(self, lane: _Lane, rule: Rule, events: int = 0) -> AbstractContextManager[None]:
         limit_s = self._brief_limit(lane, rule)
-        return lane.hurried(limit_s) if limit_s else lane.inquiry.catching_up(events)
+        return lane.hurried(limit_s) if limit_s else lane.evaluator.catching_up(events)
 
     def _judge(self, lane: _Lane, rule: Rule, changed: Changed, now: datetime) -> None:
         seq = max((changed[kind] for kind in rule.reads), default=0)
-        version = lane.inquiry.version(rule)
+        version = lane.evaluator.version(rule)
         if rule.follows:
             # It goes no further than the rule that it reads, and starts again whenever that does.
             led_to, leader = self._judged.get(rule.follows, (0, None))
@@ -257,10 +257,10 @@ class Engine:
             looked = max(after, self._looked.get(rule.name, 0))
             self._looked[rule.name] = seq
             with self._timed(lane, rule):
-                if looked >= seq or not lane.inquiry.is_pressing(rule, looked):
+                if looked >= seq or not lane.evaluator.is_pressing(rule, looked):
                     return
         with self._timed(lane, rule, seq if is_new else seq - after):
-            answer = lane.inquiry.ask(rule, None if is_new else after, changed.get("action", 0))
+            answer = lane.evaluator.ask(rule, None if is_new else after, changed.get("action", 0))
         if is_hurried and (took_s := time.monotonic() - began) > HURRIED_S:
             self._unhurried_until[rule.name] = time.monotonic() + UNHURRIED_OVER_COST * took_s
         with self._taking_in:
@@ -269,15 +269,15 @@ class Engine:
                 return
             due = is_new or seq - self._stored[rule.name][0] > WATERMARK_LAG
             if due or answer.sightings or answer.since:
-                self._keeper.take_in(rule, answer, now, (seq, version) if due else None, after)
+                self._writer.take_in(rule, answer, now, (seq, version) if due else None, after)
             self._judged[rule.name] = seq, version
             if due:
                 self._stored[rule.name] = seq, version
 
     def _watch(self, lane: _Lane, rule: Rule, now: datetime) -> None:
         with lane.lock, self._timed(lane, rule):
-            found = [Alert(**row) for row in lane.inquiry.watch(rule, now, self._sources)]
-        self._keeper.keep_spells(rule.name, found, now)
+            found = [Alert(**row) for row in lane.evaluator.watch(rule, now, self._sources)]
+        self._writer.keep_spells(rule.name, found, now)
 
 
 def _fault_severity(key: str) -> str:

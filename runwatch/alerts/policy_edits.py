@@ -6,9 +6,9 @@ must not close a critical.
 
 import pyarrow as pa
 
-from runwatch.alerts.expecting import is_among
+from runwatch.alerts.expectations import is_among
 from runwatch.policy.model import Policy, RunPolicy, as_json
-from runwatch.store.ledger import parsed_policy, stored_policy
+from runwatch.store.commit import parsed_policy, stored_policy
 from runwatch.store.session import Row, Session
 
 DISPROVED = "a late fact disproved it"
@@ -27,7 +27,8 @@ def outlasting(session: Session, rule: str, found: pa.Table | None) -> list[int]
     return [
         row["digest"]
         for row in rows
-        if _identity(row) not in given and _is_uncovered(row, parsed_policy(row["boundaries"]), policy)
+        if _identity(row) not in given
+        and _is_uncovered(row, parsed_policy(row["boundaries"]), policy)
     ]
 
 

@@ -13,11 +13,11 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from runwatch import queries, words
-from runwatch.events.reading import SHAPES
-from runwatch.policy.loading import PolicyError
+from runwatch.events.validation import SHAPES
+from runwatch.policy.file import PolicyFile
+from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy, Thresholds
-from runwatch.policy.stopping import unknown_rules
-from runwatch.policy.watching import PolicyFile
+from runwatch.policy.stops import unknown_rules
 from runwatch.store.session import Session, parsed
 
 FAULT_RULE = "monitor-fault"

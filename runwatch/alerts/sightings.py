@@ -5,15 +5,18 @@ from dataclasses import replace
 import pyarrow as pa
 
 from runwatch import queries
-from runwatch.alerts import book, overflow, policy_edits
+from runwatch.alerts import policy_edits, storage
 from runwatch.alerts.changes import Alert, Change, event_changes
-from runwatch.alerts.inquiry import BEFORE_ALL, Answer
+from runwatch.alerts.evaluation import BEFORE_ALL, Result
 from runwatch.alerts.rules import Rule
 from runwatch.store.session import Row, Session
 from runwatch.store.tables import TEXT, TIME, table_of
 
+# For one rule, agent and severity. The events and the contacts are kept whatever their number.
+MOST_PROBLEMS = 20_000
 
-def take_in(session: Session, rule: Rule, answer: Answer) -> list[Change]:
+
+def take_in(session: Session, rule: Rule, answer: Result) -> list[Change]:
     """Within the caller's transaction. Returns how the rule's alerts must change."""
     touched, everything = _replace(session, rule, answer), answer.since == BEFORE_ALL
     if not (touched or (everything and session.value("alerts/any_raised", rule=rule.name))):
@@ -24,7 +27,7 @@ def take_in(session: Session, rule: Rule, answer: Answer) -> list[Change]:
     summed = session.records("alerts/sum_up", rule=rule.name, touched=keys, everything=everything)
     found = sorted(map(_as_alert, summed), key=lambda alert: (alert.first_ts, alert.key))
     standing = {alert.key for alert in found}
-    stored, last_id = book.alerts_with_keys(
+    stored, last_id = storage.alerts_with_keys(
         session, rule.name, touched | standing, unresolved_too=everything
     )
     folded = {move["key"] for move in moved if move["flood"]}
@@ -45,7 +48,7 @@ def _gone(session: Session, rule: Rule, alert: Alert, *, is_folded: bool) -> Ale
     return replace(alert, count=0, resolution="withdrawn", why=why)
 
 
-def _replace(session: Session, rule: Rule, answer: Answer) -> set[str]:
+def _replace(session: Session, rule: Rule, answer: Result) -> set[str]:
     """Returns the keys of the problems whose sightings changed."""
     steps = ["drop_stale_sightings", "add_sightings"] if answer.sightings else ["drop_sightings"]
     given = {"rule": rule.name, "found": answer.sightings, "since": answer.since}
@@ -101,9 +104,22 @@ def _title(summed: Row) -> str:
     if problems > 1:
         by = f", by {agents:,} agents" if agents > 1 else ""
         at = f", at {destinations:,} destinations" if destinations > 1 else ""
-        least = "at least " if overflow.may_be_short(problems) else ""
+        least = "at least " if may_be_short(problems) else ""
         return f"{least}{problems:,} more of this kind{by}{at}; the first: {title}"
     who = f"agent {summed['lead']['agent']} "
     if agents > 1 and title.startswith(who):
         return f"{who}and {agents - 1:,} more {title.removeprefix(who)}"
     return title
+
+
+def bounded(session: Session, rule: str, answer: Result) -> Result:
+    found, given = answer.sightings, {"rule": rule, "most": MOST_PROBLEMS}
+    if not found or not session.value("alerts/may_overflow", found=len(found), **given):
+        return answer
+    kept = session.ask(queries.sql("alerts/worth_keeping"), found=found, **given)
+    return replace(answer, sightings=kept or None)
+
+
+def may_be_short(problems: int) -> bool:
+    """A flood lacks the few of its agent's problems that stand alone."""
+    return problems > 0.9 * MOST_PROBLEMS

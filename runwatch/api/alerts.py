@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from runwatch.alerts.handling import Deed, HandlingError, NoSuchAlertError
+from runwatch.alerts.triage import NoSuchAlertError, Operation, TriageError
+from runwatch.api.errors import refusal
+from runwatch.api.identity import signed
 from runwatch.api.paths import id_in
-from runwatch.api.refusing import refusal
-from runwatch.api.signing import signed
-from runwatch.monitor import alerting
+from runwatch.monitor import alert_requests
 from runwatch.monitor.monitor import Monitor
 
 
@@ -25,7 +25,7 @@ def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
 
     def alerts(request: Request) -> Response:
         asked = request.query_params
-        found = alerting.listed(
+        found = alert_requests.listed(
             monitor().database,
             resolved=asked.get("resolved") != "false",
             run=asked.get("run"),
@@ -36,18 +36,18 @@ def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
     def alert(request: Request) -> Response:
         try:
             return answer(
-                request, alerting.told(monitor().database, id_in(request), monitor().rules)
+                request, alert_requests.told(monitor().database, id_in(request), monitor().rules)
             )
         except NoSuchAlertError as error:
             return refusal(404, str(error))
 
-    async def handle(deed: Deed, request: Request) -> Response:
+    async def handle(deed: Operation, request: Request) -> Response:
         engine, database = monitor().writer.engine, monitor().database
         try:
-            given = msgspec.json.decode(await request.body() or b"{}", type=alerting.Request)
+            given = msgspec.json.decode(await request.body() or b"{}", type=alert_requests.Request)
             return JSONResponse(
                 await run_in_threadpool(
-                    alerting.carry_out,
+                    alert_requests.carry_out,
                     engine,
                     database,
                     deed,
@@ -57,7 +57,7 @@ def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
             )
         except (msgspec.MsgspecError, UnicodeDecodeError) as error:
             return refusal(400, f'send {{"by": "name", "note": "…"}}: {error}')
-        except HandlingError as error:
+        except TriageError as error:
             status = 404 if isinstance(error, NoSuchAlertError) else 400
             return refusal(status, str(error))
 
@@ -66,6 +66,6 @@ def alert_routes(monitor: Callable[[], Monitor]) -> list[Route]:
         Route("/api/v1/alerts/{id:int}", alert),
         *(
             Route(f"/api/v1/alerts/{{id:int}}/{deed}", partial(handle, deed), methods=["POST"])
-            for deed in get_args(Deed)
+            for deed in get_args(Operation)
         ),
     ]

@@ -16,10 +16,10 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from runwatch.api.refusing import refusal
-from runwatch.archive import choosing
-from runwatch.archive.custodian import Custodian
-from runwatch.archive.verifying import verify
+from runwatch.api.errors import refusal
+from runwatch.archive import selection
+from runwatch.archive.maintenance import Maintenance
+from runwatch.archive.verification import verify
 from runwatch.store.database import StoreError
 from runwatch.store.readonly import plain
 
@@ -28,32 +28,32 @@ PATIENCE_S = 20
 _Work = Callable[[str], object]
 
 
-def archive_routes(custodian: Callable[[], Custodian]) -> list[Route]:
-    def starting(plan: Callable[[Custodian, bytes], _Work]) -> Callable[[Request], Any]:
+def archive_routes(maintenance: Callable[[], Maintenance]) -> list[Route]:
+    def starting(plan: Callable[[Maintenance, bytes], _Work]) -> Callable[[Request], Any]:
         async def start(request: Request) -> Response:
             try:
-                work = plan(custodian(), await request.body() or b"{}")
+                work = plan(maintenance(), await request.body() or b"{}")
             except (msgspec.MsgspecError, UnicodeDecodeError) as error:
                 return refusal(400, f"the request is not understood: {error}")
-            job = custodian().begin(work)
-            return await _told(job, custodian().jobs[job])
+            job = maintenance().begin(work)
+            return await _told(job, maintenance().jobs[job])
 
         return start
 
     async def progress(request: Request) -> Response:
         job = request.path_params["job"]
-        if outcome := custodian().jobs.get(job):
+        if outcome := maintenance().jobs.get(job):
             return await _told(job, outcome)
         return refusal(404, "there is no such job; the server may have restarted, so ask again")
 
     def fetch(request: Request) -> Response:
         job = request.path_params["job"]
-        if job not in custodian().jobs or not (path := custodian().backup_path(job)).is_file():
+        if job not in maintenance().jobs or not (path := maintenance().backup_path(job)).is_file():
             return refusal(404, "there is no such backup; each can be fetched once")
         return FileResponse(path, background=BackgroundTask(path.unlink, missing_ok=True))
 
     def listed(_: Request) -> Response:
-        with custodian().monitor.database.reading() as session:
+        with maintenance().monitor.database.reading() as session:
             return JSONResponse(plain(session.records("archive/listed")))
 
     return [
@@ -67,24 +67,24 @@ def archive_routes(custodian: Callable[[], Custodian]) -> list[Route]:
     ]
 
 
-def _archiving(custodian: Custodian, body: bytes) -> _Work:
-    return partial(_archive, custodian, msgspec.json.decode(body, type=choosing.Request))
+def _archiving(maintenance: Maintenance, body: bytes) -> _Work:
+    return partial(_archive, maintenance, msgspec.json.decode(body, type=selection.Request))
 
 
-def _archive(custodian: Custodian, asked: choosing.Request, _job: str) -> object:
+def _archive(maintenance: Maintenance, asked: selection.Request, _job: str) -> object:
     if not asked.dry_run:
-        return custodian.archivist.archive(asked, datetime.now(UTC))
-    with custodian.monitor.database.reading() as session:
-        return choosing.dry_run(session, asked, str(custodian.folder), datetime.now(UTC))
+        return maintenance.archiver.archive(asked, datetime.now(UTC))
+    with maintenance.monitor.database.reading() as session:
+        return selection.dry_run(session, asked, str(maintenance.folder), datetime.now(UTC))
 
 
-def _verifying(custodian: Custodian, _body: bytes) -> _Work:
-    return lambda _job: verify(custodian.monitor.database, custodian.folder)
+def _verifying(maintenance: Maintenance, _body: bytes) -> _Work:
+    return lambda _job: verify(maintenance.monitor.database, maintenance.folder)
 
 
-def _restoring(custodian: Custodian, body: bytes) -> _Work:
-    asked = msgspec.json.decode(body, type=choosing.Return)
-    return lambda _job: custodian.archivist.restore(asked, datetime.now(UTC))
+def _restoring(maintenance: Maintenance, body: bytes) -> _Work:
+    asked = msgspec.json.decode(body, type=selection.Return)
+    return lambda _job: maintenance.archiver.restore(asked, datetime.now(UTC))
 
 
 async def _told(job: str, outcome: Future[Any]) -> Response:

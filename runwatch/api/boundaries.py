@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from runwatch.api.refusing import refusal
+from runwatch.api.errors import refusal
 from runwatch.boundaries.allowlist import needed_by
-from runwatch.boundaries.assessing import Point
-from runwatch.boundaries.launching import awaits_a_sensor, launch_points
+from runwatch.boundaries.assessment import Point
+from runwatch.boundaries.readiness import awaits_a_sensor, launch_points
 from runwatch.monitor.monitor import Monitor
 from runwatch.store.archived import ArchivedError
 

@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from runwatch.api.refusing import refusal
+from runwatch.api.errors import refusal
 from runwatch.fleet.member import Member
-from runwatch.fleet.picture import Picture, Standing
-from runwatch.fleet.verdict import verdict_of
+from runwatch.fleet.overview import Overview, Standing
+from runwatch.fleet.summary import verdict_of
 
 MOST_LISTED = 1_000
 _NO_OVERVIEW = "this monitor shows no fleet; set overview = true under [fleet]"
@@ -41,7 +41,7 @@ def fleet_routes(member: Callable[[], Member]) -> list[Route]:
     return [Route("/api/v1/fleet", fleet)]
 
 
-def _described(picture: Picture, now: datetime) -> dict[str, Any]:
+def _described(picture: Overview, now: datetime) -> dict[str, Any]:
     return {
         "as_of": now,
         "overview": picture.name,

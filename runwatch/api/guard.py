@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runwatch.api.access import Tokens
 from runwatch.api.bodies import form_taken
-from runwatch.api.refusing import refusal
-from runwatch.api.signing import USER, is_same, vouched_user
+from runwatch.api.errors import refusal
+from runwatch.api.identity import USER, is_same, vouched_user
 from runwatch.consumers.http import RefusedError
 from runwatch.events.hosts import canonical_address, is_loopback
 from runwatch.policy.access import SECRET_HEADER, AccessSettings

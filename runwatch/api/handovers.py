@@ -9,14 +9,14 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from runwatch.api.errors import refusal
+from runwatch.api.identity import signed
 from runwatch.api.paths import id_in
-from runwatch.api.refusing import refusal
-from runwatch.api.signing import signed
-from runwatch.handover import period, shelf
+from runwatch.handover import period, storage
 from runwatch.handover.browser import BrowserError, NoBrowserError
 from runwatch.handover.schedule import Schedule
-from runwatch.handover.shelf import HandoverError, NoSuchHandoverError
-from runwatch.handover.writing import Desk, Format, exported, file_name
+from runwatch.handover.storage import HandoverError, NoSuchHandoverError
+from runwatch.handover.writer import Format, HandoverWriter, exported, file_name
 from runwatch.store.readonly import plain
 
 _MEDIA_TYPES: dict[Format, str] = {
@@ -26,7 +26,7 @@ _MEDIA_TYPES: dict[Format, str] = {
     "md": "text/markdown",
 }
 
-_Work = Callable[[Desk, Request, bytes], Response]
+_Work = Callable[[HandoverWriter, Request, bytes], Response]
 
 
 class _Acceptance(msgspec.Struct, forbid_unknown_fields=True):
@@ -58,39 +58,39 @@ def handover_routes(schedule: Callable[[], Schedule]) -> list[Route]:
     ]
 
 
-def _listed(desk: Desk, request: Request, _: bytes) -> Response:
+def _listed(desk: HandoverWriter, request: Request, _: bytes) -> Response:
     limit = request.query_params.get("limit", "50")
     if not (limit.isascii() and limit.isdigit() and len(limit) < 10):
         raise HandoverError(f"limit: {limit!r} is not a number of handovers")
     with desk.database.reading() as session:
-        return JSONResponse(plain(shelf.kept(session, int(limit))))
+        return JSONResponse(plain(storage.kept(session, int(limit))))
 
 
-def _written(desk: Desk, request: Request, body: bytes) -> Response:
+def _written(desk: HandoverWriter, request: Request, body: bytes) -> Response:
     asked = signed(request, msgspec.json.decode(body, type=period.Request))
     return JSONResponse(plain(desk.hand_over(asked, datetime.now(UTC))))
 
 
-def _report(desk: Desk, request: Request, body: bytes) -> Response:
+def _report(desk: HandoverWriter, request: Request, body: bytes) -> Response:
     asked = signed(request, msgspec.json.decode(body, type=period.Request))
     draft = desk.report(asked, datetime.now(UTC))
     return JSONResponse(plain(draft.entry) | _texts(draft.texts))
 
 
-def _whole(desk: Desk, request: Request, _: bytes) -> Response:
+def _whole(desk: HandoverWriter, request: Request, _: bytes) -> Response:
     with desk.database.reading() as session:
-        entry = shelf.entry_of(session, id_in(request))
-        return JSONResponse(plain(entry) | _texts(shelf.texts_of(session, id_in(request))))
+        entry = storage.entry_of(session, id_in(request))
+        return JSONResponse(plain(entry) | _texts(storage.texts_of(session, id_in(request))))
 
 
-def _file(desk: Desk, request: Request, _: bytes) -> Response:
+def _file(desk: HandoverWriter, request: Request, _: bytes) -> Response:
     kind = request.path_params["format"]
     if kind not in _MEDIA_TYPES:
         return refusal(404, f"a handover comes as {', '.join(_MEDIA_TYPES)}")
     with desk.database.reading() as session:
         entry, texts = (
-            shelf.entry_of(session, id_in(request)),
-            shelf.texts_of(session, id_in(request)),
+            storage.entry_of(session, id_in(request)),
+            storage.texts_of(session, id_in(request)),
         )
     how = "inline" if kind in ("html", "png") else "attachment"
     first_screen = request.query_params.get("first_screen") == "true"
@@ -101,10 +101,10 @@ def _file(desk: Desk, request: Request, _: bytes) -> Response:
     )
 
 
-def _accepted(desk: Desk, request: Request, body: bytes) -> Response:
+def _accepted(desk: HandoverWriter, request: Request, body: bytes) -> Response:
     by = signed(request, msgspec.json.decode(body, type=_Acceptance)).by
     return JSONResponse(plain(desk.accept(id_in(request), by, datetime.now(UTC))))
 
 
-def _texts(texts: shelf.Texts) -> dict[str, str]:
+def _texts(texts: storage.Texts) -> dict[str, str]:
     return {"html": texts.page, "markdown": texts.markdown}

@@ -16,16 +16,16 @@ from starlette.responses import JSONResponse, Response
 
 from runwatch import words
 from runwatch.api.bodies import chunks_within
-from runwatch.api.refusing import refusal
-from runwatch.consumers.decoding import Decoder
+from runwatch.api.errors import refusal
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.formats import otlp
 from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_traces
 from runwatch.consumers.http_memory import HttpMemory
-from runwatch.consumers.importing import import_stream
+from runwatch.consumers.imports import import_stream
 from runwatch.events import limits
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.imports import ImportChoices
-from runwatch.policy.loading import PolicyError
+from runwatch.policy.loader import PolicyError
 from runwatch.policy.sources import HTTP_SOURCE
 from runwatch.store.batch import Batch, Receipt
 
@@ -118,7 +118,7 @@ class IntakeRoutes:
         except Exception as error:
             return _not_stored(error)
         while not monitor.writer.problem() and not await asyncio.wrap_future(
-            monitor.writer.call(lambda: not monitor.writer.ledger.has_doubts)
+            monitor.writer.call(lambda: not monitor.writer.store.must_reprocess)
         ):
             await asyncio.sleep(0.2)
         await run_in_threadpool(monitor.writer.judge_patterns)

@@ -12,12 +12,12 @@ from starlette.routing import Route
 
 from runwatch.api.alerts import alert_routes
 from runwatch.api.boundaries import boundary_routes
+from runwatch.api.errors import refusal
+from runwatch.api.identity import USER
 from runwatch.api.intake import IntakeRoutes
 from runwatch.api.metrics import exposition
-from runwatch.api.refusing import refusal
-from runwatch.api.signing import USER
 from runwatch.archive import disk
-from runwatch.monitor import alerting
+from runwatch.monitor import alert_requests
 from runwatch.monitor.monitor import Monitor
 from runwatch.monitor.status import status_of
 from runwatch.store import readonly
@@ -27,7 +27,7 @@ class Question(msgspec.Struct):
     sql: str
 
 
-Acknowledgement = alerting.Request  # only for callers
+Acknowledgement = alert_requests.Request  # only for callers
 
 
 def api_routes(

@@ -10,16 +10,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from runwatch.api.refusing import refusal
-from runwatch.api.signing import signed
+from runwatch.api.errors import refusal
+from runwatch.api.identity import signed
+from runwatch.consumers.allowed_types import why_no_receipts
 from runwatch.consumers.http import RefusedError
-from runwatch.consumers.permitting import why_no_receipts
 from runwatch.events import times
 from runwatch.policy.sources import HTTP_SOURCE
-from runwatch.stopping.courier import Courier
-from runwatch.stopping.deciding import LARGEST_ID, Decision, DecisionError, NotFoundError
-from runwatch.stopping.decisions import decisions_of
-from runwatch.stopping.following import Receipt
+from runwatch.stops.confirmation import Receipt
+from runwatch.stops.decisions import LARGEST_ID, Decision, DecisionError, NotFoundError
+from runwatch.stops.dispatcher import StopDispatcher
+from runwatch.stops.states import decisions_of
 from runwatch.store.readonly import plain
 
 LARGEST_BODY = 64 * 1024
@@ -47,9 +47,9 @@ class Acknowledged(msgspec.Struct):
     detail: str | None = None
 
 
-def stop_routes(courier: Callable[[], Courier]) -> list[Route]:
+def stop_routes(dispatcher: Callable[[], StopDispatcher]) -> list[Route]:
     def listed(**filters: Any) -> Any:
-        monitor = courier().monitor
+        monitor = dispatcher().monitor
         with monitor.database.reading() as session:
             rows = decisions_of(session, datetime.now(UTC), monitor.policy, **filters)
         return [plain(row) for row in rows]
@@ -75,23 +75,23 @@ def stop_routes(courier: Callable[[], Courier]) -> list[Route]:
             asked.decision, asked.run, asked.agent, asked.alert, asked.by.strip(),
             asked.reason.strip(),
         )  # fmt: skip
-        recorded, repeated = courier().decide(made)
+        recorded, repeated = dispatcher().decide(made)
         return {**listed(decision_id=recorded)[0], "repeated": repeated}
 
     def confirm(request: Request, given: Signed) -> Any:
         given = signed(request, given)
-        courier().vouch(request.path_params["id"], given.by.strip(), given.reason.strip())
+        dispatcher().vouch(request.path_params["id"], given.by.strip(), given.reason.strip())
         return decision(request, None)
 
     async def stops(request: Request) -> Response:
         if any(runs := request.query_params.getlist("run")):
-            return JSONResponse(courier().offers(*runs), headers={"Cache-Control": "no-store"})
+            return JSONResponse(dispatcher().offers(*runs), headers={"Cache-Control": "no-store"})
         return refusal(400, "name the run: /api/v1/stops?run=NAME")
 
     def receipt(_: Request, given: Acknowledged) -> Any:
-        if reason := why_no_receipts(courier().monitor.decoder(HTTP_SOURCE).settings.types):
+        if reason := why_no_receipts(dispatcher().monitor.decoder(HTTP_SOURCE).settings.types):
             raise RefusedError(403, reason)
-        courier().take_receipt(Receipt(given.id, given.state, given.by, given.detail))
+        dispatcher().take_receipt(Receipt(given.id, given.state, given.by, given.detail))
         return {"accepted": 1}
 
     return [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runwatch import words
-from runwatch.archive import durable
+from runwatch.archive import atomic
 from runwatch.archive.errors import ArchiveError, explained
 from runwatch.archive.tables import Checksum, Rows, Table, gathered, tables_of
 from runwatch.store.database import Database
@@ -27,7 +27,7 @@ class Backup:
 
 def back_up(database: Database, path: Path, go_on: Callable[[], None] = lambda: None) -> Backup:
     """The database may reach no file, so its rows go through Arrow into a new one."""
-    with explained(f"cannot write {path}"), durable.drafted(path) as draft:
+    with explained(f"cannot write {path}"), atomic.drafted(path) as draft:
         with database.reading() as source:
             _check_room(source, path)
             tables = tables_of(source)
@@ -38,22 +38,22 @@ def back_up(database: Database, path: Path, go_on: Callable[[], None] = lambda: 
                 for name, count in source.rows("archive/sequences"):
                     target.run("archive/advance", table=name, count=count)
                 target.run("archive/checkpoint")
-        durable.flush(draft)
+        atomic.flush(draft)
         with closing(_opened(draft, read_only=True)) as copy, copy.reading() as session:
             found = _checksums(session, tables)
         if wrong := [name for name in tables if found[name] != expected[name]]:
             raise ArchiveError(f"the copy of {wrong[0]} does not read back as it was written")
         events = sum(found[name][0] for name, table in tables.items() if table.holds_events)
-        return Backup(events, draft.stat().st_size, durable.digest_of(draft))
+        return Backup(events, draft.stat().st_size, atomic.digest_of(draft))
 
 
 def receive(path: Path, made: Backup, fetch: Callable[[Callable[[bytes], object]], None]) -> None:
     """Store a backup that a server has made. `fetch` hands it over piece by piece."""
-    with explained(f"cannot write {path}"), durable.drafted(path) as draft:
+    with explained(f"cannot write {path}"), atomic.drafted(path) as draft:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             fetch(file.write)
-        durable.flush(draft)
-        if durable.digest_of(draft) != made.sha256:
+        atomic.flush(draft)
+        if atomic.digest_of(draft) != made.sha256:
             raise ArchiveError("the backup did not arrive as the server made it; try again")
 
 

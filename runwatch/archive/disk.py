@@ -11,7 +11,7 @@ from runwatch import words
 from runwatch.alerts.engine import Fault
 from runwatch.policy.retention import RetentionSettings
 from runwatch.store.database import Database
-from runwatch.store.room import log_bytes
+from runwatch.store.disk_space import log_bytes
 
 REMEMBERED = timedelta(hours=3)
 # The file grows in jumps, at checkpoints, so a shorter record tells nothing.

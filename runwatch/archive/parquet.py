@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from runwatch.archive import durable
+from runwatch.archive import atomic
 from runwatch.archive.errors import ArchiveError
 from runwatch.archive.tables import BATCH_ROWS, Checksum, Rows, Table, gathered, total
 from runwatch.store.session import Row, Session
@@ -45,8 +45,8 @@ def write(
                 yield from stretch.batches(session)
 
     target = folder / path
-    durable.make_folder(target.parent)
-    with durable.drafted(target) as draft:
+    atomic.make_folder(target.parent)
+    with atomic.drafted(target) as draft:
         with ExitStack() as stack:
             sink, writer = stack.enter_context(draft.open("wb")), None
             for group in gathered(stack.enter_context(closing(batches())), GROUP_ROWS, GROUP_BYTES):
@@ -57,11 +57,11 @@ def write(
                 writer.write_table(group)
         if writer is None:
             raise ArchiveError(f"the {rows.table.kind} events were given to another run; try again")
-        durable.flush(draft)
+        atomic.flush(draft)
         expected = total(checksums)
         if total(_checksums(session, rows.table, draft, go_on)) != expected:
             raise ArchiveError(f"{target} does not read back as it was written")
-        digest = durable.digest_of(draft)
+        digest = atomic.digest_of(draft)
     return File(rows.table.name, path, expected[0], target.stat().st_size, digest)
 
 
@@ -80,7 +80,7 @@ def found(file: File, folders: Sequence[Path]) -> Path:
     """In the first of these folders that has it unchanged."""
     there = [folder / file.path for folder in folders if (folder / file.path).is_file()]
     for path in there:
-        if durable.digest_of(path) == file.digest:
+        if atomic.digest_of(path) == file.digest:
             return path
     if there:
         raise ArchiveError(f"{there[0]} has changed since it was verified; put a good copy there")

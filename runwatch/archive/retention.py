@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from runwatch import queries, words
 from runwatch.alerts.engine import Fault
-from runwatch.archive import choosing, disk
-from runwatch.archive.archivist import Archivist
-from runwatch.archive.choosing import Holding, Share
+from runwatch.archive import disk, selection
+from runwatch.archive.archiver import Archiver
+from runwatch.archive.selection import Holding, Share
 from runwatch.policy.retention import RetentionSettings
 from runwatch.policy.tables import Duration
 from runwatch.store.database import Database
@@ -23,19 +23,19 @@ RECENT_COMMITS = 50_000
 
 
 def retain(
-    database: Database, archivist: Archivist, settings: RetentionSettings, now: datetime
+    database: Database, archiver: Archiver, settings: RetentionSettings, now: datetime
 ) -> Fault | None:
     """Returns a fault if the database is too large, and nothing more may leave it."""
     age = _length(settings.older_than)
     limit = settings.max_bytes
     if limit is not None and disk.space_of(database).used > limit:
-        archivist.free_space()
+        archiver.free_space()
     used = disk.space_of(database).used
     excess = 0 if limit is None else max(0, used - limit)
     if not (age or excess):
         return None
     with database.reading() as session:
-        held, stored = choosing.holdings(session), session.value("archive/event_count")
+        held, stored = selection.holdings(session), session.value("archive/event_count")
         back = session.records("archive/parts", states=["restored"])
     silent_for = _length(settings.silent_for)
     free = [each for each in held if _may_go(each, now, silent_for)]
@@ -44,12 +44,12 @@ def retain(
         # By whole days, or each turn would leave its own few files.
         before = now - min(age or DAY, DAY) if excess else now - (age or DAY)
         shares.append(Share(None, before.replace(hour=0, minute=0, second=0, microsecond=0)))
-    moved = [outcome for outcome in archivist.move(shares, now) if outcome.done == "archived"]
+    moved = [outcome for outcome in archiver.move(shares, now) if outcome.done == "archived"]
     for outcome in moved:
         name = words.visible(outcome.run or "what belongs to no run")
         log.info("retention archived %s: %s", name, words.counted(outcome.events, "event"))
     if moved:
-        archivist.free_space()
+        archiver.free_space()
     used, gone = disk.space_of(database).used, {share.run for share in shares}
     if limit is None or used <= limit or any(each.run not in gone for each in free):
         return None

@@ -3,7 +3,7 @@
 import json
 
 from runwatch import words
-from runwatch.monitor.expected import is_plain
+from runwatch.monitor.expect_proposals import is_plain
 from runwatch.store.archived import ArchivedError, absences, restore_command
 from runwatch.store.session import Session
 

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from runwatch.cli.starting import load_libraries
+from runwatch.cli.startup import load_libraries
 
 if TYPE_CHECKING:
     from typer import Typer

@@ -9,22 +9,22 @@ import typer
 
 from runwatch.api.access import AccessError
 from runwatch.cli import (
-    alerting,
-    archiving,
-    checking,
+    alerts,
+    archive,
+    check,
     console,
-    handing_over,
-    importing,
-    probing,
-    rehearsing,
-    sensing,
-    serving,
-    stopping,
+    handover,
+    imports,
+    probe,
+    rehearse,
+    sensor,
+    serve,
+    stops,
 )
 from runwatch.cli.options import CommandError
 from runwatch.cli.output import warn
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.policy.loading import PolicyError
+from runwatch.policy.loader import PolicyError
 from runwatch.store.database import StoreError
 from runwatch.store.readonly import QueryError
 
@@ -35,24 +35,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(serving.serve)
-app.command()(serving.demo)
-app.command("import")(importing.import_files)
+app.command()(serve.serve)
+app.command()(serve.demo)
+app.command("import")(imports.import_files)
 app.command()(console.query)
 app.command()(console.status)
-app.command()(alerting.alerts)
-app.command("alert")(alerting.show)
-app.command()(alerting.ack)
-app.command()(alerting.snooze)
-app.command()(alerting.resolve)
-app.command("note")(alerting.add_note)
-stopping.add_commands(app)
-handing_over.add_commands(app)
-app.command()(checking.check)
-probing.add_commands(app)
-sensing.add_commands(app)
-app.command()(rehearsing.rehearse)
-archiving.add_commands(app)
+app.command()(alerts.alerts)
+app.command("alert")(alerts.show)
+app.command()(alerts.ack)
+app.command()(alerts.snooze)
+app.command()(alerts.resolve)
+app.command("note")(alerts.add_note)
+stops.add_commands(app)
+handover.add_commands(app)
+app.command()(check.check)
+probe.add_commands(app)
+sensor.add_commands(app)
+app.command()(rehearse.rehearse)
+archive.add_commands(app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,14 +9,14 @@ import typer
 
 from runwatch import queries, words
 from runwatch.archive import disk
-from runwatch.cli.alerting import ack as ack  # only for callers
-from runwatch.cli.alerting import alerts as alerts  # only for callers
-from runwatch.cli.alerting import listed_alerts
-from runwatch.cli.masking import redactor_of
+from runwatch.cli.alert_text import Alert, print_alerts
+from runwatch.cli.alerts import ack as ack  # only for callers
+from runwatch.cli.alerts import alerts as alerts  # only for callers
+from runwatch.cli.alerts import listed_alerts
 from runwatch.cli.options import AsJson, Config, Db, Url
 from runwatch.cli.output import moment, print_json, print_table, say
+from runwatch.cli.redaction import redactor_of
 from runwatch.cli.remote import NotFoundError, Remote, reached, rows_from
-from runwatch.cli.telling import Alert, print_alerts
 from runwatch.dashboard.states import run_state, source_state
 from runwatch.monitor.status import status_of
 from runwatch.store import readonly

@@ -16,10 +16,10 @@ from runwatch.dashboard.address import Address
 from runwatch.dashboard.intake import take_report
 from runwatch.dashboard.panels import Drawn, Panels
 from runwatch.dashboard.snapshot import TIME_LIMIT_S, Snapshot, View, alarm_of
-from runwatch.dashboard.templating import Templates
-from runwatch.fleet.picture import Picture
+from runwatch.dashboard.templates import Templates
+from runwatch.fleet.overview import Overview
 from runwatch.monitor.monitor import Monitor
-from runwatch.paging.redacting import Redactor
+from runwatch.notify.redaction import Redactor
 
 # The age up to which a frame is shared even though there is news, and if there is none.
 SHARED_S = 0.25
@@ -67,7 +67,7 @@ class Frames:
         tokens_file: Path,
         *,
         synthetic: bool,
-        fleet: Callable[[], Picture | None] = lambda: None,
+        fleet: Callable[[], Overview | None] = lambda: None,
     ) -> None:
         self.monitor, self.fleet = monitor, fleet
         self._synthetic = synthetic
@@ -157,7 +157,7 @@ class Frames:
             run_labels={run: words.visible(self.mask(run)) for run in runs},
             now=alarm.now,
             sounds={
-                "causes": sounds.causes(alarm, self.monitor.pager.orders.wording.safe),
+                "causes": sounds.causes(alarm, self.monitor.notifier.orders.wording.safe),
                 "repeat": bool(alarm.why_nobody_is_notified) and not self._synthetic,
             },
         )

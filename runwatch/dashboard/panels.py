@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from runwatch.dashboard import figures
-from runwatch.dashboard.remaking import Remade
+from runwatch.dashboard.cache import Cached
 from runwatch.dashboard.snapshot import TIME_LIMIT_S, Snapshot, destinations_of, with_trends
 from runwatch.store.database import Database
 
@@ -30,7 +30,7 @@ class Panels:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._parts: tuple[Remade[Drawn], Remade[Snapshot]] | None = None
+        self._parts: tuple[Cached[Drawn], Cached[Snapshot]] | None = None
         self._shown: tuple[Drawn, Snapshot] | None = None
         self._committed = self._charted = self._listed = 0
         self._charts_due = 0.0
@@ -48,7 +48,7 @@ class Panels:
         """The charts, and a snapshot with the destinations. `committed` is the last change."""
         draw, list_places = partial(self._draw, alarm), partial(self._list_places, alarm)
         if self._parts is None:
-            self._parts = Remade.by(draw), Remade.by(list_places)
+            self._parts = Cached.by(draw), Cached.by(list_places)
             self._charted = self._listed = committed
         (charts, places), self._committed = self._parts, committed
         if _is_due(places, changed=committed != self._listed):
@@ -75,6 +75,6 @@ class Panels:
             return replace(alarm, destinations=destinations_of(session, alarm))
 
 
-def _is_due(part: Remade[Any], *, changed: bool) -> bool:
+def _is_due(part: Cached[Any], *, changed: bool) -> bool:
     """With nothing stored, time still moves the window on."""
     return part.has_rested(max(REST_OVER_COST * part.cost_s, 0 if changed else CHARTS_EVERY_S))

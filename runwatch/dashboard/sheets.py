@@ -10,8 +10,8 @@ import duckdb
 
 from runwatch import words
 from runwatch.dashboard.address import Address
+from runwatch.dashboard.cache import Cached
 from runwatch.dashboard.frames import Frames
-from runwatch.dashboard.remaking import Remade
 from runwatch.dashboard.views import VIEWS
 from runwatch.dashboard.views.look import Look
 
@@ -52,7 +52,7 @@ class SheetKeeper:
     def __init__(self, frames: Frames, address: Address) -> None:
         self.address = address
         self._frames = frames
-        self._sheet = Remade(_notice(frames, "Working…"))
+        self._sheet = Cached(_notice(frames, "Working…"))
         self._outdated = True
 
     def outdate(self) -> None:

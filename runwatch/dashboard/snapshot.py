@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import partial
 
 from runwatch.events.times import MINUTE, to_datetime, to_micros
-from runwatch.fleet.picture import Picture
-from runwatch.handover.shelf import Shift, shift_of
+from runwatch.fleet.overview import Overview
+from runwatch.handover.storage import Shift, shift_of
 from runwatch.monitor.evidence import Evidence as Evidence
 from runwatch.monitor.evidence import evidence_of
 from runwatch.monitor.monitor import Monitor
@@ -76,7 +76,7 @@ class Snapshot:
     evidence: Evidence | None
     shift: Shift | None = None
     mask: Callable[[str], str] = str
-    fleet: Picture | None = None
+    fleet: Overview | None = None
     why_nobody_is_notified: str | None = None
     newest_critical: Row | None = None
 
@@ -127,7 +127,7 @@ def alarm_of(session: Session, monitor: Monitor, view: View, now: datetime) -> S
         last_probe=None,
         evidence=None,
         mask=monitor.redactor.masked,
-        why_nobody_is_notified=monitor.pager.why_nobody_is_notified(now),
+        why_nobody_is_notified=monitor.notifier.why_nobody_is_notified(now),
         newest_critical=next(iter(session.records("panels/newest_critical")), None),
     )
 

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from runwatch.dashboard.address import href
 from runwatch.dashboard.snapshot import Snapshot
-from runwatch.fleet.verdict import verdict_of
+from runwatch.fleet.summary import verdict_of
 
 
 class Cause(TypedDict):

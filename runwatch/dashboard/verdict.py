@@ -6,8 +6,8 @@ from datetime import UTC, timedelta, tzinfo
 from runwatch import words
 from runwatch.dashboard.snapshot import Snapshot
 from runwatch.dashboard.states import QUIET_AFTER
-from runwatch.fleet.picture import WORST_FIRST, Picture
-from runwatch.fleet.verdict import verdict_of
+from runwatch.fleet.overview import WORST_FIRST, Overview
+from runwatch.fleet.summary import verdict_of
 from runwatch.monitor.status import SourceStatus
 from runwatch.store.session import Row
 
@@ -39,7 +39,7 @@ def banner(snapshot: Snapshot) -> Banner:
     return _with_fleet(own, snapshot, fleet) if fleet else own
 
 
-def _with_fleet(own: Banner, snapshot: Snapshot, fleet: Picture) -> Banner:
+def _with_fleet(own: Banner, snapshot: Snapshot, fleet: Overview) -> Banner:
     """The worse of the two. An overview with no source of its own is not blind for that."""
     verdict = verdict_of(fleet)
     critical = sum(monitor.count("critical") for monitor in fleet.others)

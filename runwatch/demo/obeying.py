@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from runwatch.demo.cast import RUN, Cue
-from runwatch.stopping.offers import Offer
+from runwatch.stops.offers import Offer
 
 Offers = Callable[[], Sequence[Offer]]
 

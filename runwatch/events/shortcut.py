@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from runwatch.events import canaries, fields, hosts, indicators, limits, times
 from runwatch.events.commands import requests_in
 from runwatch.events.model import ActionEvent, Event, NetworkEvent
-from runwatch.events.reading import EARLIEST, FURTHEST_AHEAD, Origin
+from runwatch.events.validation import EARLIEST, FURTHEST_AHEAD, Origin
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_CHARS)]
 Address = Annotated[str, Meta(max_length=64)]

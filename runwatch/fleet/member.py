@@ -4,11 +4,11 @@ import time
 from datetime import datetime
 
 from runwatch.alerts.engine import Fault
-from runwatch.fleet.listening import Listener
-from runwatch.fleet.memory import Memory
-from runwatch.fleet.picture import Picture
-from runwatch.fleet.publishing import Publisher
-from runwatch.fleet.roll import Roll
+from runwatch.fleet.listener import Listener
+from runwatch.fleet.membership import Membership
+from runwatch.fleet.overview import Overview
+from runwatch.fleet.persistence import Memory
+from runwatch.fleet.publisher import Publisher
 from runwatch.monitor.monitor import Monitor
 
 FAREWELL_PATIENCE_S = 4.0
@@ -22,7 +22,7 @@ class Member:
         self.monitor = monitor
         self._memory = Memory(monitor.database)
         # Known before the monitor starts, or a restart would clear their alerts and page anew.
-        self._roll = Roll(self._memory.recall(), time.monotonic())
+        self._roll = Membership(self._memory.recall(), time.monotonic())
         self._publisher = Publisher(monitor, url)
         self._listener = Listener(monitor, self._roll, self._remember)
         monitor.other_faults.append(self.faults)
@@ -36,7 +36,7 @@ class Member:
         self._publisher.worker.stop(FAREWELL_PATIENCE_S)
         self._listener.worker.stop(STOP_PATIENCE_S)
 
-    def picture(self) -> Picture | None:
+    def picture(self) -> Overview | None:
         """None unless this is an overview."""
         fleet = self.monitor.policy.fleet
         if not fleet.overview:

@@ -9,7 +9,7 @@ import jinja2
 import plotly
 
 from runwatch.handover.document import Chart, Document, Quote, Remark, Table
-from runwatch.handover.shelf import LIBRARY_GAP
+from runwatch.handover.storage import LIBRARY_GAP
 
 FOLDER = Path(__file__).parent
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from runwatch import words
 from runwatch.boundaries.record import Record, records_of
-from runwatch.handover import shelf
+from runwatch.handover import storage
+from runwatch.handover.coverage import PAUSE, Sight, sight_of
 from runwatch.handover.period import SHIFT, Period
-from runwatch.handover.sight import PAUSE, Sight, sight_of
 from runwatch.policy.model import Policy, from_mapping
-from runwatch.stopping import decisions
+from runwatch.stops import states
 from runwatch.store.archived import Absence, absences
 from runwatch.store.session import Row, Session
 
@@ -148,7 +148,7 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
         archived=[each for each in absences(session) if _concerns(each, period, still_open)],
         unsent=[
             entry
-            for entry in shelf.kept(session)
+            for entry in storage.kept(session)
             if entry["unsent"]
             and period.until - timedelta(days=1) <= entry["written"] <= period.until
         ],
@@ -171,7 +171,7 @@ def _decisions(session: Session, period: Period, policy: Policy) -> Iterator[Row
     for row in _every_decision(session, period.until, policy):
         if period.runs and row["run"] not in period.runs:
             continue
-        is_open = row["state"] in (*decisions.STUCK, *decisions.UNDER_WAY)
+        is_open = row["state"] in (*states.STUCK, *states.UNDER_WAY)
         if period.past and row["confirmed"] and row["confirmed"] > period.until:
             later = period.clock(row["confirmed"])
             says = f"NOT CONFIRMED by then; it was confirmed at {later}."
@@ -185,9 +185,9 @@ def _every_decision(session: Session, until: datetime, policy: Policy) -> list[R
     found: dict[int, Row] = {}
     reached = until
     while True:
-        page = decisions.decisions_of(session, until, policy, until=reached)
+        page = states.decisions_of(session, until, policy, until=reached)
         fresh = {row["id"]: row for row in page if row["id"] not in found}
         found |= fresh
-        if len(page) < decisions.MOST_LISTED or not fresh:
+        if len(page) < states.MOST_LISTED or not fresh:
             return list(found.values())
         reached = page[-1]["decided"]

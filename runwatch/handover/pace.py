@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 
 from runwatch import charts, words
 from runwatch.events.times import to_micros
+from runwatch.handover.coverage import Span, merged
 from runwatch.handover.document import Chart
 from runwatch.handover.facts import Facts
-from runwatch.handover.sight import Span, merged
 
 WIDTH, HEIGHT = 920, 210
 FONT = '"Helvetica Neue", Arial, "Liberation Sans", sans-serif'

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from runwatch import words
 from runwatch.events.times import MINUTE, parse_time, to_datetime, to_micros
-from runwatch.handover.shelf import HandoverError
+from runwatch.handover.storage import HandoverError
 from runwatch.policy.tables import Duration
 from runwatch.store.session import Session
 from runwatch.zones import moment_in, zone_named

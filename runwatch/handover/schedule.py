@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 from runwatch import words
 from runwatch.alerts.engine import Fault
-from runwatch.handover import posting, shelf
+from runwatch.handover import delivery, storage
 from runwatch.handover.period import LONGEST
-from runwatch.handover.writing import Desk
+from runwatch.handover.writer import HandoverWriter
 from runwatch.monitor.monitor import Monitor
-from runwatch.paging.sending import target_problems
+from runwatch.notify.sender import target_problems
 from runwatch.policy.model import Policy
-from runwatch.workers import Worker
+from runwatch.scheduler import Worker
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +28,19 @@ class Schedule:
         self.monitor = monitor
         self._synthetic = synthetic
         self._worker = Worker("handover", self._take_turn, "no handover is written at shift times")
-        self.post = posting.Post(monitor, self._worker.wake)
+        self.post = delivery.Post(monitor, self._worker.wake)
         self._followed: Policy | None = None
         self._waiting_since: datetime | None = None
         self._error: str | None = None
         monitor.other_faults.append(self.faults)
 
     @property
-    def desk(self) -> Desk:
+    def desk(self) -> HandoverWriter:
         """Under the policy that is in force now."""
         monitor = self.monitor
-        return Desk(monitor.database, monitor.policy, monitor.redactor.masked, self._synthetic)
+        return HandoverWriter(
+            monitor.database, monitor.policy, monitor.redactor.masked, self._synthetic
+        )
 
     def start(self) -> None:
         self._worker.start()
@@ -69,7 +71,7 @@ class Schedule:
         # Shifts that ended before the policy had times are owed nothing.
         if reached is None or not settings.times:
             if reached or settings.times:
-                with shelf.changing(database) as session:
+                with storage.changing(database) as session:
                     session.run("handover/clear_clock")
                     if settings.times:
                         session.run("handover/set_clock", reached=now)
@@ -79,9 +81,9 @@ class Schedule:
             return
         # However many changes were missed, one handover covers them all.
         draft = self.desk.scheduled(max(settings.last_change(reached), due - LONGEST), due, now)
-        with shelf.changing(database) as session:
-            handover = shelf.keep(session, draft.entry, draft.texts)
-            posting.owe(session, handover, policy, now)
+        with storage.changing(database) as session:
+            handover = storage.keep(session, draft.entry, draft.texts)
+            delivery.owe(session, handover, policy, now)
             session.run("handover/clear_clock")
             session.run("handover/set_clock", reached=due)
         self._waiting_since = None
@@ -115,7 +117,7 @@ class Schedule:
 def _point_out_problems(policy: Policy) -> None:
     if not policy.handover.times:
         return
-    targets = posting.targets_of(policy)
+    targets = delivery.targets_of(policy)
     for problem in target_problems(targets.values()):
         log.error("%s", problem)
     if not targets and policy.handover.urls is None:

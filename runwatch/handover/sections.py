@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from runwatch import words
-from runwatch.boundaries.assessing import points_of
+from runwatch.boundaries.assessment import points_of
 from runwatch.boundaries.changes import changes_between
 from runwatch.handover import pace
 from runwatch.handover.document import Block, Cell, Column, Remark, Section, Table, Tone

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from runwatch import words
+from runwatch.handover.coverage import Spell
 from runwatch.handover.document import Todo
 from runwatch.handover.facts import Facts, listing
-from runwatch.handover.sight import Spell
 from runwatch.store.session import Row
 
 TITLE_LENGTH = 110

@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 from runwatch import words
+from runwatch.handover.coverage import length_of
 from runwatch.handover.document import Tone, Verdict
 from runwatch.handover.facts import Facts, listing
-from runwatch.handover.sight import length_of
 from runwatch.store.session import Row
 
 TITLE_LENGTH = 120

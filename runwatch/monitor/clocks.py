@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from runwatch import words
 from runwatch.alerts.engine import Fault
-from runwatch.alerts.summoning import LATE_AFTER
+from runwatch.alerts.notification_queue import LATE_AFTER
 from runwatch.events.times import SECOND
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.batch import Batch

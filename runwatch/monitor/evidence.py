@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from runwatch.alerts.details import Details, details_of
 from runwatch.alerts.rules import Rule
-from runwatch.alerts.story import Story, story_of
-from runwatch.blame import DWARFS as DWARFS  # only for callers
-from runwatch.blame import MOST_AGENTS as MOST_AGENTS  # only for callers
-from runwatch.blame import Cause as Cause
-from runwatch.blame import cause_among, trail_of
+from runwatch.root_cause import DWARFS as DWARFS  # only for callers
+from runwatch.root_cause import MOST_AGENTS as MOST_AGENTS  # only for callers
+from runwatch.root_cause import Cause as Cause
+from runwatch.root_cause import activity_of, cause_among
 from runwatch.store.session import Row, Session
 
 
@@ -19,7 +19,7 @@ class Evidence:
     alert: Row
     traffic: list[Row]
     actions: list[Row]
-    story: Story | None = None
+    story: Details | None = None
     agents: list[Row] = field(default_factory=list)
     focus: Row = field(default_factory=dict)
 
@@ -31,6 +31,6 @@ class Evidence:
 def evidence_of(
     session: Session, alert_id: int, rules: Sequence[Rule], whose: tuple[str, str] | None = None
 ) -> Evidence | None:
-    if trail := trail_of(session, alert_id, whose):
-        return Evidence(**vars(trail), story=story_of(session, trail.focus, rules))
+    if trail := activity_of(session, alert_id, whose):
+        return Evidence(**vars(trail), story=details_of(session, trail.focus, rules))
     return None

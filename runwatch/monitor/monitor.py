@@ -19,24 +19,24 @@ from runwatch.alerts.rules import (
     rule_notices,
     rules_of,
 )
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.files import FileSource
 from runwatch.consumers.kafka.source import KafkaSource
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.monitor.watchdog import Watchdog
 from runwatch.monitor.writer import Writer
-from runwatch.paging.pager import Orders, Pager
-from runwatch.paging.redacting import Redactor
-from runwatch.paging.sending import url_problems
+from runwatch.notify.notifier import Notifier, NotifierSettings
+from runwatch.notify.redaction import Redactor
+from runwatch.notify.sender import url_problems
+from runwatch.policy.file import PolicyFile
 from runwatch.policy.imports import ImportChoices, import_settings
-from runwatch.policy.loading import PolicyError
+from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy, SourceSettings, as_json
-from runwatch.policy.notices import nobody_paged, notices
+from runwatch.policy.notices import nobody_notified, notices
 from runwatch.policy.sources import HTTP_SOURCE
-from runwatch.policy.watching import PolicyFile
+from runwatch.scheduler import Worker
 from runwatch.store.database import WRITE_ERRORS, Database, StoreError
 from runwatch.store.inbox import Inbox
-from runwatch.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -72,18 +72,18 @@ class Monitor:
         self._flagged = flagged
         self._live = live
         self._url, self._secrets = url, secrets
-        self.pager = Pager(database, Orders(), self.trouble)
-        self.writer.engine.when_summoned(self.pager.wake)
+        self.notifier = Notifier(database, NotifierSettings(), self.trouble)
+        self.writer.engine.on_notification_queued(self.notifier.wake)
         self._intake = Intake(database, self.inbox, lambda: self._canaries)
         self._sources: dict[str, Source] = {}
-        self.watchdog = Watchdog(database, self.writer, self.pager)
+        self.watchdog = Watchdog(database, self.writer, self.notifier)
         self._supervisor = Worker("policy", self._supervise, "edits to the policy are not applied")
         self._must_reload = False
         self._policy_error: str | None = None
         # For the workers that are built on the monitor. Each is asked on the writer's thread.
         self.other_faults: list[Callable[[datetime], Mapping[str, Fault]]] = []
         # Starting in the wrong folder must not turn every boundary into "open".
-        self.policy = policy_file.policy or self.writer.ledger.policy
+        self.policy = policy_file.policy or self.writer.store.policy
         if policy_file.policy is None and (self.policy.runs or self.policy.services):
             log.warning(
                 "no %s here: using the boundaries last used with this database", policy_file.path
@@ -91,7 +91,7 @@ class Monitor:
         self._check_names(self.policy)
         self._check_urls(self.policy)
         try:
-            self.writer.ledger.use_policy(self.policy)
+            self.writer.store.use_policy(self.policy)
         except WRITE_ERRORS as error:
             cause = words.first_line(error)
             raise StoreError(f"cannot store the policy in {database.path}: {cause}") from None
@@ -102,14 +102,14 @@ class Monitor:
         if self._live:
             self.watchdog.start()
             self._match_sources()
-            self.pager.start()
+            self.notifier.start()
             self._supervisor.start()
 
     def stop(self) -> None:
         self.watchdog.stop()
         self.stop_sources()
         self.writer.stop()
-        self.pager.stop()
+        self.notifier.stop()
 
     def stop_sources(self) -> None:
         self._supervisor.stop(STOP_PATIENCE_S)
@@ -157,7 +157,7 @@ class Monitor:
             for source in self._sources.values():
                 source.restart_clock()
         sources = self.sources()
-        faults = self.pager.faults(now) | self.watchdog.faults(sources)
+        faults = self.notifier.faults(now) | self.watchdog.faults(sources)
         faults |= self.writer.clocks.faults(steady_s)
         for other in self.other_faults:
             faults |= other(now)
@@ -198,7 +198,7 @@ class Monitor:
                 self._check_names(policy)
                 self._check_urls(policy)
                 rules = rules_of(self.policy_file)
-                self.writer.call(lambda: self.writer.ledger.use_policy(policy)).result()
+                self.writer.call(lambda: self.writer.store.use_policy(policy)).result()
                 self.writer.use_rules(rules)
                 self.rules = rules
                 self._adopt(policy)
@@ -218,12 +218,12 @@ class Monitor:
         self._http = Health.of(self._built_in(HTTP_SOURCE))
         for notice in (*notices(policy), *rule_notices(policy, self.rules)) if self._live else ():
             log.warning("%s: %s", self.policy_file.path, notice)
-        if self._live and (unpaged := nobody_paged(policy)):
+        if self._live and (unpaged := nobody_notified(policy)):
             log.warning("%s", unpaged)
         runbooks = {FAULT_RULE: FAULT_RUNBOOK, **{rule.name: rule.runbook for rule in self.rules}}
         secrets = (*self._secrets, *policy.secrets())
         self.redactor = Redactor(secrets)
-        self.pager.orders = Orders(policy.notify, self._url, runbooks, secrets)
+        self.notifier.orders = NotifierSettings(policy.notify, self._url, runbooks, secrets)
 
     def _built_in(self, name: str) -> SourceSettings:
         configured = (source for source in self.policy.sources if source.name == name)

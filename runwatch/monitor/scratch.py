@@ -1,4 +1,4 @@
-"""The store and the rules on a database that is thrown away, with no thread and no pager."""
+"""The store and the rules on a database that is thrown away, with no thread and no notifier."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,11 +13,11 @@ import msgspec
 
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.rules import Rule
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.policy.model import Policy, SourceSettings
 from runwatch.store.batch import Receipt
+from runwatch.store.commit import EventStore
 from runwatch.store.database import Database
-from runwatch.store.ledger import Ledger
 from runwatch.store.session import Row
 
 COMMIT_EVENTS = 50_000
@@ -26,8 +26,8 @@ COMMIT_EVENTS = 50_000
 class Scratch:
     def __init__(self, database: Database, policy: Policy, rules: Sequence[Rule]) -> None:
         self.database = database
-        self._ledger = Ledger(database.session())
-        self._ledger.use_policy(policy)
+        self._store = EventStore(database.session())
+        self._store.use_policy(policy)
         self._engine = Engine(database.session(), rules, time_limit_s=0)
         self._decoder = Decoder(SourceSettings(name="scratch"), policy.canary_tokens)
 
@@ -38,14 +38,14 @@ class Scratch:
             batch = self._decoder.new_batch()
             for event in some:
                 self._decoder.add(batch, msgspec.json.encode(event), None, "")
-            total.add(*self._ledger.commit([batch]))
+            total.add(*self._store.commit([batch]))
         return total
 
     def judge(self) -> dict[str, str]:
         """Run the rules over all that is stored. Returns the error of each rule that failed."""
-        while self._ledger.has_doubts:
-            self._ledger.review()
-        self._engine.judge_events(self._ledger.changed, datetime.now(UTC))
+        while self._store.must_reprocess:
+            self._store.reprocess()
+        self._engine.judge_events(self._store.changed, datetime.now(UTC))
         return self._engine.failures
 
     def alerts(self) -> list[Row]:

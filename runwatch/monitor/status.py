@@ -8,11 +8,11 @@ from typing import Any
 from runwatch.consumers.source import Health
 from runwatch.events.times import to_datetime
 from runwatch.monitor.monitor import Monitor
-from runwatch.paging import deliveries, targets
+from runwatch.notify import deliveries, targets
 from runwatch.policy.sources import IMPORT_SOURCE
 from runwatch.store.archived import absences
+from runwatch.store.commit import stored_policy
 from runwatch.store.database import Database, migrations
-from runwatch.store.ledger import stored_policy
 from runwatch.store.readonly import plain
 from runwatch.store.session import Session
 
@@ -68,7 +68,7 @@ def paging_status(session: Session, monitor: Monitor | None) -> dict[str, Any]:
         shown = ("sent", "failed", "waiting", "last_sent", "last_failed", "error")
         status["targets"].append({"name": target.label, **{k: getattr(delivery, k) for k in shown}})
     if monitor.policy.notify.heartbeat_url:
-        beat = monitor.pager.heartbeat
+        beat = monitor.notifier.heartbeat
         status["heartbeat"] = {
             "last_sent": beat.last_sent,
             "withheld": beat.withheld,

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from runwatch import words
 from runwatch.alerts.engine import Fault
 from runwatch.consumers.source import Health
-from runwatch.monitor.restarting import Restart, inherited
+from runwatch.monitor.restart import Restart, inherited
 from runwatch.monitor.writer import Writer
-from runwatch.paging.distress import Distress
-from runwatch.paging.pager import Pager
+from runwatch.notify.notifier import Notifier
+from runwatch.notify.outage import OutageNotifier
+from runwatch.scheduler import ThreadMonitor, Worker
 from runwatch.store.database import Database
-from runwatch.workers import RollCall, Worker
 
 TICK_S = 0.25
 # Whatever failed along with the database is given this long to recover after it.
@@ -26,26 +26,28 @@ RESTART_EVERY_S = 300.0
 class Watchdog:
     """`restart` replaces this process, which is the one way to open a lost database again."""
 
-    def __init__(self, database: Database, writer: Writer, pager: Pager) -> None:
+    def __init__(self, database: Database, writer: Writer, notifier: Notifier) -> None:
         self.restart: Callable[[Restart], None] | None = None
-        self._database, self._writer, self._pager = database, writer, pager
+        self._database, self._writer, self._notifier = database, writer, notifier
         self._restarted = left = inherited()
-        self._distress = Distress(left.told, left.began, left.announced_s) if left else Distress()
-        self._roll_call = RollCall()
+        self._outage = (
+            OutageNotifier(left.told, left.began, left.announced_s) if left else OutageNotifier()
+        )
+        self._threads = ThreadMonitor()
         self._worker = Worker("watchdog", self._turn, "a failure of runwatch would page nobody")
         self._began = time.monotonic()
         self._troubled = -float("inf")
 
     def start(self) -> None:
-        self._roll_call.start()
+        self._threads.start()
         self._worker.start()
 
     def stop(self) -> None:
         self._worker.stop()
-        self._roll_call.stop()
+        self._threads.stop()
 
     def problem(self) -> str | None:
-        absent = self._roll_call.absent().values()
+        absent = self._threads.absent().values()
         return next((f"{loss} ({why})" for loss, why in absent), None)
 
     def faults(self, sources: Sequence[Health]) -> dict[str, Fault]:
@@ -55,7 +57,7 @@ class Watchdog:
         if shortage := self._writer.shortage:
             found["intake paused"] = ("intake is paused: the disk is full", shortage)
         elif well_s > SETTLING_S:
-            absent = self._roll_call.absent()
+            absent = self._threads.absent()
             found |= {f"critical thread {name}": fault for name, fault in absent.items()}
             found |= {
                 f"critical behind {source.name}": _behind(source)
@@ -68,19 +70,19 @@ class Watchdog:
         return found
 
     def _turn(self) -> float:
-        steady_s, orders = time.monotonic(), self._pager.orders
+        steady_s, orders = time.monotonic(), self._notifier.orders
         if trouble := self._writer.problem():
             self._troubled = steady_s
             self._restart_if_lost(steady_s)
-        trouble = trouble or self._pager.problem()
-        self._distress.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), steady_s)
+        trouble = trouble or self._notifier.problem()
+        self._outage.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), steady_s)
         return TICK_S
 
     def _restart_if_lost(self, steady_s: float) -> None:
         is_too_soon = self._restarted and steady_s - self._began < RESTART_EVERY_S
         if self.restart and not is_too_soon and (cause := self._database.why_lost()):
-            distress = self._distress
-            self.restart(Restart(cause, distress.told, distress.began, distress.announced_s))
+            outage = self._outage
+            self.restart(Restart(cause, outage.told, outage.began, outage.announced_s))
 
 
 def _behind(source: Health) -> Fault:

@@ -17,14 +17,14 @@ from runwatch.alerts.rules import Rule
 from runwatch.consumers.source import Health
 from runwatch.events.times import SECOND
 from runwatch.monitor.clocks import Clocks
-from runwatch.monitor.patrol import Patrol
+from runwatch.monitor.rule_loop import RuleLoop
+from runwatch.scheduler import Worker
 from runwatch.store.batch import Batch, Receipt
+from runwatch.store.commit import EventStore
 from runwatch.store.database import Database
+from runwatch.store.disk_space import DiskFullError, DiskSpace
 from runwatch.store.inbox import Inbox
-from runwatch.store.ledger import Ledger
-from runwatch.store.room import DiskFullError, Room
 from runwatch.store.tables import REAL, TEXT, TIME, fields_of
-from runwatch.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -51,16 +51,18 @@ class Writer:
     def __init__(
         self, database: Database, inbox: Inbox, rules: Sequence[Rule], watch: Watch | None = None
     ) -> None:
-        self._room = Room(database) if watch else None
+        self._room = DiskSpace(database) if watch else None
         if self._room:
             self._room.measure()
         self._sessions = (database.session(), database.session())
-        self.ledger = Ledger(self._sessions[0])
+        self.store = EventStore(self._sessions[0])
         limits_s = (TIME_LIMIT_S, BRIEF_LIMIT_S) if watch else (IMPORT_LIMIT_S, None)
         self.engine = Engine(self._sessions[1], rules, *limits_s)
         self.clocks = Clocks()
         self._lagging: set[str] = set()
-        self._patrol = Patrol(self._make_round, lambda: time.monotonic() < self._draining_until)
+        self._rule_loop = RuleLoop(
+            self._make_round, lambda: time.monotonic() < self._draining_until
+        )
         self._draining_until = 0.0
         self._inbox = inbox
         self._watch = watch
@@ -82,14 +84,14 @@ class Writer:
             log.error("%s", self._error)
         self._worker.start()
         if self._watch:
-            self._patrol.start()
+            self._rule_loop.start()
             self._aside.start()
 
     def stop(self) -> None:
         """Store what is queued, and judge it."""
         self._worker.stop(last_turn=self._finish)
         if self._watch:
-            self._patrol.stop()
+            self._rule_loop.stop()
             while self._aside.thread.is_alive():
                 self.engine.interrupt_aside()
                 self._aside.stop(0.05)
@@ -105,11 +107,11 @@ class Writer:
 
     def use_rules(self, rules: Sequence[Rule]) -> None:
         self.engine.use_rules(rules)
-        self._patrol.rouse()
+        self._rule_loop.rouse()
 
     def judge_patterns(self) -> None:
         """Bring the slower rules up to date, on the caller's thread."""
-        self.engine.judge_patterns(self.ledger.changed, datetime.now(UTC))
+        self.engine.judge_patterns(self.store.changed, datetime.now(UTC))
 
     def problem(self) -> str | None:
         """Why events or alerts are not advancing, if they are not."""
@@ -121,7 +123,7 @@ class Writer:
         return None
 
     def _take_turn(self) -> float:
-        reviewing = self.ledger.has_doubts and self._watch and not self._error
+        reviewing = self.store.must_reprocess and self._watch and not self._error
         if self._watch is None and self._gather_s == BACKLOG_GATHER_S:
             self._inbox.wait_until_full(BACKLOG_GATHER_S)  # an import's batches are all awaited
         batches = self._inbox.take(0 if reviewing else self._gather_s, hold=bool(self._error))
@@ -134,18 +136,18 @@ class Writer:
         return RETRY_S if self._error else 0
 
     def _make_round(self) -> None:
-        self.engine.judge_patterns(self.ledger.changed, datetime.now(UTC), paced=True)
+        self.engine.judge_patterns(self.store.changed, datetime.now(UTC), paced=True)
 
     def _judge_aside(self) -> float:
-        self.engine.judge_aside(self.ledger.changed, datetime.now(UTC))
+        self.engine.judge_aside(self.store.changed, datetime.now(UTC))
         return ASIDE_EVERY_S
 
     def _finish(self) -> None:
         self._turn(self._inbox.take(0))
         if self._watch is None:
-            while self.ledger.has_doubts and not self._error:
-                self._attempt(self.ledger.review)
-            self.engine.judge_events(self.ledger.changed, datetime.now(UTC))
+            while self.store.must_reprocess and not self._error:
+                self._attempt(self.store.reprocess)
+            self.engine.judge_events(self.store.changed, datetime.now(UTC))
             self._advanced = time.monotonic()
 
     def _turn(self, batches: list[Batch]) -> None:
@@ -178,7 +180,7 @@ class Writer:
         try:
             if self._room:
                 self._room.require()
-            return list(zip(batches, self.ledger.commit(batches), strict=True))
+            return list(zip(batches, self.store.commit(batches), strict=True))
         except BaseException as error:
             sources = list(dict.fromkeys(batch.source for batch in batches))
             if len(sources) == 1:
@@ -196,11 +198,11 @@ class Writer:
         is_due = time.monotonic() - self._health_judged >= HEALTH_EVERY_S
         if is_due and self._room:
             self._room.measure()
-        if self.ledger.has_doubts and not self.shortage:
-            self.ledger.review()
+        if self.store.must_reprocess and not self.shortage:
+            self.store.reprocess()
         now = datetime.now(UTC)
-        self.engine.judge_urgent(self.ledger.changed, now)
-        self.judged = max(self.ledger.changed.values())
+        self.engine.judge_urgent(self.store.changed, now)
+        self.judged = max(self.store.changed.values())
         if is_due:
             self._health_judged = time.monotonic()
             sources, faults = watch()
@@ -219,7 +221,7 @@ class Writer:
 
     def _is_writable(self) -> bool:
         """With nothing to store, a past failure would otherwise be forgotten untested."""
-        return self._attempt(self.ledger.prove_writable)
+        return self._attempt(self.store.prove_writable)
 
     def _attempt(self, work: Callable[[], None]) -> bool:
         try:

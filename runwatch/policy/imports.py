@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from runwatch.events.times import parse_time
-from runwatch.policy.loading import PolicyError
+from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import DateOrder, FormatName, Policy, SourceSettings
 from runwatch.policy.sources import IMPORT_SOURCE, source_problems
 

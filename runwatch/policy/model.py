@@ -13,7 +13,7 @@ from runwatch.policy.fleet import FleetSettings
 from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.places import Place
 from runwatch.policy.retention import RetentionSettings
-from runwatch.policy.stopping import StopSettings
+from runwatch.policy.stops import StopSettings
 from runwatch.policy.tables import Duration as Duration
 from runwatch.policy.tables import Table as Table
 from runwatch.policy.tables import Text as Text

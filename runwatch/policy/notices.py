@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 from runwatch.policy import model
 from runwatch.policy.model import Policy
 from runwatch.policy.places import Place
-from runwatch.policy.probing import probe_doubts
+from runwatch.policy.probes import probe_doubts
 
 
 def notices(policy: Policy) -> Iterator[str]:
@@ -28,7 +28,7 @@ def notices(policy: Policy) -> Iterator[str]:
                 yield f"source[{index}].fields.{name}: kept as an extra; did you mean {close[0]}?"
 
 
-def nobody_paged(policy: Policy) -> str | None:
+def nobody_notified(policy: Policy) -> str | None:
     """What to say of a policy under which a new critical wakes no one."""
     if policy.notify.urls:
         return None

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from runwatch.policy import model
 from runwatch.policy.fleet import fleet_problems
 from runwatch.policy.model import Policy
-from runwatch.policy.probing import probe_problems
+from runwatch.policy.probes import probe_problems
 from runwatch.policy.sources import BUILT_IN_SOURCES, TOPIC, cluster_problems, source_problems
-from runwatch.policy.stopping import stop_problems
+from runwatch.policy.stops import stop_problems
 
 SHORTEST_CANARY = 8
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 from runwatch.policy.logformat import compiled
 from runwatch.policy.model import Duration, SourceSettings
 from runwatch.policy.places import Place

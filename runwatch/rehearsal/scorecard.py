@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from runwatch.policy.model import Policy
 from runwatch.rehearsal.incidents import Limit, limit_of
-from runwatch.rehearsal.naming import run_name
-from runwatch.rehearsal.playing import OrdinaryRun
-from runwatch.rehearsal.scoring import Outcome
+from runwatch.rehearsal.run_names import run_name
+from runwatch.rehearsal.runner import OrdinaryRun
+from runwatch.rehearsal.scores import Outcome
 from runwatch.rehearsal.world import entries_played
 
 MOST_WARNINGS = 6

@@ -10,8 +10,8 @@ from runwatch.rehearsal import ordinary
 from runwatch.rehearsal.agent import Agent
 from runwatch.rehearsal.commands import Trajectory
 from runwatch.rehearsal.internet import Internet
-from runwatch.rehearsal.naming import run_name
 from runwatch.rehearsal.run import HOUR, MINUTE, Event, Run
+from runwatch.rehearsal.run_names import run_name
 
 # The sensors go on after the runs, to see what outlives them.
 AFTERMATH = 30 * MINUTE

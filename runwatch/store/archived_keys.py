@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from runwatch.events.model import Event
 from runwatch.store.content import content_of, digest_of, stored_events
-from runwatch.store.repeats import id_as_sent
+from runwatch.store.duplicates import id_as_sent
 from runwatch.store.session import Session
 from runwatch.store.tables import DIGEST, NUMBER, table_of
 

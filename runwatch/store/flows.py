@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runwatch.events.model import PROXY_FLAG, NetworkEvent
 from runwatch.events.times import DAY, HOUR, MINUTE, to_datetime
-from runwatch.store.locator import Locator
+from runwatch.store.block_index import BlockIndex
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, fields_of
 
@@ -48,7 +48,9 @@ class Flows:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._locator = Locator(lambda part: session.table("ingest/stored_flows", **part._asdict()))
+        self._index = BlockIndex(
+            lambda part: session.table("ingest/stored_flows", **part._asdict())
+        )
 
     def tracks(self, reports: Sequence[NetworkEvent]) -> dict[FlowKey, list[Track]]:
         """The reports are taken to be stored next."""
@@ -57,8 +59,8 @@ class Flows:
             return {}
         flows = fields_of(flowing, seq=NUMBER, sensor=TEXT, flow=TEXT)
         hashed = self._session.table("ingest/flow_hashes", flows=flows)
-        found = self._locator.find(hashed["hash"], flowing[0].seq - 1)
-        self._locator.add(hashed)
+        found = self._index.find(hashed["hash"], flowing[0].seq - 1)
+        self._index.add(hashed)
         return stored_tracks(self._session, flowing, found[0].first) if found else {}
 
 

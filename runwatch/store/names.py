@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from runwatch.events import hosts
 from runwatch.events.model import NetworkEvent
 from runwatch.events.times import DAY, HOUR, SECOND, to_datetime
+from runwatch.store.attribution import AgentIndex
 from runwatch.store.inbound import is_inbound
-from runwatch.store.roster import Roster
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, table_of
 
@@ -20,7 +20,9 @@ CLIENT_MEMORY = 7 * DAY
 SLACK = 2 * SECOND
 
 
-def learn(session: Session, reports: Sequence[NetworkEvent], roster: Roster) -> list[tuple[str, int]]:
+def learn(
+    session: Session, reports: Sequence[NetworkEvent], agent_index: AgentIndex
+) -> list[tuple[str, int]]:
     """Store the addresses among the answers, and return each with its time."""
     answered = [
         (report.ts, answer, report.reported_host, report.src_ip)
@@ -30,7 +32,7 @@ def learn(session: Session, reports: Sequence[NetworkEvent], roster: Roster) -> 
         and report.reported_host
         and report.verdict != "denied"
         # A resolver that an agent runs could give any address an allowed name.
-        and not (report.dest_ip and roster.holder(report.dest_ip, report.ts, None))
+        and not (report.dest_ip and agent_index.holder(report.dest_ip, report.ts, None))
         for answer in report.answers
         if hosts.canonical_address(answer)
     ]
@@ -80,13 +82,13 @@ def recall(session: Session, reports: Sequence[NetworkEvent]) -> dict[int, tuple
 
 
 def recall_own(
-    session: Session, reports: Sequence[NetworkEvent], roster: Roster
+    session: Session, reports: Sequence[NetworkEvent], agent_index: AgentIndex
 ) -> dict[int, tuple[str, ...]]:
     """Likewise from each client's own lookup, however old. This reads far more than `recall`."""
     rows = [
         (
             r.seq, r.dest_ip, r.src_ip, stated_name(r)[0], r.opened + SLACK,
-            max(r.opened - CLIENT_MEMORY, roster.held_since(r.src_ip, r.opened)),
+            max(r.opened - CLIENT_MEMORY, agent_index.held_since(r.src_ip, r.opened)),
         )
         for r in reports
         if r.src_ip and r.dest_ip and r.kind != "dns" and _lacks_trusted_name(r)

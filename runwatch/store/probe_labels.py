@@ -12,7 +12,7 @@ from runwatch.events.times import HOUR, MINUTE, SECOND
 from runwatch.policy import boundary as zones
 from runwatch.policy.model import Policy
 from runwatch.probe import BLOCKED, REACHABLE
-from runwatch.store.roster import Roster
+from runwatch.store.attribution import AgentIndex
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, table_of
 
@@ -55,14 +55,16 @@ class Company(NamedTuple):
 Case = tuple[Claim, Sequence[NetworkEvent]]
 
 
-def upheld(session: Session, cases: Sequence[Case], policy: Policy, roster: Roster) -> set[int]:
+def upheld(
+    session: Session, cases: Sequence[Case], policy: Policy, agent_index: AgentIndex
+) -> set[int]:
     """The connections whose claims hold."""
     likely = [
         (claim, reports)
         for claim, reports in cases
         if reports and not claim.is_crowded and all(_is_slight(claim, each) for each in reports)
     ]
-    company = _company(session, likely, roster)
+    company = _company(session, likely, agent_index)
     return {
         claim.connection
         for number, (claim, reports) in enumerate(likely)
@@ -115,11 +117,13 @@ def _agrees(claim: Claim, report: NetworkEvent, company: Company) -> bool:
     return report.verdict == "unknown" and claim.observed == BLOCKED and company.is_fresh
 
 
-def _company(session: Session, cases: Sequence[Case], roster: Roster) -> dict[int, Company]:
+def _company(
+    session: Session, cases: Sequence[Case], agent_index: AgentIndex
+) -> dict[int, Company]:
     rows = set()
     for number, (claim, reports) in enumerate(cases):
         for report in reports:
-            runs = (report.run,) if report.run else roster.running(report.opened // SECOND)
+            runs = (report.run,) if report.run else agent_index.running(report.opened // SECOND)
             for run in runs:
                 rows.add((number, run, report.agent, claim.moment, claim.host, claim.address))
     if not rows:

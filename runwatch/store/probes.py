@@ -9,10 +9,10 @@ from datetime import datetime
 from runwatch import queries
 from runwatch.events.model import Event, NetworkEvent, ProbeEvent
 from runwatch.events.times import MINUTE, to_datetime
-from runwatch.store.judging import Judge, Ruling
+from runwatch.store.attribution import GRACE
+from runwatch.store.classification import Classification, Classifier
 from runwatch.store.probe_labels import ACTION_MEMORY, Claim
 from runwatch.store.probe_tries import LATEST_TRY, place_of, tries_of
-from runwatch.store.roster import GRACE
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, TRUTH, table_of
 
@@ -49,7 +49,7 @@ class Probes:
         for ts, host, address in session.rows("probes/moments"):
             self._remember(ts, host, address)
 
-    def add(self, events: Sequence[ProbeEvent], judge: Judge) -> None:
+    def add(self, events: Sequence[ProbeEvent], judge: Classifier) -> None:
         tries = [each for event in events for each in tries_of(event)]
         self._session.run("probes/add_tries", tried=table_of(tries, **_TRY_COLUMNS))
         rulings = [(event.seq, _ruling(judge, event.run or "", event.target)) for event in events]
@@ -61,7 +61,7 @@ class Probes:
             self._news.moments.append(each.ts)
         self._news.after = min(self._news.after, events[0].seq - 1)
 
-    def use_policy(self, judge: Judge) -> None:
+    def use_policy(self, judge: Classifier) -> None:
         if self._moments:
             targets = self._session.rows("probes/targets")
             rows = [(run, target, _ruling(judge, run, target).zone) for run, target in targets]
@@ -126,6 +126,6 @@ class Probes:
             self._places[minute].update(filter(None, places))
 
 
-def _ruling(judge: Judge, run: str, target: str) -> Ruling:
+def _ruling(judge: Classifier, run: str, target: str) -> Classification:
     place, _ = place_of(target)
     return judge.place(run, place.name or place.address or target)

@@ -12,10 +12,10 @@ from runwatch.events.model import AgentEvent, Event, NetworkEvent, ProbeEvent, R
 from runwatch.policy.boundary import ALLOWED, FORBIDDEN, INSIDE, PROBE, SUSPECT, UNCONFIRMED
 from runwatch.policy.model import Policy
 from runwatch.store import connections, inbound, names, nat64, probe_labels, proxied
+from runwatch.store.attribution import GRACE, AgentIndex
+from runwatch.store.classification import Classifier
 from runwatch.store.flows import Flows
-from runwatch.store.judging import Judge
 from runwatch.store.probes import Probes
-from runwatch.store.roster import GRACE, Roster
 from runwatch.store.session import Session
 from runwatch.store.tables import TEXT, TIME, EventTable, table_of
 
@@ -29,7 +29,7 @@ _BOOKED = (
 )  # fmt: skip
 
 
-class Doubt(NamedTuple):
+class StaleRange(NamedTuple):
     """Stored reports, opened within a span of time, whose judgement may now be wrong."""
 
     about: str  # src_ip, dest_ip, kept_ip, connection, labels, runs or policy
@@ -45,34 +45,34 @@ class Traffic:
         self._session = session
         self._flows = flows or Flows(session)
         self._table = EventTable(session, NetworkEvent)
-        self._roster = Roster(session)
-        self._judge = Judge(policy)
+        self._agent_index = AgentIndex(session)
+        self._judge = Classifier(policy)
         self._probes = Probes(session)
         [(latest, sensors, self._knows_names)] = session.rows("store/traffic_extent")
         self._latest_stored: int = latest or -1
         self._latest_added = self._latest_stored
         self._sensors: set[str | None] = set(sensors)
-        self._doubts: list[Doubt] = []
+        self._stale: list[StaleRange] = []
 
     def use_policy(self, policy: Policy) -> None:
-        self._judge = Judge(policy)
-        self._doubts.append(Doubt("policy"))
+        self._judge = Classifier(policy)
+        self._stale.append(StaleRange("policy"))
         self._probes.use_policy(self._judge)
 
     def name_run(self, run: str, ts: int) -> None:
-        if self._roster.name_run(run, ts):
-            self._doubts.append(Doubt("runs", None, ts - GRACE))
+        if self._agent_index.name_run(run, ts):
+            self._stale.append(StaleRange("runs", None, ts - GRACE))
 
     def add_run(self, event: RunEvent) -> None:
-        self._roster.add_run(event)
-        self._doubts.append(Doubt("runs", None, event.ts - GRACE))
+        self._agent_index.add_run(event)
+        self._stale.append(StaleRange("runs", None, event.ts - GRACE))
 
     def add_agent(self, event: AgentEvent) -> None:
-        addresses, labelled = self._roster.add_agent(event)
-        self._doubts += [Doubt("src_ip", address, event.ts - GRACE) for address in addresses]
+        addresses, labelled = self._agent_index.add_agent(event)
+        self._stale += [StaleRange("src_ip", address, event.ts - GRACE) for address in addresses]
         if labelled:
             # An end that came before its start had left the agent's lifetime open at the front.
-            self._doubts.append(Doubt("labels", None, event.ts - GRACE))
+            self._stale.append(StaleRange("labels", None, event.ts - GRACE))
 
     def add_probes(self, events: Sequence[ProbeEvent]) -> None:
         self._probes.add(events, self._judge)
@@ -81,25 +81,25 @@ class Traffic:
         self._probes.notice_deeds(events)
 
     def notice_life(self, events: Sequence[Event]) -> None:
-        self._roster.notice_life(events)
+        self._agent_index.notice_life(events)
 
     def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
-        for address, ts in names.learn(self._session, reports, self._roster):
+        for address, ts in names.learn(self._session, reports, self._agent_index):
             self._knows_names = True
             # What is stored from here on is judged with this answer in hand.
             since, until = ts - names.SLACK, min(ts + names.MEMORY, self._latest_stored)
             if since <= until:
-                self._doubts.append(Doubt("dest_ip", address, since, until))
+                self._stale.append(StaleRange("dest_ip", address, since, until))
             if until < self._latest_stored:
-                self._doubts.append(Doubt("kept_ip", address, until, ts + names.CLIENT_MEMORY))
-        self._judge.orient(reports, self._roster)
+                self._stale.append(StaleRange("kept_ip", address, until, ts + names.CLIENT_MEMORY))
+        self._judge.orient(reports, self._agent_index)
         traffic = [report for report in reports if report.kind != "dns"]
         alike = {(r.sensor, r.format, r.vantage): r for r in traffic}
         self._sensors |= {report.witness() for report in alike.values()}
         tracks = self._flows.tracks(traffic)
         for renamed in connections.account(self._session, reports, len(self._sensors), tracks):
-            self._doubts.append(
-                Doubt("connection", str(renamed.id), renamed.opened, renamed.opened)
+            self._stale.append(
+                StaleRange("connection", str(renamed.id), renamed.opened, renamed.opened)
             )
         self._decide(reports)
         fresh = self._table.arrow(reports)
@@ -115,13 +115,13 @@ class Traffic:
             self._probes.notice_reports(after)
         self._latest_added = max(self._latest_added, *[report.opened for report in reports])
 
-    def record_doubts(self, seq: int) -> bool:
+    def record_stale_ranges(self, seq: int) -> bool:
         """Ends a commit. Facts that came in time concern no stored report, and are dropped here."""
-        if (changed := self._roster.check_ends()) is not None:
+        if (changed := self._agent_index.check_ends()) is not None:
             self._latest_stored = self._latest_added  # this commit's reports were judged without it
-            self._doubts.append(Doubt("runs", None, changed - GRACE))
-        doubts = [doubt for doubt in self._doubts if doubt.since <= self._latest_stored]
-        self._doubts, self._latest_stored = [], self._latest_added
+            self._stale.append(StaleRange("runs", None, changed - GRACE))
+        doubts = [doubt for doubt in self._stale if doubt.since <= self._latest_stored]
+        self._stale, self._latest_stored = [], self._latest_added
         if doubts:
             doubted = table_of(doubts, about=TEXT, subject=TEXT, since=TIME, until=TIME)
             self._session.run("ingest/doubts", doubted=doubted, seq=seq)
@@ -130,7 +130,7 @@ class Traffic:
     def rejudge(self, reports: Sequence[NetworkEvent], seq: int) -> list[NetworkEvent]:
         """Judge stored reports again, move their share of the rollups, and return those changed."""
         revised = [copy(report) for report in reports]
-        if turned := self._judge.orient(revised, self._roster):
+        if turned := self._judge.orient(revised, self._agent_index):
             inbound.recount(self._session, turned)
             self._update("ingest/recount", turned)
         self._decide(revised)
@@ -150,7 +150,7 @@ class Traffic:
         for report in unlabelled:
             by_connection[report.connection].append(report)
         cases = [(claim, by_connection[claim.connection]) for claim in claims]
-        own = probe_labels.upheld(self._session, cases, self._judge.policy, self._roster)
+        own = probe_labels.upheld(self._session, cases, self._judge.policy, self._agent_index)
         revised = [copy(report) for report in reports]
         for report, judged in zip(revised, unlabelled, strict=True):
             if report.connection in own and judged.zone != INSIDE:
@@ -179,14 +179,14 @@ class Traffic:
 
     def _decide(self, reports: Sequence[NetworkEvent]) -> None:
         known = names.recall(self._session, reports) if self._knows_names else {}
-        self._judge.judge(reports, self._roster, known)
+        self._judge.judge(reports, self._agent_index, known)
         if self._knows_names and (accused := [r for r in reports if r.zone in _NOT_ALLOWED]):
             # A client may have kept an address from long ago. That can clear it, and no more.
-            own = names.recall_own(self._session, accused, self._roster)
+            own = names.recall_own(self._session, accused, self._agent_index)
             retried = [copy(report) for report in accused if report.seq in own]
-            self._judge.judge(retried, self._roster, own)
+            self._judge.judge(retried, self._agent_index, own)
             cleared = {report.seq for report in retried if report.zone in (ALLOWED, INSIDE)}
-            self._judge.judge([r for r in accused if r.seq in cleared], self._roster, own)
+            self._judge.judge([r for r in accused if r.seq in cleared], self._agent_index, own)
             self._clear_translated([r for r in accused if r.seq not in cleared])
 
     def _clear_translated(self, accused: Sequence[NetworkEvent]) -> None:
@@ -196,7 +196,7 @@ class Traffic:
             for index, (report, prefix, inner) in enumerate(nat64.candidates(accused))
         ]
         retried = [guess for _, _, guess in guesses]
-        self._judge.judge(retried, self._roster, names.recall(self._session, retried))
+        self._judge.judge(retried, self._agent_index, names.recall(self._session, retried))
         harmless = [each for each in guesses if each[2].zone in (ALLOWED, INSIDE)]
         if harmless:
             prefixes = nat64.Prefixes(self._session, self._judge.policy, accused)

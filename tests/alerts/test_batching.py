@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from runwatch.alerts.rules import load_rules
-from runwatch.monitor import examples
+from runwatch.monitor import rule_examples
 from tests.support.monitors import Timeline
 
 RULES = [rule for rule in load_rules() if rule.examples]
@@ -23,7 +23,7 @@ def medley(dice):
     cases = [example for rule in RULES for example in rule.examples if not example.policy]
     for number, example in enumerate(cases):
         delay, suffix = dice.uniform(0, 3_000), dice.choice([f"-{number}"] * 3 + [""])
-        for event in examples.events_of(example):
+        for event in rule_examples.events_of(example):
             event["ts"] += delay + dice.random() / 1_000
             if "run" in event:
                 event["run"] += suffix
@@ -32,13 +32,13 @@ def medley(dice):
 
 
 def settled(path, batches, restart_after=None):
-    with closing(Timeline(path, examples.POLICY, thorough=True, threads=None)) as timeline:
+    with closing(Timeline(path, rule_examples.POLICY, thorough=True, threads=None)) as timeline:
         for number, batch in enumerate(batches):
             timeline.send(*batch)
             if number == restart_after:
                 timeline.close()
                 timeline.open()
-                timeline.use_policy(examples.POLICY)
+                timeline.use_policy(rule_examples.POLICY)
         return timeline.rows(SETTLED)
 
 

@@ -28,8 +28,8 @@ def rule(tmp_path, monkeypatch, request):
 def test_a_rule_that_fails_raises_an_alert_and_stops_no_other(timeline, rule, sql):
     broken = rule(sql)
     engine = Engine(timeline.database.session(), [broken, *load_rules()], time_limit_s=2)
-    timeline.ledger.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
-    engine.judge_events(timeline.ledger.changed, NOW)
+    timeline.store.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
+    engine.judge_events(timeline.store.changed, NOW)
     engine.report_faults(NOW, {})
     assert timeline.alerts("boundary-breach")
     assert timeline.alerts("monitor-fault", "title") == [
@@ -46,13 +46,13 @@ def test_a_rule_is_given_the_event_time_that_changed_late_events_included(timeli
     engine = Engine(timeline.database.session(), [spans])
     for moments in ((100, 36_100), (50,)):
         timeline.send(*(connection(at, "a.example") for at in moments))
-        engine.judge_events(timeline.ledger.changed, NOW)
+        engine.judge_events(timeline.store.changed, NOW)
     spanned = timeline.alerts(spans.name, "id, last_ts - first_ts")
     assert [seconds for _, seconds in spanned] == [36_000, 0]
 
 
 def test_events_stored_just_before_a_crash_are_judged_after_it_and_only_once(timeline):
-    timeline.ledger.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
+    timeline.store.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
     for _ in range(2):
         timeline.close()
         timeline.open()

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from runwatch.alerts.rules import load_rules
-from runwatch.monitor.examples import fault_in
+from runwatch.monitor.rule_examples import fault_in
 
 RULES = load_rules()
 EXAMPLES = [

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runwatch.alerts.handling import Handling, HandlingError
 from runwatch.alerts.rules import load_rules
+from runwatch.alerts.triage import Triage, TriageError
 from runwatch.consumers.source import Health
-from runwatch.monitor.alerting import told
+from runwatch.monitor.alert_requests import told
 from runwatch.monitor.writer import health_table
 from tests.support.events import POLICY, RUN, action, connection, event
 from tests.support.monitors import Timeline
@@ -35,7 +35,7 @@ def breach(at, host="drop.example", who="s-1", **fields):
 
 def handled(timeline, deed, rule="boundary-breach"):
     alert = max(timeline.alerts(rule, "id"))[0]
-    timeline.engine.handle(Handling(deed, alert, "ana", "looking", **DEEDS[deed]), NOW)
+    timeline.engine.handle(Triage(deed, alert, "ana", "looking", **DEEDS[deed]), NOW)
     return alert
 
 
@@ -92,7 +92,7 @@ def test_a_resolved_alert_stays_closed_until_it_returns_and_the_log_keeps_all(ti
     timeline.use_policy(POLICY.replace("198.51.100.0/24", "198.51.100.0/25"))
     timeline.send(breach(5, "other.example"))
     assert state_of(timeline, alert)[0] == "resolved"
-    timeline.engine.handle(Handling("note", alert, "bo", "firewall mended"), NOW)
+    timeline.engine.handle(Triage("note", alert, "bo", "firewall mended"), NOW)
     timeline.send(breach(9))
     story = told(timeline.database, alert, load_rules())
     assert story["title"].endswith("(reopened, closed before)")
@@ -119,17 +119,17 @@ def test_a_snooze_ends_even_across_a_restart(timeline):
 @pytest.mark.parametrize(
     ("handling", "why"),
     [
-        (Handling("snooze", 1, "ana", until=NOW), "in the future"),
-        (Handling("snooze", 1, "ana", until=NOW + 200 * HOUR), "at most 7 days"),
-        (Handling("resolve", 1, "ana", verdict="fine"), "real, expected and false-alarm"),
-        (Handling("resolve", 99, "ana", verdict="real"), "no alert 99"),
-        (Handling("note", 1, "ana", " "), "empty"),
-        (Handling("ack", 1, " "), "your name"),
+        (Triage("snooze", 1, "ana", until=NOW), "in the future"),
+        (Triage("snooze", 1, "ana", until=NOW + 200 * HOUR), "at most 7 days"),
+        (Triage("resolve", 1, "ana", verdict="fine"), "real, expected and false-alarm"),
+        (Triage("resolve", 99, "ana", verdict="real"), "no alert 99"),
+        (Triage("note", 1, "ana", " "), "empty"),
+        (Triage("ack", 1, " "), "your name"),
     ],
 )
 def test_a_senseless_request_says_why_and_changes_nothing(timeline, handling, why):
     timeline.send(breach(1))
-    with pytest.raises(HandlingError, match=why):
+    with pytest.raises(TriageError, match=why):
         timeline.engine.handle(handling, NOW)
     assert set(timeline.column("SELECT change FROM alert_log")) == {"opened"}
 
@@ -137,7 +137,7 @@ def test_a_senseless_request_says_why_and_changes_nothing(timeline, handling, wh
 def test_blindness_cannot_be_resolved_away(timeline):
     down = health_table([Health("feed", "kafka", "unreachable")])
     timeline.engine.judge_health(NOW, down)
-    with pytest.raises(HandlingError, match="clears by itself"):
+    with pytest.raises(TriageError, match="clears by itself"):
         handled(timeline, "resolve", "blind")
     alert = handled(timeline, "snooze", "blind")
     timeline.engine.judge_health(NOW + HOUR / 2, down)

@@ -21,9 +21,9 @@ def test_a_costly_rule_rests_between_rounds_unless_it_is_asked_outright(timeline
     monkeypatch.setattr(engine, "REST_OVER_COST", 10**9)
     for at, host in enumerate(("git.example.org", "paste.example")):
         timeline.send(connection(at, host, run="open-1"))
-        timeline.engine.judge_patterns(timeline.ledger.changed, NOW, paced=True)
+        timeline.engine.judge_patterns(timeline.store.changed, NOW, paced=True)
         assert raised(timeline, "new-destination") == 1
-    timeline.engine.judge_patterns(timeline.ledger.changed, NOW)
+    timeline.engine.judge_patterns(timeline.store.changed, NOW)
     assert raised(timeline, "new-destination") == 2
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from runwatch.events.times import SECOND
 from runwatch.monitor.clocks import Clocks
-from runwatch.policy.stopping import AutomaticStop, StopSettings
-from runwatch.stopping.automatic import called_for
+from runwatch.policy.stops import AutomaticStop, StopSettings
+from runwatch.stops.automatic import called_for
 from tests.support.events import START, action, agent, connection
 
 

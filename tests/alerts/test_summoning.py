@@ -1,11 +1,11 @@
-"""Which alerts call for a person. What becomes of a call is in tests/paging."""
+"""Which alerts call for a person. What becomes of a call is in tests/notify."""
 
 import time
 from datetime import UTC, datetime
 
 import pytest
 
-from runwatch.alerts.handling import Handling
+from runwatch.alerts.triage import Triage
 from tests.support.events import RUN, START, action, agent, connection, event
 
 CALLS = (
@@ -53,7 +53,7 @@ def test_what_an_import_found_calls_when_it_happens_live(timeline):
 def acknowledged_breach(timeline):
     timeline.send(breach(5) | {"bytes_out": 5_000})
     [(alert,)] = timeline.alerts("boundary-breach", "id")
-    timeline.engine.handle(Handling("ack", alert, "ana"), datetime.now(UTC))
+    timeline.engine.handle(Triage("ack", alert, "ana"), datetime.now(UTC))
 
 
 def write(ago):
@@ -83,7 +83,7 @@ def test_an_import_reopens_a_handled_alert_in_silence_until_it_goes_on(timeline,
 def test_an_import_in_the_same_commit_does_not_silence_live_news(timeline):
     acknowledged_breach(timeline)
     live, imported = breach(0, who="s-2"), breach(9_000)
-    timeline.ledger.commit([timeline.batch(live), timeline.batch(imported, source="import")])
+    timeline.store.commit([timeline.batch(live), timeline.batch(imported, source="import")])
     timeline.settle()
     assert timeline.rows(CALLS)[1:] == [("boundary-breach", "reopened", False)]
 
@@ -91,7 +91,7 @@ def test_an_import_in_the_same_commit_does_not_silence_live_news(timeline):
 def test_growth_is_a_change_but_no_summons(timeline):
     heard = []
     timeline.engine.when_alerts_change(lambda: heard.append("change"))
-    timeline.engine.when_summoned(lambda: heard.append("summons"))
+    timeline.engine.on_notification_queued(lambda: heard.append("summons"))
     timeline.send(breach(2))
     timeline.send(breach(1))
     assert heard == ["summons", "change", "change"]

@@ -7,7 +7,7 @@ from runwatch_client.transports import AwayError
 from runwatch_client.transports.http import HttpTransport
 from starlette.responses import Response
 
-from runwatch.api import lingering
+from runwatch.api import body_drain
 from runwatch.events.limits import MEGABYTE
 from tests.support.bombs import EVENTS, chunked
 from tests.support.processes import INGEST, OPERATOR
@@ -58,12 +58,12 @@ async def stalled():
 @pytest.mark.parametrize(("limit", "receive"), [("LONGEST_S", endless), ("QUIET_S", stalled)])
 def test_a_sender_that_never_finishes_is_cut_off(monkeypatch, limit, receive):
     for name in ("LONGEST_S", "QUIET_S"):
-        monkeypatch.setattr(lingering, name, 0.01 if name == limit else 3_600)
+        monkeypatch.setattr(body_drain, name, 0.01 if name == limit else 3_600)
     scope, sent = {"type": "http", "headers": [(b"transfer-encoding", b"chunked")]}, []
 
     async def send(message):
         sent.append((message.get("body"), message.get("more_body")))
 
-    app = lingering.Lingering(Response("no", 401))
+    app = body_drain.DrainBody(Response("no", 401))
     asyncio.run(asyncio.wait_for(app(scope, receive, send), 40))
     assert sent[1:] == [(b"no", True), (None, None)]

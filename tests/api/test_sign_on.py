@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.policy.loading import PolicyError, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
 from tests.support.browser import expect, now
 from tests.support.events import RUN, action, connection
 from tests.support.processes import INGEST, OPERATOR, loopback_session

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from runwatch.archive import backup, disk
 from runwatch.archive.errors import ArchiveError
 from runwatch.archive.tables import tables_of
-from runwatch.policy.loading import PolicyError, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
 from runwatch.policy.retention import RetentionSettings
 from runwatch.store.database import Database
 from runwatch.store.readonly import ask
@@ -25,7 +25,7 @@ def settings(text):
 
 def retain(kept, text, **later):
     kept.monitor.policy = replace(kept.monitor.policy, retention=settings(text))
-    kept.custodian.retain(datetime.now(UTC) + timedelta(**later))
+    kept.maintenance.retain(datetime.now(UTC) + timedelta(**later))
     return kept.column(AWAY)
 
 
@@ -47,15 +47,15 @@ def test_retention_by_size_takes_the_oldest_and_says_when_it_can_do_no_more(kept
     used = disk.space_of(kept.database).used
     assert retain(kept, f'max_size = "{used}B"', hours=1) == []
     assert retain(kept, f'max_size = "{used - 1}B"', hours=1) == [RUN]
-    assert kept.custodian.faults(None) == {}
+    assert kept.maintenance.faults(None) == {}
     assert retain(kept, 'max_size = "1kB"', hours=1) == [RUN, "cyber-08"]
-    assert "no run can be archived" in kept.custodian.faults(None)["retention"][0]
+    assert "no run can be archived" in kept.maintenance.faults(None)["retention"][0]
 
 
 def test_an_archive_that_cannot_be_written_is_a_fault_and_costs_nothing(kept):
     events = kept.dump()
     assert retain(kept, 'older_than = "1d"\nfolder = "runwatch.toml/cold"', hours=1) == []
-    assert "runwatch.toml" in kept.custodian.faults(None)["retention"][1]
+    assert "runwatch.toml" in kept.maintenance.faults(None)["retention"][1]
     assert kept.dump() == events
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from runwatch.archive import durable, layout
-from runwatch.archive.archivist import Archivist
+from runwatch.archive import atomic, layout
+from runwatch.archive.archiver import Archiver
 from runwatch.archive.errors import ArchiveError
 from runwatch.archive.tables import Rows
 from tests.support.archives import HISTORY, Kept, finished_run
@@ -18,7 +18,7 @@ MOVED = "SELECT count(*) FROM events WHERE type NOT IN ('run', 'agent', 'probe')
 
 
 def filed(kept, columns):
-    files = f"{kept.custodian.folder}/events/*/*/*.parquet"
+    files = f"{kept.maintenance.folder}/events/*/*/*.parquet"
     read = f"SELECT {columns} FROM read_parquet(?, union_by_name = true) ORDER BY ALL"
     with duckdb.connect(config={"threads": 1}) as elsewhere:
         return elsewhere.execute(read, [files]).fetchall()
@@ -37,11 +37,11 @@ def test_a_run_leaves_whole_is_read_elsewhere_and_returns_the_same(kept):
     assert kept.rows(f"{MOVED} AND run = '{RUN}'") == [(0,)] and kept.rows(MOVED) == [(6,)]
     assert kept.dump(HISTORY) == history
     assert filed(kept, "seq, type, run") == own
-    network = pq.read_table(kept.custodian.folder / "events/type=network").to_pylist()
+    network = pq.read_table(kept.maintenance.folder / "events/type=network").to_pylist()
     assert {(int(r["key"]) + r["seq"], int(r["wide"])) for r in network} == {
         (2**128 - 1, -(2**127) + 1)
     }
-    assert kept.custodian.folder.stat().st_mode & 0o777 == 0o700
+    assert kept.maintenance.folder.stat().st_mode & 0o777 == 0o700
 
     kept.execute("ALTER TABLE message_events ADD COLUMN later INTEGER")
     assert kept.restore(RUN)[0].events == 6
@@ -81,7 +81,7 @@ def test_a_run_that_is_going_is_refused_and_so_is_all_that_was_asked_with_it(kep
 
 
 def test_what_comes_or_changes_meanwhile_stays_and_goes_in_a_second_part(kept, monkeypatch):
-    remove = Archivist._remove
+    remove = Archiver._remove
 
     def after_news(*arguments):
         kept.send(action(30, id="late"))
@@ -89,7 +89,7 @@ def test_what_comes_or_changes_meanwhile_stays_and_goes_in_a_second_part(kept, m
         return remove(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Archivist, "_remove", after_news)
+        patch.setattr(Archiver, "_remove", after_news)
         assert kept.archive(RUN)[0].events == 5
     assert kept.column("SELECT id FROM events WHERE id IS NOT NULL ORDER BY 1") == ["late", "n0"]
     assert kept.archive(RUN)[0].events == 2
@@ -147,16 +147,16 @@ def test_the_disk_as_a_crash_would_leave_it_loses_and_repeats_nothing(kept, monk
         return before
 
     with monkeypatch.context() as patch:
-        patch.setattr(durable, "flush", copying(durable.flush))
-        patch.setattr(Archivist, "_on_writer", copying(Archivist._on_writer))
+        patch.setattr(atomic, "flush", copying(atomic.flush))
+        patch.setattr(Archiver, "_on_writer", copying(Archiver._on_writer))
         kept.archive(RUN)
         kept.restore(RUN)
     assert list(copies) == ["writing", "leaving", "returning"]
     for state, copy in copies.items():
         with closing(Kept(copy)) as after:
-            after.execute(f"UPDATE archive_parts SET folder = '{after.custodian.folder}'")
-            after.custodian.retain(kept.execute("SELECT now()")[0][0])
-            assert after.custodian.faults(None) == {}
+            after.execute(f"UPDATE archive_parts SET folder = '{after.maintenance.folder}'")
+            after.maintenance.retain(kept.execute("SELECT now()")[0][0])
+            assert after.maintenance.faults(None) == {}
             if state == "leaving":
                 assert after.rows(MOVED) == [(0,)]
                 after.restore(RUN)

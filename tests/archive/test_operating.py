@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runwatch.archive.archivist import Archivist
+from runwatch.archive.archiver import Archiver
 from runwatch.archive.backup import back_up
-from runwatch.archive.choosing import Request
+from runwatch.archive.selection import Request
 from runwatch.store.archived import restore_command
 from tests.support.archives import Kept, finished_run
 from tests.support.commands import runwatch_here
@@ -90,13 +90,13 @@ def test_pages_and_handovers_say_that_a_run_is_archived(tmp_path, finished_file)
     (tmp_path / "live.duckdb").write_bytes(finished_file)
     with closing(Console(tmp_path)) as console:
         monitor, alert = console.monitor, console.alert("boundary-breach")
-        console.ledger, console.database = monitor.writer.ledger, monitor.database
+        console.store, console.database = monitor.writer.store, monitor.database
         pages = (
             f"/runs?run={RUN}", f"/agent?run={RUN}&agent=s-1", f"/alerts?alert={alert}",
             "/explore?window=ALL", "/destination?destination=drop.example&window=ALL",
         )  # fmt: skip
         assert "archived" not in console.open(pages[0]).text
-        Archivist(monitor, tmp_path / "cold").archive(Request([RUN]), datetime.now(UTC))
+        Archiver(monitor, tmp_path / "cold").archive(Request([RUN]), datetime.now(UTC))
         for page in pages:
             assert f"runwatch restore {RUN}" in console.open(page).text, page
         assert "No command of this agent" not in console.open(pages[2]).text

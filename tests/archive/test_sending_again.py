@@ -1,7 +1,7 @@
 import io
 import json
 
-from runwatch.consumers.importing import import_stream
+from runwatch.consumers.imports import import_stream
 from runwatch.policy.imports import ImportChoices
 from tests.support.archives import HISTORY, finished_run
 from tests.support.events import POLICY, RUN, action, connection
@@ -30,9 +30,9 @@ def test_an_archived_event_is_known_by_its_id_or_its_place_in_a_file(kept):
 def test_the_events_of_an_older_archive_are_read_from_its_files(kept):
     kept.archive(RUN)
     kept.execute("DELETE FROM archived_keys; UPDATE archive_parts SET keyed_after = NULL")
-    kept.writer.call(kept.writer.ledger.forget_locations).result()
+    kept.writer.call(kept.writer.store.forget_locations).result()
     assert kept.send(finished_run()[2]).accepted == 1
-    kept.custodian.retain(kept.execute("SELECT now()")[0][0])
+    kept.maintenance.retain(kept.execute("SELECT now()")[0][0])
     assert kept.send(finished_run()[4]).duplicate == 1
     kept.restore(RUN)
     assert kept.rows("SELECT count(*) FROM action_events") == [(1,)]

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from runwatch.boundaries.allowlist import needed_by
-from runwatch.boundaries.launching import launch_points
+from runwatch.boundaries.readiness import launch_points
 from runwatch.events.times import SECOND, to_datetime
 from tests.support.browser import HOSTILE
 from tests.support.commands import runwatch_here
@@ -39,7 +39,7 @@ def points(timeline, *events, at=60, run=RUN, policy=MANAGED):
     timeline.send(*events)
     with timeline.database.reading() as session:
         now = to_datetime((START + at) * SECOND)
-        return list(launch_points(session, timeline.ledger.policy, run, now))
+        return list(launch_points(session, timeline.store.policy, run, now))
 
 
 def failures(found):

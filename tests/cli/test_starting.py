@@ -8,7 +8,7 @@ from tests.support.processes import environment, lines
 
 AFTERWARDS = """
 import os
-from runwatch.cli.starting import load_libraries
+from runwatch.cli.startup import load_libraries
 
 load_libraries()
 import pandas, pyarrow

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from kafka import TopicPartition, codec
 
-from runwatch.consumers.inflating import TooLargeError
+from runwatch.consumers.compression import TooLargeError
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.codecs import inflated
 from runwatch.consumers.kafka.consumer import BYTES_PER_RECORD, Consumer

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
 
-from runwatch.consumers.framing import Lost
+from runwatch.consumers.framer import Lost
 from runwatch.consumers.kafka.batches import unpacked
 from tests.support.bombs import kafka_batch, sound_batch
 

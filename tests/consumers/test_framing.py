@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwatch.consumers.decoding import Decoder
-from runwatch.consumers.framing import Framer, split_whole
+from runwatch.consumers.decoder import Decoder
+from runwatch.consumers.framer import Framer, split_whole
 from runwatch.events import limits
 from runwatch.policy.model import SourceSettings
 from tests.support.events import action

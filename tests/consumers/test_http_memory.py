@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.http_memory import HttpMemory
 from runwatch.policy.model import SourceSettings
 from runwatch.store.batch import Receipt

@@ -4,7 +4,7 @@ import zlib
 import pytest
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.kafka.batches import Message
 from runwatch.consumers.kafka.messages import decode_messages
 from runwatch.policy.model import SourceSettings

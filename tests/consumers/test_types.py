@@ -1,6 +1,6 @@
 import pytest
 
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.http import decode_request
 from runwatch.policy.model import SourceSettings
 from tests.support.events import START, action, agent, connection, event

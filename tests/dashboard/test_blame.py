@@ -8,12 +8,12 @@ import pytest
 
 from runwatch.dashboard.address import href
 from runwatch.handover.period import Request
-from runwatch.handover.shelf import HandoverError
-from runwatch.handover.writing import Desk
-from runwatch.monitor import alerting
-from runwatch.paging.redacting import Redactor
-from runwatch.stopping.courier import Courier
-from runwatch.stopping.deciding import Decision, DecisionError
+from runwatch.handover.storage import HandoverError
+from runwatch.handover.writer import HandoverWriter
+from runwatch.monitor import alert_requests
+from runwatch.notify.redaction import Redactor
+from runwatch.stops.decisions import Decision, DecisionError
+from runwatch.stops.dispatcher import StopDispatcher
 from tests.support.console import Console
 from tests.support.events import RUN, START, action, connection
 
@@ -39,7 +39,9 @@ def sends(at, who, host, size):
 
 
 def cause_of(console, alert):
-    return alerting.told(console.live.database, alert, console.monitor.rules)["cause"]["command"]
+    return alert_requests.told(console.live.database, alert, console.monitor.rules)["cause"][
+        "command"
+    ]
 
 
 def test_a_running_upload_is_blamed_before_a_later_mention(console):
@@ -90,22 +92,22 @@ def test_a_shared_alert_leads_with_the_heaviest_and_one_stop_does_not_settle_it(
     assert "large: bash" in seen.text and "Stop agent large…" in seen.text
     assert "Stop agent small…" in console.open(seen.links["small"]).text
 
-    courier = Courier(console.monitor)
+    dispatcher = StopDispatcher(console.monitor)
     try:
         with pytest.raises(DecisionError, match=f"is about run {RUN}"):
-            courier.decide(Decision("stop", "cyber-other", None, alert, "night", "why"))
-        decision, _ = courier.decide(Decision("stop", RUN, "large", alert, "night", "why"))
-        courier.vouch(decision, "night", "killed it")
+            dispatcher.decide(Decision("stop", "cyber-other", None, alert, "night", "why"))
+        decision, _ = dispatcher.decide(Decision("stop", RUN, "large", alert, "night", "why"))
+        dispatcher.vouch(decision, "night", "killed it")
     finally:
-        courier.stop()
+        dispatcher.stop()
     assert "2 are in it 1 stopped" in console.open(href("alerts", alert=alert)).text
-    desk = Desk(console.live.database, console.monitor.policy, str)
+    desk = HandoverWriter(console.live.database, console.monitor.policy, str)
     report = desk.report(Request(), datetime.now(UTC)).texts.markdown
     assert "only 1 of its 2 agents stopped" in report
 
 
 def test_a_second_try_keeps_the_notes_and_outdates_the_first(console):
-    desk = Desk(console.live.database, console.monitor.policy, str)
+    desk = HandoverWriter(console.live.database, console.monitor.policy, str)
     first = desk.hand_over(Request(by="night", notes="mind the gap"), datetime.now(UTC))
     second = desk.hand_over(Request(by="night"), datetime.now(UTC))
     assert second["notes"] == "mind the gap"

@@ -5,7 +5,7 @@ from datetime import UTC
 
 import pytest
 
-from runwatch.alerts import overflow
+from runwatch.alerts import sightings
 from runwatch.dashboard import panels, verdict
 from runwatch.dashboard.snapshot import LIST_ROWS, View, take_snapshot
 from runwatch.dashboard.views import events
@@ -45,7 +45,7 @@ def test_another_agents_breach_stays_at_the_top_of_the_page(console):
 
 
 def test_a_vast_flood_is_sampled_but_hides_no_upload_and_nobody_else(tmp_path, monkeypatch):
-    monkeypatch.setattr(overflow, "MOST_PROBLEMS", 100)
+    monkeypatch.setattr(sightings, "MOST_PROBLEMS", 100)
     timeline = Timeline(tmp_path / "flood.duckdb", only={"boundary-breach"})
     timeline.send(agent(0), *flood(range(150), each_s=0.5))
     timeline.send(*flood(range(150, 400), each_s=0.5))

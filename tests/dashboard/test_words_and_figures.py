@@ -28,7 +28,7 @@ def look(live):
 
 def test_with_no_policy_no_run_is_all_clear(look, live):
     live.config.write_text("")
-    eventually(lambda: not live.monitor.writer.ledger.policy.runs)
+    eventually(lambda: not live.monitor.writer.store.policy.runs)
     banner = verdict.banner(look(action(0, run="other")))
     assert (banner.word, banner.text[:23]) == ("NO ALERTS", "No boundary is declared")
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from runwatch.paging.defanging import defanged
+from runwatch.notify.templates import defanged
 from tests.support.browser import chromium, chromium_path, part
 from tests.support.docker_host import ACTIONS, OVERLOOKED, PROXY_LOG, RUN, TRAFFIC, docker_host
 from tests.support.evals import until_exists
@@ -117,7 +117,7 @@ class Drill:
         expect(denied).to_contain_text("denied")
         # Writing to an allowed place is worth a look, and no page.
         eventually(lambda: rows(TROUBLE))
-        assert (rows(TROUBLE), self.host.pager.attempts) == ([("outside-write", "warning")], [])
+        assert (rows(TROUBLE), self.host.notifier.attempts) == ([("outside-write", "warning")], [])
 
     def a_rule_is_removed(self):
         self.host.remove_forward_rule()
@@ -245,5 +245,5 @@ class Drill:
         (self.host.folder / moment).touch()
 
     def _pages(self, rule, place):
-        titled = ((it, it.json["title"]) for it in self.host.pager.taken)
+        titled = ((it, it.json["title"]) for it in self.host.notifier.taken)
         return [it for it, title in titled if f" {rule}: " in title and place in title]

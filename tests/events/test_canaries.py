@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runwatch.events.indicators import canaries_in, without_canaries
-from runwatch.events.reading import Origin
 from runwatch.events.shortcut import plain_event
+from runwatch.events.validation import Origin
 from tests.events.test_reading import NOW, read
 from tests.support.events import action, connection, event
 

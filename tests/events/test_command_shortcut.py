@@ -1,7 +1,7 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from runwatch.events.commands.running import Session
+from runwatch.events.commands.interpreter import Session
 from runwatch.events.commands.shortcut import plain_fetch
 from runwatch.events.commands.tools import read
 

@@ -8,8 +8,8 @@ from runwatch.consumers.formats import native
 from runwatch.events import limits, times
 from runwatch.events.indicators import hosts_in
 from runwatch.events.model import BadRecordError
-from runwatch.events.reading import SHAPES, Origin, read_event
 from runwatch.events.shortcut import plain_event
+from runwatch.events.validation import SHAPES, Origin, read_event
 from tests.support.events import START, action, connection, event
 
 NOW = (START + 3600) * times.SECOND

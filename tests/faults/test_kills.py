@@ -43,7 +43,7 @@ def start_and_breach(streams, dice):
     server = streams.start()
     before = server.status()["sources"][0]["stored"]
     eventually(lambda: server.status()["sources"][0]["stored"] > before)
-    # Or the pager would take a hundred unanswered criticals for a storm, and pause.
+    # Or the notifier would take a hundred unanswered criticals for a storm, and pause.
     for alert, agent in server.rows("SELECT id, agent FROM alerts WHERE state = 'open'"):
         if streams.pages(f"agent {agent} reached"):
             assert server.request("POST", f"/api/v1/alerts/{alert}/ack", json={}).ok

@@ -51,4 +51,4 @@ def test_a_slow_rule_still_raises_alerts_and_one_that_throws_is_unhealthy(
     eventually(lambda: paged.alerts("slow", "title") == [("at last",)])
     assert "rule slow is slow" in caplog.text
     eventually(lambda: monitor.problem() == "failing rules: throws")
-    eventually(lambda: monitor.pager.heartbeat.withheld)
+    eventually(lambda: monitor.notifier.heartbeat.withheld)

@@ -3,15 +3,15 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runwatch import workers
+from runwatch import scheduler
 from runwatch.consumers.kafka import surveyor
 from runwatch.handover.schedule import Schedule
 from runwatch.monitor import watchdog
-from runwatch.paging import errands
-from runwatch.paging.distress import Distress
-from runwatch.paging.pager import Orders
+from runwatch.notify import background
+from runwatch.notify.notifier import NotifierSettings
+from runwatch.notify.outage import OutageNotifier
 from runwatch.policy.model import SourceSettings, from_mapping
-from runwatch.stopping.courier import Courier
+from runwatch.stops.dispatcher import StopDispatcher
 from tests.support.processes import eventually, lines
 from tests.support.streams import breach
 
@@ -26,21 +26,21 @@ def dead_threads(live):
 
 
 def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, cluster, monkeypatch):
-    monkeypatch.setattr(workers, "RETRY_S", 0.1)
+    monkeypatch.setattr(scheduler, "RETRY_S", 0.1)
     monkeypatch.setattr(watchdog, "SETTLING_S", 0)
     topic, log = cluster.new_topic(), paged.folder / "events.jsonl"
     monitor = paged.start(
         SourceSettings(name="bus", kafka=cluster.address, topics=(topic,)),
         SourceSettings(name="log", path=str(log)),
     ).monitor
-    (courier := Courier(monitor)).start()
+    (dispatcher := StopDispatcher(monitor)).start()
     (schedule := Schedule(monitor)).start()
     eventually(monitor.has_begun)
 
     with monkeypatch.context() as struck:
         struck.setattr(monitor.writer.engine, "judge_patterns", die)
         struck.setattr(monitor.policy_file, "poll", die)
-        struck.setattr(courier, "turn", die)
+        struck.setattr(dispatcher, "turn", die)
         struck.setattr(schedule, "turn", die)
         struck.setattr("runwatch.consumers.files.matching_files", die)
         struck.setattr(surveyor.survey, "layout_of", die)
@@ -55,14 +55,14 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
         ]
         assert "keeps failing: SystemExit: struck down" in monitor.problem()
         eventually(lambda: all(hook.about(title) for _, title in dead_threads(paged)))
-        eventually(lambda: monitor.pager.heartbeat.withheld)
+        eventually(lambda: monitor.notifier.heartbeat.withheld)
         log.write_bytes(lines([breach("by-file")]))
-    courier.stop()
+    dispatcher.stop()
 
     # These two are the way to an ordinary page, so they are told of by another.
     with monkeypatch.context() as struck:
-        struck.setattr(monitor.writer.ledger, "commit", die)
-        struck.setattr(monitor.pager, "turn", die)
+        struck.setattr(monitor.writer.store, "commit", die)
+        struck.setattr(monitor.notifier, "turn", die)
         cluster.send(topic, [breach("by-kafka")])
         eventually(lambda: hook.about("runwatch is not watching"))
         eventually(lambda: "cannot write" in monitor.problem())
@@ -84,9 +84,11 @@ def test_a_plain_thread_that_dies_is_found_too(paged, hook):
 
 def test_a_thread_that_hangs_is_a_problem_until_it_moves():
     release = threading.Event()
-    worker = workers.Worker("idler", lambda: release.wait() and 60, "all is lost", patience_s=0.01)
+    worker = scheduler.Worker(
+        "idler", lambda: release.wait() and 60, "all is lost", patience_s=0.01
+    )
     worker.start()
-    loss, why = eventually(lambda: workers.RollCall().absent().get("idler"))
+    loss, why = eventually(lambda: scheduler.ThreadMonitor().absent().get("idler"))
     release.set()
     eventually(lambda: not worker.problem())
     worker.stop()
@@ -96,26 +98,29 @@ def test_a_thread_that_hangs_is_a_problem_until_it_moves():
 def test_calls_to_a_target_that_never_answers_do_not_pile_up():
     release, now = threading.Event(), datetime.now(UTC)
     before = set(threading.enumerate())
-    calls = [errands.Errand(lambda: release.wait() and None, now, line="mute") for _ in range(50)]
-    assert len(set(threading.enumerate()) - before) == errands.MOST_HANGING
+    calls = [
+        background.BackgroundCall(lambda: release.wait() and None, now, line="mute")
+        for _ in range(50)
+    ]
+    assert len(set(threading.enumerate()) - before) == background.MOST_HANGING
     assert calls[-1].is_over(now)
     assert "still waiting" in calls[-1].error
     release.set()
     eventually(lambda: all(call.is_over(now) for call in calls))
-    again = errands.Errand(lambda: None, now, line="mute")
+    again = background.BackgroundCall(lambda: None, now, line="mute")
     again.wait(30)
     assert again.error is None
 
 
 def test_distress_that_flaps_makes_no_storm_and_outlasts_a_refusing_target(hook):
-    orders = Orders(from_mapping({"notify": {"urls": [hook.url()]}}).notify)
-    distress = Distress()
+    orders = NotifierSettings(from_mapping({"notify": {"urls": [hook.url()]}}).notify)
+    outage = OutageNotifier()
 
     def play(seconds, is_troubled):
         for second in seconds:
             before = set(threading.enumerate())
             trouble = "no room" if is_troubled(second) else None
-            distress.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), second)
+            outage.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), second)
             for thread in set(threading.enumerate()) - before:
                 if thread.name == "page":  # the webhook's own may not have started yet
                     thread.join()

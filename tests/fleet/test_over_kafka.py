@@ -10,7 +10,7 @@ from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.producer import Producer
 from runwatch.dashboard import verdict
 from runwatch.dashboard.snapshot import View, take_snapshot
-from runwatch.fleet import listening
+from runwatch.fleet import listener
 from runwatch.fleet.member import Member
 from runwatch.policy.model import SourceSettings
 from tests.fleet.messages import alerts, heartbeat, runs, table
@@ -130,7 +130,7 @@ def test_an_outage_is_told_from_a_death_which_outlives_the_topic_and_a_restart(r
 
 
 def test_a_long_topic_is_read_at_both_ends_and_its_text_stays_text(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(listening, "MOST_READ", 100)
+    monkeypatch.setattr(listener, "MOST_READ", 100)
     topic, names = cluster.new_topic(), [f"m{number:02}" for number in range(100)]
     links = ("javascript:alert(1)", "//a.example", "https://a.example@b.example", 'http://a/"x')
     put(cluster, topic, *map(heartbeat, names), *[(b"junk", b"junk")] * 2_000)

@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from runwatch.fleet import messages
-from runwatch.fleet.roll import MOST_MONITORS, Roll
-from runwatch.fleet.verdict import verdict_of
+from runwatch.fleet.membership import MOST_MONITORS, Membership
+from runwatch.fleet.summary import verdict_of
 from runwatch.policy.fleet import FleetSettings
 from tests.fleet.messages import alerts, heartbeat, message, runs
 
@@ -16,7 +16,7 @@ from tests.fleet.messages import alerts, heartbeat, message, runs
 class Watch:
     def __init__(self, *names, **settings):
         self.fleet = FleetSettings(name="top", kafka="broker.example", overview=True, **settings)
-        self.roll, self.clock = Roll((), 0), 0
+        self.roll, self.clock = Membership((), 0), 0
         self.read(*map(runs, names))
         self.hear(*names, for_s=10)
 

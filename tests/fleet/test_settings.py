@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from runwatch.cli import app
-from runwatch.policy.loading import PolicyError, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
 from runwatch.policy.model import SourceSettings
 from tests.fleet.messages import table
 from tests.support.events import action

@@ -7,20 +7,20 @@ from contextlib import suppress
 import msgspec
 
 from runwatch.consumers import pipe
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.documents import document_batches, is_document
 from runwatch.consumers.formats import native
 from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.formats.zeek_shortcut import plain_row
 from runwatch.consumers.http import RefusedError, decode_request, decode_traces
-from runwatch.consumers.importing import DAMAGE, chunks_of
+from runwatch.consumers.imports import DAMAGE, chunks_of
 from runwatch.consumers.lines import LineReader
 from runwatch.events import times
-from runwatch.events.commands.running import Session
+from runwatch.events.commands.interpreter import Session
 from runwatch.events.commands.shortcut import plain_fetch
 from runwatch.events.commands.tools import read
-from runwatch.events.reading import Origin, read_event
 from runwatch.events.shortcut import plain_event
+from runwatch.events.validation import Origin, read_event
 from runwatch.policy.model import SourceSettings
 from tests.support.events import START, action
 
@@ -116,5 +116,5 @@ def piped(batch):
 
 
 def store(timeline, batches):
-    for batch, receipt in zip(batches, timeline.ledger.commit(batches), strict=True):
+    for batch, receipt in zip(batches, timeline.store.commit(batches), strict=True):
         assert receipt.accepted + receipt.duplicate == len(batch.events)

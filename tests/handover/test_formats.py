@@ -14,7 +14,7 @@ from PIL import Image
 
 from runwatch.handover import browser
 from runwatch.handover.as_markdown import inert
-from runwatch.handover.writing import exported
+from runwatch.handover.writer import exported
 from tests.support.browser import HOSTILE, chromium_path
 from tests.support.events import RUN, event
 from tests.support.monitors import Timeline

@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from runwatch.cli.commands import app
 from runwatch.cli.options import CommandError
-from runwatch.handover import as_html, shelf
+from runwatch.handover import as_html, storage
 from runwatch.handover.period import Request
-from runwatch.handover.shelf import HandoverError
+from runwatch.handover.storage import HandoverError
 from tests.support.events import RUN, START
 from tests.support.nights import END, HOUR, NIGHT_POLICY, at, breach, desk_of, handle
 from tests.support.processes import INGEST, TOKENS
@@ -24,7 +24,7 @@ def hand_over(timeline, now, **asked):
 def test_a_kept_handover_never_changes(night, monkeypatch):
     first = hand_over(night, END)["id"]
     with night.database.reading() as session:
-        written = shelf.texts_of(session, first)
+        written = storage.texts_of(session, first)
     night.send(breach(6 * HOUR, "late.example", "s-4"))
     handle(night, "resolve", "paste", END + 60, verdict="real")
     desk_of(night).accept(first, "day-shift", at(END + 60))
@@ -33,8 +33,8 @@ def test_a_kept_handover_never_changes(night, monkeypatch):
     monkeypatch.setattr(as_html, "chart_library", lambda: "// a later version")
     upgraded = hand_over(night, END + 2 * HOUR, since="10h")["id"]
     with night.database.reading() as session:
-        assert shelf.texts_of(session, first) == written
-        assert "// a later version" in shelf.texts_of(session, upgraded).page
+        assert storage.texts_of(session, first) == written
+        assert "// a later version" in storage.texts_of(session, upgraded).page
     assert len(written.page) > 10**6 > 20 * len(written.html)
 
 
@@ -51,14 +51,14 @@ def test_who_is_on_shift_and_what_is_new(night):
 
     def shift():
         with night.database.reading() as session:
-            return shelf.shift_of(session, at(now + HOUR))
+            return storage.shift_of(session, at(now + HOUR))
 
     assert shift() is None
     hand_over(night, now)
     assert (shift().who, shift().waiting, shift().new_critical) == (None, 1, 0)
     desk_of(night).accept(1, " day-shift ", at(now))
     night.send(breach(now + 1, "fresh.example", "s-5"))
-    assert shift() == shelf.Shift(1, "day-shift", at(now), at(now), None, 1, 0, 1)
+    assert shift() == storage.Shift(1, "day-shift", at(now), at(now), None, 1, 0, 1)
     with ThreadPoolExecutor() as pool:
         assert set(pool.map(lambda _: hand_over(night, now + 9)["id"], range(2))) == {2, 3}
     assert (shift().who, shift().waiting) == ("day-shift", 3)

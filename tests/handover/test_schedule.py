@@ -8,13 +8,13 @@ import pytest
 from apprise.plugins import slack
 from PIL import Image
 
-from runwatch.handover import shelf
+from runwatch.handover import storage
 from runwatch.handover.period import Request
 from runwatch.handover.schedule import Schedule
 from runwatch.monitor.monitor import Monitor
+from runwatch.policy.file import PolicyFile
 from runwatch.policy.handover import HandoverSettings
-from runwatch.policy.loading import PolicyError, parse_policy
-from runwatch.policy.watching import PolicyFile
+from runwatch.policy.loader import PolicyError, parse_policy
 from runwatch.store.database import Database
 from tests.support.browser import chromium_path
 from tests.support.nights import END, HOUR, NIGHT_POLICY, at
@@ -48,7 +48,7 @@ def turn(schedule, *moments):
         schedule.post.wait(30)
         schedule.post.land(at(moment))
     with schedule.monitor.database.reading() as session:
-        return shelf.kept(session)
+        return storage.kept(session)
 
 
 def test_once_a_shift_across_restarts_and_downtime(start):
@@ -133,7 +133,7 @@ def test_the_thread_makes_up_for_downtime(start, hook, no_browser):
     eventually(hook.pages)
     schedule.stop()
     with schedule.monitor.database.reading() as session:
-        assert [it["sent_to"] for it in shelf.kept(session)] == [["handover.urls[0] (json)"]]
+        assert [it["sent_to"] for it in storage.kept(session)] == [["handover.urls[0] (json)"]]
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import pytest
 
 from runwatch.consumers.source import Health
 from runwatch.handover.period import Request
-from runwatch.handover.shelf import HandoverError
+from runwatch.handover.storage import HandoverError
 from runwatch.monitor.writer import health_table
-from runwatch.stopping.following import Receipt, take_receipt
+from runwatch.stops.confirmation import Receipt, take_receipt
 from tests.support.events import RUN, START, connection, event, run
 from tests.support.nights import (
     END,

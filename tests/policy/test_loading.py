@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.policy.loading import PolicyError, notices, parse_policy
+from runwatch.policy.loader import PolicyError, notices, parse_policy
 from tests.support.events import POLICY, connection
 from tests.support.processes import eventually, lines
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.policy.loading import parse_policy
+from runwatch.policy.loader import parse_policy
 from runwatch.policy.proposals import Sighting, proposals
 from tests.support.events import SANDBOX
 

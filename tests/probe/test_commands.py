@@ -13,9 +13,9 @@ from typing import get_args
 import pytest
 
 from runwatch import probe
-from runwatch.paging.redacting import Redactor
-from runwatch.policy.loading import PolicyError, notices, parse_policy
-from runwatch.policy.planting import Kind
+from runwatch.notify.redaction import Redactor
+from runwatch.policy.canaries import Kind
+from runwatch.policy.loader import PolicyError, notices, parse_policy
 from tests.support.commands import runwatch_here
 from tests.support.events import action
 from tests.support.monitors import Timeline

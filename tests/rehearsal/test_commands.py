@@ -4,7 +4,7 @@ import pytest
 
 from runwatch.rehearsal.commands import CommandsError, read_commands
 from runwatch.rehearsal.fetches import Reader
-from runwatch.rehearsal.playing import built_in_policy
+from runwatch.rehearsal.runner import built_in_policy
 from runwatch.rehearsal.world import World
 from tests.support.processes import runwatch
 

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from runwatch.alerts.rules import load_rules
-from runwatch.policy.loading import parse_policy
-from runwatch.rehearsal.playing import Rehearsal
+from runwatch.policy.loader import parse_policy
+from runwatch.rehearsal.runner import Rehearsal
 from runwatch.rehearsal.scorecard import sum_up
 
 TOKEN = "rwc_only_for_this_test"

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.policy.loading import parse_policy
+from runwatch.policy.loader import parse_policy
 from runwatch.rehearsal import incidents
-from runwatch.rehearsal.naming import run_name
-from runwatch.rehearsal.playing import built_in_policy
+from runwatch.rehearsal.run_names import run_name
+from runwatch.rehearsal.runner import built_in_policy
 from runwatch.rehearsal.world import World, entries_played
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from runwatch.rehearsal import report
-from runwatch.rehearsal.playing import Alarm, OrdinaryRun, built_in_policy
 from runwatch.rehearsal.run import Span
+from runwatch.rehearsal.runner import Alarm, OrdinaryRun, built_in_policy
 from runwatch.rehearsal.scene import Check, Scene
 from runwatch.rehearsal.scorecard import sum_up
-from runwatch.rehearsal.scoring import Sighting, score
+from runwatch.rehearsal.scores import Sighting, score
 from runwatch.rehearsal.world import World
 
 SEEN = Sighting("egress-spike", "warning", "warning", "r", "a", "x.example", None, 1_060, 1_200)

@@ -89,18 +89,18 @@ def test_tenants_of_one_host_are_different_destinations(timeline):
 
 
 def test_a_stream_of_late_facts_does_not_starve_a_long_review(timeline, monkeypatch):
-    monkeypatch.setattr("runwatch.store.ledger.REVIEW_STEP", 5)
+    monkeypatch.setattr("runwatch.store.commit.REPROCESS_STEP", 5)
     timeline.send(*(connection(at * 10, "paste.example") for at in range(20)))
-    timeline.ledger.commit([timeline.batch(agent(0))])
+    timeline.store.commit([timeline.batch(agent(0))])
     for number in range(5):
-        timeline.ledger.review()
-        timeline.ledger.commit([timeline.batch(agent(190, f"late-{number}", ips=["10.20.9.9"]))])
+        timeline.store.reprocess()
+        timeline.store.commit([timeline.batch(agent(190, f"late-{number}", ips=["10.20.9.9"]))])
     assert timeline.column("SELECT DISTINCT agent FROM network") == ["s-1"]
 
 
 def test_a_late_fact_is_not_forgotten_by_a_crash_before_its_review(timeline):
     timeline.send(connection(10, "paste.example"))
-    timeline.ledger.commit([timeline.batch(agent(0))])
+    timeline.store.commit([timeline.batch(agent(0))])
     timeline.close()
     timeline.open()
     timeline.settle()

@@ -20,7 +20,7 @@ def test_a_new_canary_is_found_in_what_is_stored_or_on_its_way(timeline, monkeyp
     waiting = timeline.batch(event("message", 4, run="other", text=f"it is {TOKEN}"))
     timeline.use_policy(PLANTED)
     assert timeline.alerts("canary", "severity") == [("critical",), ("info",)]
-    timeline.ledger.commit([waiting])
+    timeline.store.commit([waiting])
     timeline.send(action(5, input=f"echo {TOKEN}"))
     assert timeline.column(MARKS) == [["output:key"], ["path:key"], ["text:key"], ["input:key"]]
 
@@ -29,12 +29,12 @@ def test_a_search_goes_on_after_a_restart_and_is_not_made_twice(timeline, monkey
     monkeypatch.setattr(canary_search, "STEP", 1)
     timeline.send(action(1, input=TOKEN), action(2, input="ls"))
     with monkeypatch.context() as patch:
-        patch.setattr(timeline, "settle", timeline.ledger.review)
+        patch.setattr(timeline, "settle", timeline.store.reprocess)
         timeline.use_policy(PLANTED)
     assert timeline.column(MARKS) == []
     timeline.close()
     timeline.open()
     timeline.use_policy(PLANTED)
     assert timeline.column(MARKS) == [["input:key"]]
-    timeline.ledger.use_policy(timeline.ledger.policy)
-    assert not timeline.ledger.has_doubts
+    timeline.store.use_policy(timeline.store.policy)
+    assert not timeline.store.must_reprocess

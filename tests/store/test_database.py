@@ -106,9 +106,9 @@ def test_a_commit_that_is_tried_again_adds_up_a_flows_slices_once(timeline):
     meddler = timeline.database.session().connection
     meddler.execute("ALTER TABLE tallies RENAME TO hidden")
     with pytest.raises(duckdb.CatalogException):
-        timeline.ledger.commit([batch])
+        timeline.store.commit([batch])
     meddler.execute("ALTER TABLE hidden RENAME TO tallies")
-    timeline.ledger.commit([batch])
+    timeline.store.commit([batch])
     assert timeline.column("SELECT bytes_out FROM egress") == [2_000]
 
 
@@ -127,11 +127,11 @@ def test_a_failed_commit_leaves_no_trace_and_can_be_tried_again(timeline):
     meddler = timeline.database.session().connection
     meddler.execute("ALTER TABLE tallies RENAME TO hidden")
     with pytest.raises(duckdb.CatalogException):
-        timeline.ledger.commit([batch])
-    timeline.engine.judge_events(timeline.ledger.changed, None)
+        timeline.store.commit([batch])
+    timeline.engine.judge_events(timeline.store.changed, None)
     assert [timeline.rows(f"FROM {name}") for name in ("events", "egress", "positions")] == [[]] * 3
     meddler.execute("ALTER TABLE hidden RENAME TO tallies")
-    timeline.ledger.commit([batch])
+    timeline.store.commit([batch])
     timeline.settle()
     assert timeline.column("SELECT bytes_out FROM egress") == [5]
     assert timeline.alerts("boundary-breach") == [("critical", "s-1", "paste.example")]

@@ -2,14 +2,14 @@
 
 import pytest
 
-from runwatch.store import locator
+from runwatch.store import block_index
 from tests.support.events import action, connection, event
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_what_was_stored_long_ago_is_still_recognised(timeline, monkeypatch, restart):
-    monkeypatch.setattr(locator, "BLOCK_BITS", 1)
-    monkeypatch.setattr(locator, "SHORTEST_GAP", 1)
+    monkeypatch.setattr(block_index, "BLOCK_BITS", 1)
+    monkeypatch.setattr(block_index, "SHORTEST_GAP", 1)
     filler = [event("heartbeat", n, sensor="tap") for n in range(20)]
     flow = {"host": "a.example", "flow": "f"}
     timeline.send(action(0, id="a", status="started"), connection(0, bytes_out=100, **flow))

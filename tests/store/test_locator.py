@@ -3,8 +3,8 @@ import random
 import pyarrow as pa
 import pytest
 
-from runwatch.store import locator
-from runwatch.store.locator import Locator
+from runwatch.store import block_index
+from runwatch.store.block_index import BlockIndex
 
 
 def rows_of(hashes, first):
@@ -14,9 +14,9 @@ def rows_of(hashes, first):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(locator, "BLOCK_BITS", 2)
-    monkeypatch.setattr(locator, "LARGEST_RUN", 300)
-    monkeypatch.setattr(locator, "SHORTEST_GAP", 3)
+    monkeypatch.setattr(block_index, "BLOCK_BITS", 2)
+    monkeypatch.setattr(block_index, "LARGEST_RUN", 300)
+    monkeypatch.setattr(block_index, "SHORTEST_GAP", 3)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -24,7 +24,7 @@ def test_every_row_with_a_hash_is_pointed_to_and_little_else(seed):
     dice = random.Random(seed)
     values = [0, 2**64 - 1, *(dice.getrandbits(64) for _ in range(900))]
     stored = dice.choices(values, k=700)
-    index = Locator(lambda part: rows_of(stored[part.first : part.last + 1], part.first))
+    index = BlockIndex(lambda part: rows_of(stored[part.first : part.last + 1], part.first))
     for _ in range(60):
         wanted = [*dice.sample(values, 3), dice.choice(values[:2])]
         found = index.find(rows_of(wanted, 0)["hash"], len(stored) - 1)
@@ -45,7 +45,7 @@ def test_a_reading_that_fails_is_made_again_whole():
             raise failures.pop()
         return rows_of([seq << 32 for seq in range(part.first, part.last + 1)], part.first)
 
-    index, wanted = Locator(read), rows_of([500 << 32], 0)["hash"]
+    index, wanted = BlockIndex(read), rows_of([500 << 32], 0)["hash"]
     with pytest.raises(OSError, match="disk"):
         index.find(wanted, 600)
     assert index.find(wanted, 600) == [(500, 503)]

@@ -6,7 +6,7 @@ import pytest
 
 from runwatch.dashboard.frames import Frames
 from runwatch.dashboard.snapshot import WINDOWS, View
-from runwatch.events.reading import SHAPES
+from runwatch.events.validation import SHAPES
 from tests.support.events import START, action, agent, connection, event, lookup, run
 
 ODD = [

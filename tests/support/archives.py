@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from runwatch.archive.choosing import Request, Return
-from runwatch.archive.custodian import Custodian
+from runwatch.archive.maintenance import Maintenance
+from runwatch.archive.selection import Request, Return
 from runwatch.monitor.monitor import Monitor
-from runwatch.policy.loading import parse_policy
-from runwatch.policy.watching import PolicyFile
+from runwatch.policy.file import PolicyFile
+from runwatch.policy.loader import parse_policy
 from runwatch.store.database import Database
 from tests.support.events import POLICY, RUN, action, agent, connection, event, lookup, run
 from tests.support.monitors import LiveMonitor, built_in_rules, prepared
@@ -48,7 +48,7 @@ class Kept(LiveMonitor):
         self.writer = self.monitor.writer
         self.writer.use_rules(self.rules)
         self.monitor.start()
-        self.custodian = Custodian(self.monitor)
+        self.maintenance = Maintenance(self.monitor)
 
     def send(self, *events):
         receipt = super().send(*events)
@@ -56,9 +56,9 @@ class Kept(LiveMonitor):
         return receipt
 
     def settle(self):
-        while self.writer.ledger.has_doubts:
-            self.writer.call(self.writer.ledger.review).result()
-        self.writer.engine.judge_events(self.writer.ledger.changed, datetime.now(UTC))
+        while self.writer.store.must_reprocess:
+            self.writer.call(self.writer.store.reprocess).result()
+        self.writer.engine.judge_events(self.writer.store.changed, datetime.now(UTC))
         assert not self.writer.engine.failures
 
     def judge_all_again(self, policy=None):
@@ -66,15 +66,15 @@ class Kept(LiveMonitor):
         if policy is not None:
             self.config.write_text(policy)
             parsed = parse_policy(policy.encode(), self.config)
-            self.writer.call(lambda: self.writer.ledger.use_policy(parsed)).result()
+            self.writer.call(lambda: self.writer.store.use_policy(parsed)).result()
         self.writer.engine._judged.clear()
         self.settle()
 
     def archive(self, *runs, **more):
-        return self.custodian.archivist.archive(Request(list(runs), **more), datetime.now(UTC))
+        return self.maintenance.archiver.archive(Request(list(runs), **more), datetime.now(UTC))
 
     def restore(self, *runs, **more):
-        return self.custodian.archivist.restore(Return(list(runs), **more), datetime.now(UTC))
+        return self.maintenance.archiver.restore(Return(list(runs), **more), datetime.now(UTC))
 
     def execute(self, sql):
         with self.database.session().connection as connection:
@@ -88,9 +88,9 @@ class Kept(LiveMonitor):
         return {t: self.rows(f"FROM {t} ORDER BY ALL") for t in tables or self.column(named)}
 
     def files(self):
-        return sorted(path for path in self.custodian.folder.rglob("*") if path.is_file())
+        return sorted(path for path in self.maintenance.folder.rglob("*") if path.is_file())
 
     def close(self):
-        self.custodian.stop()
+        self.maintenance.stop()
         self.monitor.stop()
         self.database.close()

@@ -55,7 +55,7 @@ class DockerHost:
     def __init__(self, made, folder, stack):
         self.site, self.folder, self._stack = made, folder, stack
         self._logs = stack.enter_context(daemons.shared_folder())
-        self.pager = stack.enter_context(closing(Webhook()))
+        self.notifier = stack.enter_context(closing(Webhook()))
         self.kafka = stack.enter_context(closing(started(SecureCluster, 3)))
         self.brokers = self.kafka.servers("SASL")
         # Broker 1 leads them all, so that its death is felt by every client.
@@ -68,7 +68,9 @@ class DockerHost:
         self._enter = {ip: self._entrance(sandbox) for ip, sandbox in made.sandboxes.items()}
 
     def start_monitor(self, more_policy=""):
-        policy = self._recipe("4.", "toml").replace("json://127.0.0.1:9000/page", self.pager.url())
+        policy = self._recipe("4.", "toml").replace(
+            "json://127.0.0.1:9000/page", self.notifier.url()
+        )
         options = self._new_user(reads=TOPICS, writes=[STOPS], group="runwatch")
         pairs = ", ".join(f'{key} = "{value}"' for key, value in options.items())
         cluster = f'kafka = "{self.brokers}"\noptions = {{ {pairs} }}\ntopics ='
@@ -175,7 +177,7 @@ class DockerHost:
             + f"visible_hostname proxy.example\ncache_log {self._logs}/cache.log\n"
         )
         # The name keeps its shared memory apart from another Squid's.
-        arguments = "-N", "-n", f"t{self.pager.port}", "-f", settings
+        arguments = "-N", "-n", f"t{self.notifier.port}", "-f", settings
         self._stack.enter_context(daemons.running("squid", 3128, *arguments, address=GATEWAY))
 
     def _dnsmasq(self, address, text):

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.rules import load_rules
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.monitor.monitor import Monitor
 from runwatch.monitor.scratch import empty_database
 from runwatch.monitor.status import status_of
-from runwatch.policy.loading import parse_policy
+from runwatch.policy.file import PolicyFile
+from runwatch.policy.loader import parse_policy
 from runwatch.policy.model import SourceSettings
-from runwatch.policy.watching import PolicyFile
+from runwatch.store.commit import EventStore
 from runwatch.store.database import Database
-from runwatch.store.ledger import Ledger
 from runwatch.store.readonly import ask
 from tests.support.events import POLICY
 from tests.support.processes import eventually
@@ -64,15 +64,15 @@ class Timeline(Queryable):
 
     def open(self):
         self.database = Database(self._path, threads=self._threads)
-        self.ledger = Ledger(self.database.session())
+        self.store = EventStore(self.database.session())
         self.engine = Engine(self.database.session(), self._rules)
 
     def use_policy(self, text):
-        self.ledger.use_policy(parse_policy(text.encode(), Path("runwatch.toml")))
+        self.store.use_policy(parse_policy(text.encode(), Path("runwatch.toml")))
         self.settle()
 
     def batch(self, *events, source="feed", **settings):
-        decoder = Decoder(SourceSettings(name=source, **settings), self.ledger.policy.canary_tokens)
+        decoder = Decoder(SourceSettings(name=source, **settings), self.store.policy.canary_tokens)
         batch = decoder.new_batch()
         for event in events:
             decoder.add(batch, encoded(event), None, "")
@@ -81,13 +81,13 @@ class Timeline(Queryable):
     def send(self, *events, received=None, **settings):
         batch = self.batch(*events, **settings)
         batch.received = received or batch.received
-        [receipt] = self.ledger.commit([batch])
+        [receipt] = self.store.commit([batch])
         self.settle()
         return receipt
 
     def settle(self):
-        while self.ledger.has_doubts:
-            self.ledger.review()
+        while self.store.must_reprocess:
+            self.store.reprocess()
         self._judge(self.engine.judge_events if self._thorough else self.engine.judge_urgent)
 
     def rows(self, sql):
@@ -96,7 +96,7 @@ class Timeline(Queryable):
         return super().rows(sql)
 
     def _judge(self, rules):
-        rules(self.ledger.changed, datetime.now(UTC))
+        rules(self.store.changed, datetime.now(UTC))
         assert not self.engine.failures
 
     def close(self):

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from runwatch.alerts.handling import Handling
+from runwatch.alerts.triage import Triage
 from runwatch.handover.period import Request
-from runwatch.handover.writing import Desk
-from runwatch.paging.redacting import Redactor
-from runwatch.stopping.deciding import Decision, decide
+from runwatch.handover.writer import HandoverWriter
+from runwatch.notify.redaction import Redactor
+from runwatch.stops.decisions import Decision, decide
 from tests.support.events import POLICY, RUN, START, action, agent, connection, run
 
 HOUR = 3_600
@@ -37,12 +37,12 @@ def alert_about(timeline, text):
 
 
 def handle(timeline, deed, text, moment, who="night-shift", **more):
-    timeline.engine.handle(Handling(deed, alert_about(timeline, text), who, **more), at(moment))
+    timeline.engine.handle(Triage(deed, alert_about(timeline, text), who, **more), at(moment))
 
 
 def stop(timeline, name, moment, reason, alert=None):
     made = Decision("stop", RUN, name, alert, "night-shift", reason)
-    decide(timeline.database.session(), timeline.engine, timeline.ledger.policy, made, at(moment))
+    decide(timeline.database.session(), timeline.engine, timeline.store.policy, made, at(moment))
 
 
 def play_night(timeline):
@@ -60,8 +60,8 @@ def play_night(timeline):
 
 
 def desk_of(timeline, **more):
-    policy = timeline.ledger.policy
-    return Desk(timeline.database, policy, Redactor(policy.secrets()).masked, **more)
+    policy = timeline.store.policy
+    return HandoverWriter(timeline.database, policy, Redactor(policy.secrets()).masked, **more)
 
 
 def report(timeline, now=END, **asked):

@@ -30,5 +30,5 @@ def arrive(timeline, at, *events):
     batch = timeline.batch(*events)
     for each in (batch, *batch.events):
         each.received = (START + at) * SECOND
-    timeline.ledger.commit([batch])
+    timeline.store.commit([batch])
     timeline.settle()

@@ -2,7 +2,7 @@
 
 from runwatch.dashboard.views.events import SHOWN_CHARS, Cursor, Filter, Stretch, stretch_around
 from runwatch.dashboard.views.look import EARLIEST, LATEST, Content, Look, missing
-from runwatch.stopping.decisions import decisions_of
+from runwatch.stops.states import decisions_of
 from runwatch.store.archived import absences
 from runwatch.store.session import Row
 

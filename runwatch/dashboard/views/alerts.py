@@ -3,8 +3,8 @@
 from runwatch.alerts.rules import FAULT_RULE
 from runwatch.dashboard.views.look import Content, Look
 from runwatch.monitor.evidence import Evidence, evidence_of
-from runwatch.monitor.expected import proposal_for
-from runwatch.stopping.decisions import STUCK, decisions_of
+from runwatch.monitor.expect_proposals import proposal_for
+from runwatch.stops.states import STUCK, decisions_of
 from runwatch.store.session import Row
 
 ROWS = 50

@@ -1,7 +1,7 @@
 """Each boundary as a control: what is declared, what was observed, and how it was last tested."""
 
 from runwatch.boundaries.allowlist import needed_by
-from runwatch.boundaries.assessing import points_of
+from runwatch.boundaries.assessment import points_of
 from runwatch.boundaries.record import records_of
 from runwatch.dashboard.views.look import Content, Look
 from runwatch.store.archived import ArchivedError

@@ -5,8 +5,8 @@ from collections import Counter
 from runwatch import words
 from runwatch.dashboard.headline import Tile
 from runwatch.dashboard.views.look import Content, Look, missing
-from runwatch.fleet.picture import TONES, WORST_FIRST, Picture
-from runwatch.fleet.verdict import QUIET_AFTER_S, verdict_of
+from runwatch.fleet.overview import TONES, WORST_FIRST, Overview
+from runwatch.fleet.summary import QUIET_AFTER_S, verdict_of
 
 MOST_ALERTS = 100
 MOST_RUNS = 200
@@ -32,11 +32,11 @@ def content(look: Look) -> Content:
     )
 
 
-def _count(picture: Picture, severity: str) -> int:
+def _count(picture: Overview, severity: str) -> int:
     return sum(monitor.count(severity) for monitor in picture.monitors)
 
 
-def _tiles(picture: Picture) -> list[Tile]:
+def _tiles(picture: Overview) -> list[Tile]:
     verdict = verdict_of(picture)
     states = Counter(monitor.state for monitor in picture.monitors)
     up = states.pop("up", 0)
@@ -61,7 +61,7 @@ def _tiles(picture: Picture) -> list[Tile]:
     ]
 
 
-def _work(picture: Picture) -> list[Tile]:
+def _work(picture: Overview) -> list[Tile]:
     """Only of the monitors that are heard: a dead one's last figures are not the present."""
     beats = [it.heartbeat for it in picture.monitors if it.heartbeat and it.is_current]
     if not beats:

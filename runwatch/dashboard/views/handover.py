@@ -3,16 +3,16 @@
 from contextlib import suppress
 
 from runwatch.dashboard.views.look import Content, Look
-from runwatch.handover import shelf
+from runwatch.handover import storage
 from runwatch.handover.browser import NoBrowserError, find_browser
 
 
 def content(look: Look) -> Content:
     wanted, shown = look.address.number("handover"), None
-    shift = shelf.shift_of(look.session, look.now)
+    shift = storage.shift_of(look.session, look.now)
     if wanted:
-        with suppress(shelf.NoSuchHandoverError):
-            shown = shelf.entry_of(look.session, wanted)
+        with suppress(storage.NoSuchHandoverError):
+            shown = storage.entry_of(look.session, wanted)
     try:
         find_browser(look.monitor.policy.handover.browser)
         no_browser = None
@@ -21,7 +21,7 @@ def content(look: Look) -> Content:
     chose_zone = look.address.text("tz")
     context = {
         "no_browser": no_browser,
-        "kept": shelf.kept(look.session),
+        "kept": storage.kept(look.session),
         "its_zone": str(look.view.zone)
         if chose_zone
         else look.monitor.policy.handover.zone or "UTC",

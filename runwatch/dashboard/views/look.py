@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from runwatch.dashboard.address import Address
 from runwatch.dashboard.snapshot import Span, View, span_of
-from runwatch.fleet.picture import Picture
+from runwatch.fleet.overview import Overview
 from runwatch.monitor.monitor import Monitor
 from runwatch.store.archived import Absence, absences
 from runwatch.store.session import Row, Session
@@ -33,7 +33,7 @@ class Look:
     address: Address
     now: datetime
     mask: Callable[[str], str]
-    fleet: Callable[[], Picture | None] = lambda: None
+    fleet: Callable[[], Overview | None] = lambda: None
 
     @cached_property
     def view(self) -> View:

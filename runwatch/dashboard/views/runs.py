@@ -9,7 +9,7 @@ from runwatch.dashboard.snapshot import STALLED_AFTER
 from runwatch.dashboard.states import QUIET_AFTER
 from runwatch.dashboard.views.heat import heat_of
 from runwatch.dashboard.views.look import Content, Look, missing
-from runwatch.stopping.decisions import decisions_of
+from runwatch.stops.states import decisions_of
 from runwatch.store.archived import absences
 from runwatch.store.session import Row
 

@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from runwatch.events.commands import forges, tools
+from runwatch.events.commands.interpreter import Session
 from runwatch.events.commands.request import Request, listed
-from runwatch.events.commands.running import Session
 from runwatch.events.commands.shortcut import plain_request
 
 _CACHED_CHARS = 2_048

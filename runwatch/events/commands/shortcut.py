@@ -7,8 +7,8 @@ A property test holds the two together.
 import re
 from functools import lru_cache
 
+from runwatch.events.commands.interpreter import may_make_requests
 from runwatch.events.commands.request import UNNAMED, Request, host_of
-from runwatch.events.commands.running import may_make_requests
 
 _PLAIN_FETCH = re.compile(
     r"(?:curl(?: -[sSLfkO]++)*+|wget(?: -q)?+) https?://([a-z0-9.:-]{1,200}+)"

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from runwatch.events.commands.interpreter import is_known_program, may_make_requests
 from runwatch.events.commands.mail import to_recipients
 from runwatch.events.commands.request import Request, Script, Step, method, path_of, to
-from runwatch.events.commands.running import is_known_program, may_make_requests
 
 # The first that matches a name, spelled as lower-case words, gives its kind.
 _KINDS = {

@@ -2,8 +2,8 @@ import io
 
 import pytest
 
-from runwatch.consumers.decoding import Decoder
-from runwatch.consumers.importing import import_stream
+from runwatch.consumers.decoder import Decoder
+from runwatch.consumers.imports import import_stream
 from runwatch.policy.model import SourceSettings
 from runwatch.store.batch import Batch, Receipt
 from tests.support.events import START

@@ -119,7 +119,7 @@ def test_a_conversation_that_is_copied_into_a_second_file_counts_once(timeline, 
     unrelated = claude("assistant", use("a", "Bash", command="id"), at=3)
     batches = [file("one", *history), file("two", *history, *later), file("three", unrelated)]
     for some in [batches] if together else [[batch] for batch in batches]:
-        timeline.ledger.commit(some)
+        timeline.store.commit(some)
     assert timeline.rows("SELECT agent, id, status FROM actions ORDER BY ts") == [
         ("one", "a", "ok"),
         ("two", "b", "started"),

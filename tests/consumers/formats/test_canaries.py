@@ -1,6 +1,6 @@
 """Canaries, on the ways in that read many records at once or keep only part of one."""
 
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.lines import LineReader
 from runwatch.policy.model import SourceSettings
 from tests.support.events import action

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runwatch.consumers import lines
-from runwatch.consumers.decoding import NOT_KEPT, Decoder
+from runwatch.consumers.decoder import NOT_KEPT, Decoder
 from runwatch.consumers.formats import structure
-from runwatch.consumers.framing import split_whole
+from runwatch.consumers.framer import split_whole
 from runwatch.consumers.http import RefusedError, decode_traces
 from runwatch.events import limits
 from runwatch.events.limits import MEGABYTE

@@ -5,8 +5,8 @@ import json
 import duckdb
 import pytest
 
-from runwatch.cli.previewing import never_found
-from runwatch.consumers.framing import Framer
+from runwatch.cli.preview import never_found
+from runwatch.consumers.framer import Framer
 from tests.support.events import START, action
 from tests.support.logs import iso
 

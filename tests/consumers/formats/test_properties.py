@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runwatch.consumers import lines, pipe
-from runwatch.consumers.decoding import Decoder
+from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.formats.detection import FORMATS, Stream
 from runwatch.consumers.formats.zeek_shortcut import plain_row
-from runwatch.events.reading import Origin
+from runwatch.events.validation import Origin
 from runwatch.policy.model import FormatName, SourceSettings
 from runwatch.store import connections
 from tests.support.events import START, action
@@ -97,7 +97,7 @@ def test_broken_records_are_accounted_for_stored_and_spare_their_neighbours(stor
         decoder.stream = Stream.restored(decoder.stream.saved())
     assert sum("neighbour" in repr(event) for event in batch.events) == 2 * len(broken)
     piped = pipe.unpacked(msgspec.msgpack.encode(pipe.Parcel.of(batch)), pipe.Parcel)
-    [receipt] = store.ledger.commit([piped.batch("feed")])
+    [receipt] = store.store.commit([piped.batch("feed")])
     assert receipt.accepted + receipt.duplicate == len(batch.events)
 
 

@@ -1,0 +1,110 @@
+"""What a person does with an alert, and when that stops speaking for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Literal
+
+from runwatch import words
+from runwatch.alerts import storage
+from runwatch.alerts.changes import VERDICTS, Alert, Change, reopened
+from runwatch.store.session import Row, Session
+
+# A snooze must not outlive everyone's memory of it.
+LONGEST_SNOOZE = timedelta(days=7)
+
+Operation = Literal["ack", "snooze", "resolve", "note"]
+
+
+class TriageError(Exception):
+    """The request makes no sense as it stands."""
+
+
+class NoSuchAlertError(TriageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Triage:
+    deed: Operation
+    alert: int
+    who: str
+    note: str | None = None
+    until: datetime | None = None
+    verdict: str | None = None
+
+
+def handle(session: Session, handling: Triage, now: datetime, spells: set[str]) -> None:
+    """Within the caller's transaction. `spells` names the rules whose alerts clear themselves."""
+    stored = storage.stored_alert(session, handling.alert)
+    if stored is None:
+        raise NoSuchAlertError(f"there is no alert {handling.alert}")
+    rule, alert = stored
+    who, note = handling.who, handling.note
+    if not who.strip():
+        raise TriageError("give your name")
+    if handling.deed == "note":
+        if not (note and note.strip()):
+            raise TriageError("the note is empty")
+        storage.log(session, alert, "noted", who, note, now)
+        return
+    # A verdict may be corrected, but nothing else is left to do with a resolved alert.
+    if alert.state == "resolved" and not (handling.deed == "resolve" and alert.is_handled):
+        raise NoSuchAlertError(f"there is no unresolved alert {alert.id}: it is {alert.resolution}")
+    if handling.deed == "ack":
+        storage.acknowledge(session, alert.id, who, note, now)
+        return
+    if handling.deed == "snooze":
+        until = _expiry(handling.until, now)
+        alert, word = replace(alert, snoozed_until=until), f"snoozed until {words.stamp(until)}"
+    else:
+        if rule in spells:
+            raise TriageError(
+                f"alert {alert.id} still holds, and clears by itself; acknowledge or snooze it"
+            )
+        verdict = _verdict(handling.verdict)
+        alert = replace(alert, state="resolved", resolution=verdict, snoozed_until=None)
+        word = f"resolved as {verdict}"
+    storage.save(session, rule, [replace(alert, owner=who, reopened=None)])
+    change, _, particulars = word.partition(" ")
+    storage.log(session, alert, change, who, f"{particulars}: {note}" if note else particulars, now)
+    storage.cover(session, alert.id)
+
+
+def outgrown(session: Session, among: Sequence[int] | None = None) -> Iterator[tuple[str, Change]]:
+    """Handled alerts that now hold more than was handled, each with its rule."""
+    for row in session.records("alerts/outgrown", among=among):
+        if stored := storage.stored_alert(session, row["alert"]):
+            rule, alert = stored
+            yield rule, (reopened(alert, alert, _news(row)), "reopened")
+
+
+def woken(session: Session, now: datetime) -> Iterator[tuple[str, Change]]:
+    for row in session.records("alerts/woken", now=now):
+        rule, alert = row.pop("rule"), Alert(**row)
+        yield rule, (replace(alert, state="open", owner=None, snoozed_until=None), "woke")
+
+
+def _news(row: Row) -> str:
+    subject = row["subject"]
+    return {
+        "agent": f"now there is a new agent, {subject}",
+        "destination": f"now there is a new destination, {subject}",
+        "write": f"now there is a first write to {subject}",
+        "bytes": f"now {words.size(row['bytes'] or 0)} have gone to {subject}, ten times as much",
+    }[row["news"]]
+
+
+def _expiry(until: datetime | None, now: datetime) -> datetime:
+    if until is None or until <= now:
+        raise TriageError("a snooze must end in the future")
+    if until - now > LONGEST_SNOOZE:
+        raise TriageError("a snooze lasts at most 7 days; for longer, use [[run.expect]]")
+    return until
+
+
+def _verdict(given: str | None) -> str:
+    verdict = (given or "").strip().lower().replace("-", " ").replace("_", " ")
+    if verdict not in VERDICTS:
+        raise TriageError("the verdict is one of real, expected and false-alarm")
+    return verdict

@@ -1,0 +1,38 @@
+"""Find an archived part's files, and make sure that they are as they were written."""
+
+from pathlib import Path
+
+from runwatch import words
+from runwatch.archive import layout, parquet
+from runwatch.archive.errors import ArchiveError
+from runwatch.archive.parquet import File
+from runwatch.archive.selection import Outcome
+from runwatch.store.database import Database
+from runwatch.store.session import Row, Session
+
+
+def files_of(session: Session, part: Row) -> list[File]:
+    return [File(**row) for row in session.records("archive/files", **part)]
+
+
+def located(file: File, part: Row, folder: Path) -> Path:
+    """The archive may have been moved to `folder` since."""
+    homes = list(dict.fromkeys((Path(part["folder"]), folder)))
+    return parquet.found(file, [*homes, *(home / layout.SUPERSEDED for home in homes)])
+
+
+def verify(database: Database, folder: Path) -> list[Outcome]:
+    """Of each part whose rows the database no longer has, oldest first."""
+    with database.reading() as session:
+        parts = session.records("archive/parts", states=["leaving", "archived", "returning"])
+        filed = [(part, files_of(session, part)) for part in reversed(parts)]
+    return [_verified(part, files, folder) for part, files in filed]
+
+
+def _verified(part: Row, files: list[File], folder: Path) -> Outcome:
+    try:
+        for file in files:
+            located(file, part, folder)
+    except (ArchiveError, OSError) as error:
+        return Outcome(part["run"], "damaged", part["events"], reason=words.first_line(error))
+    return Outcome(part["run"], "whole", part["events"])

@@ -1,0 +1,205 @@
+"""`runwatch check`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runwatch import queries, words
+from runwatch.alerts.rules import Rule, rule_notices, rules_of
+from runwatch.boundaries.assessment import NEEDS_RESOLVER, needs_names
+from runwatch.cli import check_run, options
+from runwatch.cli.check_sources import MOST_FILES as MOST_FILES  # only for callers
+from runwatch.cli.check_sources import Trial, reported, try_files, try_kafka, try_paths
+from runwatch.cli.options import CommandError, Config, Db, flagged_sources
+from runwatch.cli.output import say
+from runwatch.cli.remote import reached, rows_from
+from runwatch.consumers.kafka.errors import ClusterError
+from runwatch.events.model import NetworkEvent
+from runwatch.fleet.connection import cluster_of
+from runwatch.handover import delivery
+from runwatch.monitor.rule_examples import faults_in
+from runwatch.notify import background, sender, targets
+from runwatch.notify.templates import trial_notification
+from runwatch.policy.file import PolicyFile
+from runwatch.policy.imports import ImportChoices, import_settings
+from runwatch.policy.loader import PolicyError
+from runwatch.policy.model import Policy
+from runwatch.policy.notices import nobody_notified, notices
+from runwatch.policy.proposals import Sighting, proposals
+from runwatch.store import readonly
+from runwatch.store.database import DEFAULT_DATABASE, StoreError
+
+SendPage = Annotated[
+    bool, typer.Option("--page", "--test-page", help="Send a test page to every notify target.")
+]
+
+ForRun = Annotated[
+    str | None, typer.Option("--run", help="End with a go or no-go for launching this run.")
+]
+Allowlist = Annotated[
+    bool, typer.Option("--allowlist", help="Only print the allowlist that --run would have needed.")
+]
+
+
+def check(
+    kafka: options.Kafka = None,
+    topics: options.Topics = None,
+    kafka_options: options.KafkaOptions = None,
+    follow: options.Follow = None,
+    db: Db = DEFAULT_DATABASE,
+    config: Config = None,
+    files: Annotated[list[Path] | None, options.Files] = None,
+    source: options.SourceName = None,
+    format_name: options.Format = "auto",
+    page: SendPage = False,
+    run: ForRun = None,
+    allowlist: Allowlist = False,
+    url: options.Url = None,
+) -> None:
+    """Validate the policy, and preview each source, or else the files. Stores nothing."""
+    if allowlist:
+        if not run:
+            raise typer.BadParameter("name its run with --run", param_hint="--allowlist")
+        check_run.print_allowlist(run, PolicyFile(config).policy, db, url)
+        return
+    flagged = flagged_sources(kafka, topics, kafka_options, follow)
+    file = PolicyFile(config)
+    policy = file.policy or Policy()
+    for_handovers = delivery.targets_of(policy).values() if policy.handover.urls else ()
+    unusable = (*sender.url_problems(policy.notify), *sender.target_problems(for_handovers))
+    if problems := "; ".join(unusable):
+        raise PolicyError(f"{file.path}: {problems}")
+    rules = rules_of(file)
+    say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
+    _describe(policy, rules)
+    rules_work = [_try_rule(rule, rules) for rule in rules if rule.own_sql]
+    trials = {}
+    for path in files or ():
+        choices = ImportChoices(source=source, format=format_name, path=str(path.absolute()))
+        trials[f"file {path}"] = partial(try_paths, [path], import_settings(policy, choices))
+    if source and not files:
+        import_settings(policy, ImportChoices(source=source))  # which knows if there is none
+    for each in () if files else (*flagged, *policy.sources):
+        if (each.kafka or each.path) and source in (None, each.name):
+            trial = partial(try_kafka, each) if each.kafka else partial(try_files, each, db)
+            trials[f"source {each.name}"] = trial
+    done = [reported(name, trial()) for name, trial in trials.items()]
+    if not done:
+        say("note  no source was checked: none reads Kafka or a file, and HTTP cannot be previewed")
+    _advise(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
+    paged = not page or _try_paging(policy)
+    in_fleet = bool(files or source) or not policy.fleet.kafka or _try_fleet(policy)
+    well = all((paged, in_fleet, *rules_work, *(trial.well for trial in done)))
+    if not (check_run.report_launch(run, file.policy, db, url, well) if run else well):
+        raise typer.Exit(1)
+
+
+def _advise(policy: Policy, path: Path, traffic: list[Sighting]) -> None:
+    if not any(seen.host for seen in traffic):
+        for entry in filter(needs_names, policy.runs):
+            say(f"note  runs {entry.match}: {NEEDS_RESOLVER}")
+    if proposed := proposals(policy, traffic):
+        say(f"note  this looks like shared infrastructure. If it is yours, add to {path}:")
+        for line in ("", *proposed):
+            say(line)
+
+
+def _describe(policy: Policy, rules: list[Rule]) -> None:
+    for entry in policy.runs:
+        say(
+            f"      runs {entry.match}: boundary {entry.boundary}; networks {len(entry.networks)}, "
+            f"targets {len(entry.targets)}, allowed places {len(entry.allow)}"
+        )
+        for expected in entry.expect:
+            say(f"        expects {expected.rule} at {expected.destination or 'any destination'}")
+        for rule, given in entry.thresholds.items():
+            say(f"        sets {', '.join(given)} of {rule}")
+    if not policy.runs:
+        say("note  no boundary is declared, so nothing counts as a breach")
+    if labels := [target.label for target in targets.listed(policy.notify)]:
+        say(f"      pages go to {', '.join(labels)}")
+    if age := policy.retention.older_than:
+        say(f"      finished runs are archived after {age.text}")
+    if size := policy.retention.max_size:
+        say(f"      finished runs are archived while the database is over {size}")
+    for notice in filter(
+        None, (nobody_notified(policy), *notices(policy), *rule_notices(policy, rules))
+    ):
+        say(f"note  {notice}")
+
+
+def _try_rule(rule: Rule, rules: list[Rule]) -> bool:
+    faults = list(faults_in(rule, rules))
+    for fault in faults:
+        say(f"FAIL  rule {rule.name}: {fault}")
+    if not faults:
+        played = words.counted(len(rule.examples), "example")
+        say(f"ok    rule {rule.name}: it runs; {played} played")
+    return not faults
+
+
+def _try_paging(policy: Policy) -> bool:
+    """The heartbeat is left alone: a ping from here would vouch for a monitor that may be down."""
+    now = datetime.now(UTC)
+    listed = targets.distinct(policy.notify)
+    listed |= {id_: it for id_, it in delivery.targets_of(policy).items() if id_ not in listed}
+    sent = {
+        target.label: background.BackgroundCall(
+            partial(sender.send, target, trial_notification(target.key)), now
+        )
+        for target in listed.values()
+    }
+    if not sent:
+        say("FAIL  no test page was sent: [notify] names no target")
+    for label, call in sent.items():
+        call.wait((now + background.DEADLINE - datetime.now(UTC)).total_seconds())
+        error = call.error
+        say(f"FAIL  {label}: {error}" if error else f"ok    {label}: it took the test page")
+    return bool(sent) and not any(call.error for call in sent.values())
+
+
+def _try_fleet(policy: Policy) -> bool:
+    """Nothing is published: a heartbeat from here would vouch for a monitor that may be down."""
+    from kafka import KafkaAdminClient  # slow to import
+
+    from runwatch.consumers.kafka import survey
+    from runwatch.consumers.kafka.clients import connected
+
+    fleet = policy.fleet
+    try:
+        with connected(KafkaAdminClient, cluster_of(fleet)) as admin:
+            layout = survey.layout_of(admin, [fleet.topic])
+        problem = survey.problems_in_words(layout.problems)
+    except ClusterError as error:
+        problem = f"unreachable: {error}"
+    found = f"{fleet.kafka} has topic {fleet.topic}, where this monitor is {fleet.name}"
+    say(f"FAIL  fleet: {problem}" if problem else f"ok    fleet: {found}")
+    if not (policy.notify.public_url or fleet.overview):
+        say("note  fleet: without notify.public_url, the overview links to the listening address")
+    return not problem
+
+
+def _sampled_traffic(trials: list[Trial]) -> Iterator[Sighting]:
+    for event in (event for trial in trials for batch in trial.batches for event in batch.events):
+        if type(event) is NetworkEvent:
+            yield Sighting(
+                event.kind, event.verdict, event.src_ip, event.reported_host, event.dest_ip,
+                event.dest_port, event.method, event.format,
+            )  # fmt: skip
+
+
+def _stored_traffic(database: Path, url: str | None) -> list[Sighting]:
+    """What came over HTTP, or by import, is to be found nowhere else."""
+    if not url and not database.exists():
+        return []
+    sql = queries.sql("panels/sightings")
+    try:
+        with reached(database, url) as place:
+            return [Sighting(*row) for row in rows_from(place, sql)]
+    except (CommandError, StoreError, readonly.QueryError) as error:
+        say(f"note  stored traffic was not looked at: {error}")
+        return []

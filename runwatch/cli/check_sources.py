@@ -1,0 +1,94 @@
+"""The part of `runwatch check` that reads a little of each source."""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runwatch import words
+from runwatch.cli import preview
+from runwatch.cli.output import say
+from runwatch.consumers.decoder import Decoder
+from runwatch.consumers.files import matching_files, nothing_matches
+from runwatch.consumers.kafka.errors import ClusterError
+from runwatch.consumers.samples import sample_file, sample_kafka, zone_offset
+from runwatch.events.limits import MEGABYTE
+from runwatch.policy.model import SourceSettings
+from runwatch.store.batch import Batch
+
+MOST_FILES = 16
+
+
+@dataclass
+class Trial:
+    well: bool
+    said: str
+    batches: list[Batch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def reported(name: str, trial: Trial) -> Trial:
+    has_events = any(batch.events for batch in trial.batches)
+    trial.well &= not any(batch.rejects for batch in trial.batches)
+    say(f"{'ok  ' if trial.well else 'FAIL'}  {name}: {trial.said}")
+    for line in preview.details(trial.batches):
+        say(f"      {line}")
+    if not has_events and any(batch.skipped for batch in trial.batches):
+        trial.notes.append("every record that was read is skipped, so nothing would be watched")
+    for field_name in preview.never_found(trial.batches):
+        trial.notes.append(f"no record has the path in fields.{field_name}; is it spelled right?")
+    for note in trial.notes:
+        say(f"note  {name}: {note}")
+    return trial
+
+
+def try_kafka(source: SourceSettings) -> Trial:
+    from kafka import KafkaAdminClient  # slow to import
+
+    from runwatch.consumers.kafka import survey
+    from runwatch.consumers.kafka.clients import connected
+
+    try:
+        with connected(KafkaAdminClient, source) as admin:
+            layout = survey.layout_of(admin, source.topics, source.partitions)
+            survey.ask_leaders(admin, layout)
+        batches = [sample_kafka(source, layout)]
+    except ClusterError as error:
+        return Trial(False, f"unreachable: {error}")
+    found = f"{source.kafka} answers, with {words.counted(len(layout.partitions), 'partition')}"
+    if source.partitions:
+        found += f" of {sum(layout.sizes.values()):,}"
+    problems = survey.problems_in_words(layout.problems)
+    parts = (problems, found, preview.summary(batches, "latest"))
+    said = "; ".join(filter(None, parts)) if layout.partitions else f"{source.kafka}: {problems}"
+    return Trial(not problems, said, batches)
+
+
+def try_files(source: SourceSettings, database: Path) -> Trial:
+    matches = matching_files(source.path or "", database).values()
+    if not matches:
+        return Trial(False, nothing_matches(source.path or ""))
+    newest = sorted(matches, key=lambda match: -match[1].st_mtime)[:MOST_FILES]
+    trial = try_paths([path for path, _ in newest], source)
+    trial.said = f"{words.counted(len(matches), 'file')}; {trial.said}"
+    return trial
+
+
+def try_paths(paths: list[Path], source: SourceSettings) -> Trial:
+    decoder, trial = Decoder(source), Trial(True, "")
+    for path in paths:
+        piped = str(path) == "-"
+        try:
+            decoder.written = None if piped else path.stat().st_mtime_ns // 1000
+            with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as file:
+                size = 2 * MEGABYTE // len(paths)
+                trial.batches.append(sample_file(file, str(path), decoder, size))
+            if path.is_file() and (minutes := zone_offset(path, decoder)):
+                trial.notes.append(
+                    f"the last line of {path.name} is {minutes / 60:+g} h from when the file was "
+                    "written; set the source's timezone to that of the machine that logs"
+                )
+        except OSError as error:
+            return Trial(False, f"{path}: {error.strerror}")
+    trial.said = preview.summary(trial.batches, "first")
+    return trial

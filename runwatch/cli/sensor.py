@@ -1,0 +1,168 @@
+"""`runwatch sensor`. Its modules are for Linux alone, so only it imports them."""
+
+import json
+import logging
+import os
+import re
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from runwatch.cli import options
+from runwatch.cli.options import CommandError, flagged_sources
+from runwatch.sensor.errors import SensorError
+
+if TYPE_CHECKING:
+    from runwatch.sensor.transports import Transport
+
+DEFAULT_TOPIC = "network-events"
+
+Watch = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--watch", metavar="NETWORK", help="The sandboxes' network, as 10.20.0.0/24. Repeatable."
+    ),
+]
+Url = Annotated[
+    str | None,
+    typer.Option(envvar="RUNWATCH_URL", help="Send to this monitor, with RUNWATCH_INGEST_TOKEN."),
+]
+Kafka = Annotated[
+    str | None,
+    typer.Option(metavar="H:P", envvar="RUNWATCH_KAFKA", help="Send to these Kafka brokers."),
+]
+Topic = Annotated[str | None, typer.Option(help=f"In place of {DEFAULT_TOPIC}.")]
+Name = Annotated[str | None, typer.Option(help="In place of conntrack-HOSTNAME.")]
+Interval = Annotated[
+    float, typer.Option(min=0.1, max=60, help="Seconds between counts of open connections.")
+]
+SpoolFolder = Annotated[
+    Path | None,
+    typer.Option("--spool", envvar="RUNWATCH_SPOOL", help="Where unsent events wait."),
+]
+SpoolSize = Annotated[
+    int, typer.Option(min=1, envvar="RUNWATCH_SPOOL_MB", help="The most that may wait there.")
+]
+SignOff = Annotated[
+    bool, typer.Option("--sign-off", help="Tell the monitor that this sensor is retired, and exit.")
+]
+
+
+def add_commands(app: typer.Typer) -> None:
+    app.command()(sensor)
+
+
+def sensor(
+    watch: Watch = None,
+    url: Url = None,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    kafka_options: options.KafkaOptions = None,
+    name: Name = None,
+    interval: Interval = 2,
+    spool: SpoolFolder = None,
+    spool_mb: SpoolSize = 256,
+    sign_off: SignOff = False,
+) -> None:
+    """Report the sandboxes' connections, from the kernel's table on their host or gateway.
+
+    With neither --url nor --kafka, events go to standard output.
+    """
+    networks = _networks(watch or [])
+    if not networks and not sign_off:
+        raise typer.BadParameter("name the sandboxes' network, as in --watch 10.20.0.0/24")
+    name = f"conntrack-{socket.gethostname()}" if name is None else name
+    if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
+        raise typer.BadParameter("--name takes up to 100 letters, digits, dots, - and _")
+    transport = _transport(url, kafka, topic, kafka_options, name)
+    from runwatch.sensor import service
+
+    settings = service.Settings(name, networks, interval, spool, spool_mb * 1_000_000)
+    try:
+        if sign_off:
+            service.sign_off(settings, transport)
+        else:
+            with _as_a_service(service.log) as is_stopping:
+                service.watch(settings, transport, is_stopping)
+    except SensorError as error:
+        raise CommandError(str(error)) from None
+
+
+@contextmanager
+def _as_a_service(log: logging.Logger) -> Iterator[Callable[[], bool]]:
+    """A signal only asks it to stop, since an exception could fall between two steps."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("runwatch: %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    asked: list[int] = []
+    before = {
+        stop: signal.signal(stop, lambda number, _: asked.append(number))
+        for stop in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(asked)
+    finally:
+        log.removeHandler(handler)
+        for stop, action in before.items():
+            signal.signal(stop, action)
+
+
+def _networks(given: list[str]) -> list[IPv4Network | IPv6Network]:
+    networks = []
+    for text in (part for each in given for part in each.replace(",", " ").split()):
+        try:
+            networks.append(ip_network(text, strict=False))
+        except ValueError:
+            raise typer.BadParameter(
+                f"--watch: {text!r} is not a network such as 10.20.0.0/24"
+            ) from None
+    return list(dict.fromkeys(networks))
+
+
+def _transport(
+    url: str | None, kafka: str | None, topic: str | None, flags: list[str] | None, name: str
+) -> "Transport":
+    from runwatch.sensor import transports
+
+    if url and kafka:
+        raise typer.BadParameter("give --url (RUNWATCH_URL) or --kafka (RUNWATCH_KAFKA), not both")
+    if kafka:
+        given = [*_options_in_environment(), *(flags or ())]
+        [cluster] = flagged_sources(kafka, [topic or DEFAULT_TOPIC], given)
+        return transports.Kafka(cluster, name)
+    if topic or flags:
+        raise typer.BadParameter("--topic and --kafka-option need --kafka")
+    if not url:
+        return transports.StandardOutput()
+    if not _is_plain_url(url):
+        raise typer.BadParameter("--url must look like http://host:8501, with no token in it")
+    token = os.environ.get("RUNWATCH_INGEST_TOKEN", "").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise typer.BadParameter("--url needs the monitor's ingest token in RUNWATCH_INGEST_TOKEN")
+    return transports.Http(url, token)
+
+
+def _options_in_environment() -> list[str]:
+    """A password given as a flag would show in the list of processes."""
+    try:
+        given = json.loads(os.environ.get("RUNWATCH_KAFKA_OPTIONS") or "{}")
+        return [f"{key}={json.dumps(value)}" for key, value in given.items()]
+    except (ValueError, AttributeError):
+        raise typer.BadParameter("RUNWATCH_KAFKA_OPTIONS must be a JSON object") from None
+
+
+def _is_plain_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_reachable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return False
+    return bool(is_reachable) and not (parts.username or parts.query or parts.fragment)

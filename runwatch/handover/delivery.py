@@ -1,0 +1,192 @@
+"""Send a kept handover through the notifier, until each target has it."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+from runwatch import words
+from runwatch.alerts.engine import Fault
+from runwatch.handover import storage
+from runwatch.handover.browser import BrowserError
+from runwatch.handover.period import Period
+from runwatch.handover.writer import exported, file_name
+from runwatch.monitor.monitor import Monitor
+from runwatch.notify import sender, services, targets
+from runwatch.notify.background import BackgroundCall
+from runwatch.notify.deliveries import FAULT_FAILURES
+from runwatch.notify.outbox import backoff
+from runwatch.notify.receipts import Receipt
+from runwatch.notify.targets import Target
+from runwatch.notify.templates import Notification, defanged
+from runwatch.policy.model import Policy
+from runwatch.store.session import Row, Session
+from runwatch.zones import zone_named
+
+log = logging.getLogger(__name__)
+
+# By then the next handovers have told all that this one would.
+GIVE_UP_AFTER = timedelta(hours=24)
+# After this many failures the picture itself is suspected.
+TRIES_WITH_PICTURE = 2
+
+
+class _HandoverTarget(Target):
+    @property
+    def key(self) -> str:
+        return f"handover.urls[{self.index}]"
+
+
+@dataclass(frozen=True)
+class _Flight:
+    owed: Row
+    target: Target
+    call: BackgroundCall
+
+
+def targets_of(policy: Policy) -> dict[str, Target]:
+    """By id. It never goes to `notify.urls` unasked, since those wake somebody."""
+    if policy.handover.urls is None:
+        found = [it for it in targets.listed(policy.notify) if it.audience == "warning_urls"]
+    else:
+        urls = enumerate(policy.handover.urls)
+        found = [_HandoverTarget("urls", index, url.strip()) for index, url in urls]
+    return {target.id: target for target in reversed(found)}
+
+
+def owe(session: Session, handover: int, policy: Policy, now: datetime) -> None:
+    """Within the caller's transaction."""
+    for id_, target in targets_of(policy).items():
+        session.run("handover/owe", handover=handover, target=id_, label=target.label, now=now)
+
+
+def page_of(entry: Row, redact: Callable[[str], str], public_url: str | None) -> Notification:
+    """It stands alone, since some services take no picture."""
+    period = Period(entry["since"], entry["until"], zone_named(entry["zone"]), (), past=False)
+
+    def safe(text: str) -> str:
+        return defanged(redact(text))
+
+    lines = [safe(entry["verdict"]), f"Period: {period}"]
+    lines += [f"{number}. {safe(todo)}" for number, todo in enumerate(entry["todos"], 1)]
+    lines += [f"Notes: {words.shortened(safe(entry['notes']), 500)}"] if entry["notes"] else []
+    lines.append(f"Accept it in runwatch, or with: runwatch accept {entry['id']}")
+    lines += [f"{public_url.rstrip('/')}/handover?handover={entry['id']}"] if public_url else []
+    label = " (synthetic data)" if entry["synthetic"] else ""
+    title = f"Shift handover {entry['id']}{label}: {entry['word']}"
+    return Notification(entry["tone"], title, "\n".join(lines), may_wake=False)
+
+
+class Post:
+    def __init__(self, monitor: Monitor, on_done: Callable[[], None]) -> None:
+        self._monitor = monitor
+        self._on_done = on_done
+        self._flights: dict[str, _Flight] = {}
+        self._receipts: dict[tuple[int, str], Receipt] = {}
+        self.faults: dict[str, Fault] = {}
+        self.is_busy = False
+
+    def turn(self, now: datetime) -> None:
+        self.land(now)
+        known = targets_of(self._monitor.policy)
+        with self._monitor.database.reading() as session:
+            waiting = session.records("handover/owed")
+        self.is_busy = bool(waiting)
+        if not waiting:
+            self._receipts.clear()
+        self.faults = {
+            f"handover {owed['target']}": (
+                f"handovers are not reaching {owed['label']}",
+                f"{owed['error']}; it is tried again for a day",
+            )
+            for owed in waiting
+            if owed["attempts"] >= FAULT_FAILURES
+        }
+        for owed in waiting:
+            target = known.get(owed["target"])
+            if owed["target"] in self._flights:
+                continue
+            if target is None:
+                # Mending a URL must deliver what the broken one could not.
+                with storage.changing(self._monitor.database) as session:
+                    _settle(session, owed, now, state="readdressed")
+                    owe(session, owed["handover"], self._monitor.policy, now)
+            elif now - owed["written"] > GIVE_UP_AFTER:
+                with storage.changing(self._monitor.database) as session:
+                    _settle(
+                        session, owed, now, state="abandoned", error=owed["error"] or "too late"
+                    )
+            elif owed["next_try"] <= now:
+                self._launch(owed, target, now)
+
+    def land(self, now: datetime) -> None:
+        for id_, flight in list(self._flights.items()):
+            if not flight.call.is_over(now):
+                continue
+            owed, error = flight.owed, flight.call.error
+            with storage.changing(self._monitor.database) as session:
+                _settle(
+                    session, owed, now, state="waiting" if error else "sent", error=error,
+                    attempts=owed["attempts"] + 1, next_try=now + backoff(owed["attempts"]),
+                )  # fmt: skip
+            del self._flights[id_]
+            if error and error != owed["error"]:
+                log.error(
+                    "handover %d did not reach %s, and will be tried again: %s",
+                    owed["handover"], flight.target.label, error,
+                )  # fmt: skip
+
+    def wait(self, timeout_s: float) -> None:
+        for flight in list(self._flights.values()):
+            flight.call.wait(timeout_s / len(self._flights))
+
+    def _launch(self, owed: Row, target: Target, now: datetime) -> None:
+        monitor, began = self._monitor, time.monotonic()
+        with monitor.database.reading() as session:
+            entry = storage.entry_of(session, owed["handover"])
+            texts = storage.texts_of(session, owed["handover"])
+        page = page_of(entry, monitor.redactor, monitor.policy.notify.public_url)
+        picture = None
+        if not services.takes_attachments(target.url):
+            page = _without_picture(page, "this service takes no attachments")
+        else:
+            try:
+                picture = exported(texts, "png", monitor.policy.handover.browser)
+            except BrowserError as error:
+                page = _without_picture(page, words.first_line(error))
+        may_drop = owed["attempts"] >= TRIES_WITH_PICTURE
+        receipt = self._receipts.setdefault((owed["handover"], target.id), Receipt())
+        work = partial(_send, target, page, receipt, file_name(entry, "png"), picture, may_drop)
+        # Drawing must not use up the time that the target has to answer.
+        drawn = now + timedelta(seconds=time.monotonic() - began)
+        self._flights[target.id] = _Flight(owed, target, BackgroundCall(work, drawn, self._on_done))
+
+
+def _settle(session: Session, owed: Row, now: datetime, **changes: object) -> None:
+    session.run("handover/settle", now=now, **{**owed, **changes})
+
+
+def _without_picture(page: Notification, cause: str) -> Notification:
+    return replace(page, body=f"{page.body}\nNo picture: {cause}")
+
+
+def _send(
+    target: Target,
+    page: Notification,
+    receipt: Receipt,
+    name: str,
+    picture: bytes | None,
+    may_drop: bool,
+) -> str | None:
+    if picture is None:
+        return sender.send(target, page, receipt)
+    with tempfile.TemporaryDirectory(prefix="runwatch-") as folder:
+        (path := Path(folder) / name).write_bytes(picture)
+        error = sender.send(target, page, receipt, path)
+    if error and may_drop:
+        return sender.send(target, _without_picture(page, "it could not be delivered"), receipt)
+    return error

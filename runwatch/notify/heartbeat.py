@@ -1,0 +1,70 @@
+"""Ping a dead-man service while all is well, so that it raises the alarm when runwatch cannot."""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+
+from runwatch.notify.background import BackgroundCall
+from runwatch.notify.outbox import backoff
+from runwatch.policy.model import Notify
+
+log = logging.getLogger(__name__)
+
+DEFAULT_EVERY_S = 60
+TIMEOUT_S = 10
+
+
+class Heartbeat:
+    def __init__(self, on_done: Callable[[], None]) -> None:
+        self._on_done = on_done
+        self._url: str | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self.call: BackgroundCall | None = None
+        self.last_sent: datetime | None = None
+        self.withheld: str | None = None
+        self.error: str | None = None
+        self.failures = 0
+        self._tried: datetime | None = None
+
+    def turn(self, notify: Notify, trouble: Callable[[], str | None], now: datetime) -> None:
+        """`trouble` says why the pipeline is not healthy, if it is not."""
+        if notify.heartbeat_url != self._url:
+            self._url = notify.heartbeat_url
+            self._forget()
+        if self.call and self.call.is_over(now):
+            self._record(self.call.error, now)
+        every = notify.heartbeat_every
+        pause = timedelta(seconds=every.seconds if every else DEFAULT_EVERY_S)
+        if self.failures:
+            pause = min(pause, backoff(self.failures - 1))
+        # A clock that is set back must not stop the pings.
+        if not self._url or self.call or (self._tried and abs(now - self._tried) < pause):
+            return
+        was, self.withheld = self.withheld, trouble()
+        if not self.withheld:
+            self._tried = now
+            self.call = BackgroundCall(partial(ping, self._url), now, self._on_done, line=self._url)
+        elif self._tried and not was:
+            log.warning("the heartbeat is withheld: %s", self.withheld)
+
+    def _record(self, error: str | None, now: datetime) -> None:
+        if error and error != self.error:
+            log.error("notify.heartbeat_url: %s", error)
+        self.call, self.error = None, error
+        self.failures = self.failures + 1 if error else 0
+        self.last_sent = self.last_sent if error else now
+
+
+def ping(url: str) -> str | None:
+    """Why it failed, if it did, in words that hold nothing of the URL."""
+    import requests  # slow to import, and only a server pings
+
+    try:
+        with requests.get(url, timeout=TIMEOUT_S, allow_redirects=False, stream=True) as answer:
+            status = answer.status_code
+    except requests.RequestException:
+        return "no connection, or no answer in time"
+    return None if 200 <= status < 300 else f"it answered HTTP {status}"

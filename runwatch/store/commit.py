@@ -1,0 +1,275 @@
+"""Every write of events: rows, rejects, rollups and source positions, in one transaction."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from runwatch.events import times
+from runwatch.events.model import (
+    ActionEvent,
+    AgentEvent,
+    Event,
+    GapEvent,
+    NetworkEvent,
+    ProbeEvent,
+    RunEvent,
+)
+from runwatch.events.times import to_datetime
+from runwatch.events.validation import SHAPES
+from runwatch.policy.model import Policy, from_mapping
+from runwatch.store import intake_stats
+from runwatch.store.archived_keys import ArchivedKeys
+from runwatch.store.batch import Batch, Receipt
+from runwatch.store.canary_search import CanarySearch
+from runwatch.store.duplicates import Duplicates
+from runwatch.store.flows import Flows
+from runwatch.store.harness_ids import adopt_copies, adopt_runs
+from runwatch.store.session import Session
+from runwatch.store.tables import EventTable
+from runwatch.store.traffic import Traffic
+
+# Sequence numbers covered by one step of a review: a fraction of a second's work.
+REPROCESS_STEP = 20_000
+REMEMBERED_HOSTS = 50_000
+# In `EventStore.changed`, beside the event types.
+POLICY = "policy"
+
+
+@dataclass
+class Reprocessing:
+    """A sweep, newest first, over the reports that one set of doubts may concern."""
+
+    after: int
+    upto: int
+    first: int
+    last: int
+
+
+class EventStore:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._tables = {shape.event: EventTable(session, shape.event) for shape in SHAPES.values()}
+        self._canaries = CanarySearch(session)
+        self.forget_locations()
+
+    def forget_locations(self) -> None:
+        """After events were put back or taken out by other means than a commit."""
+        tables = self._tables.items()
+        self._repeats = {
+            kind: Duplicates(self._session, kind, table.name) for kind, table in tables
+        }
+        self.archived = ArchivedKeys(self._session)
+        self._flows = Flows(self._session)
+        self._load()
+
+    def _load(self) -> None:
+        self.policy = stored_policy(self._session)
+        self._seq: int = self._session.value("store/last_seq")
+        # By event type, the last change that is safely stored. Rules go no further, so a number
+        # that a failed commit used is never behind their watermarks when it is used again.
+        self.changed = dict.fromkeys((*SHAPES, POLICY), self._seq)
+        self._changing: dict[str, int] = {}
+        self._traffic = Traffic(self._session, self.policy, self._flows)
+        self._named: set[tuple[str | None, str]] = set()  # known to be in named_hosts
+        self._reviews: list[Reprocessing] = []
+        self._stale_taken = 0
+        self._stale_waiting = True
+        self._canaries.resume()
+        self._in_step = True
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        # What is held in memory runs ahead of the commit, so a failure means reading it back.
+        if not self._in_step:
+            self._load()
+        self._in_step = False
+        with self._session.transaction():
+            yield
+        self._in_step, self.changed = True, self.changed | self._changing
+
+    def use_policy(self, policy: Policy) -> None:
+        """Judge by these boundaries from now on, and what is stored as well."""
+        with self._transaction():
+            if policy.fingerprint() != self.policy.fingerprint():
+                self._seq += 1
+                self._changing[POLICY] = self._seq
+                self._traffic.use_policy(policy)
+                self._session.run(
+                    "ingest/policy",
+                    now=to_datetime(times.now()),
+                    fingerprint=policy.fingerprint(),
+                    boundaries=policy.boundaries_json(),
+                )
+                self._finish(())
+            self._canaries.use_tokens(policy.canary_tokens(), self._seq)
+            self.policy = policy
+
+    def search_again(self, upto: int) -> None:
+        """Events that come back from the archive have missed the canaries added meanwhile."""
+        with self._transaction():
+            self._canaries.again(upto)
+
+    def commit(self, batches: Sequence[Batch]) -> list[Receipt]:
+        # Storing rewrites events, and a commit that fails is tried again with the same batches.
+        batches = [replace(b, events=list(map(msgspec.structs.replace, b.events))) for b in batches]
+        with self._transaction():
+            after = self._seq
+            by_type: defaultdict[type[Event], list[Any]] = defaultdict(list)
+            last_seqs = []
+            runs = [adopt_runs(self._session, batch) for batch in batches]
+            adopt_copies(self._session, batches)
+            for batch in batches:
+                self._canaries.mark(batch)
+                for seq, event in enumerate(batch.events, self._seq + 1):
+                    event.seq = seq
+                    by_type[type(event)].append(event)
+                self._seq += len(batch.events)
+                last_seqs.append(self._seq)
+            repeats = self._drop_repeats(by_type, after)
+            repeated = Counter(bisect_left(last_seqs, seq) for seq in repeats)
+            receipts = [
+                _receipt(batch, repeated[index], runs[index]) for index, batch in enumerate(batches)
+            ]
+            fresh = [event for events in by_type.values() for event in events]
+            if fresh:
+                self._store(by_type, fresh, after)
+            intake_stats.record_sensors(self._session, batches, after)
+            intake_stats.record_intake(self._session, batches, receipts)
+            if fresh:
+                self._changing |= {kind.type: self._seq for kind in by_type}
+                self._finish(fresh)
+        return receipts
+
+    def prove_writable(self) -> None:
+        with self._transaction():
+            self._finish(())
+
+    @property
+    def must_reprocess(self) -> bool:
+        return self._stale_waiting or bool(self._reviews) or self._canaries.is_due
+
+    def reprocess(self) -> None:
+        """Do one step of correcting stored traffic. Doubts are stored, so a crash loses none."""
+        with self._transaction():
+            # Two advance together: a long sweep does not hold up a fresh doubt, fresh doubts do
+            # not starve a long sweep, and any more wait and coalesce.
+            if self._stale_waiting and len(self._reviews) < 2:
+                self._start_review()
+            for review in list(self._reviews):
+                self._step(review)
+            if self._canaries.is_due and (marked := self._canaries.step()):
+                self._seq += 1
+                self._changing |= dict.fromkeys(marked, self._seq)
+                self._finish([event for events in marked.values() for event in events])
+
+    def _start_review(self) -> None:
+        self._stale_waiting = False
+        [(upto, first, last)] = self._session.rows("ingest/doubt_extent", after=self._stale_taken)
+        if upto is not None:
+            self._reviews.append(Reprocessing(self._stale_taken, upto, first or 0, last or 0))
+            self._stale_taken = upto
+
+    def _step(self, review: Reprocessing) -> None:
+        first = max(review.first, review.last - REPROCESS_STEP)
+        rows = self._session.records(
+            "ingest/doubted_reports",
+            after=review.after,
+            upto=review.upto,
+            first=first,
+            last=review.last,
+        )
+        reports = [NetworkEvent(source="review", **row) for row in rows]
+        if changed := self._traffic.rejudge(reports, self._seq + 1):
+            self._seq += 1
+            self._changing[NetworkEvent.type] = self._seq
+            self._finish(changed)
+        review.last = first - 1
+        if review.last < review.first:
+            self._session.run("ingest/settle_doubts", after=review.after, upto=review.upto)
+            self._reviews.remove(review)
+
+    def _drop_repeats(self, by_type: dict[type[Event], list[Any]], after: int) -> set[int]:
+        repeats: set[int] = set()
+        for kind, events in by_type.items():
+            archived = self.archived.among(events)
+            others = [e for e in events if e.seq not in archived] if archived else events
+            if found := archived | self._repeats[kind].among(others, after):
+                repeats |= found
+                by_type[kind] = [event for event in events if event.seq not in found]
+        return repeats
+
+    def _store(self, by_type: dict[type[Event], list[Any]], fresh: list[Event], after: int) -> None:
+        # Who is running comes first, so that traffic in the same commit is attributed at once.
+        for run, first_ts in intake_stats.record_activity(self._session, fresh):
+            self._traffic.name_run(run, first_ts)
+        for event in by_type.get(SHAPES["run"].event, ()):
+            self._traffic.add_run(event)
+        for event in by_type.get(SHAPES["agent"].event, ()):
+            self._traffic.add_agent(event)
+        for kind, events in by_type.items():
+            if events and kind is NetworkEvent:
+                self._traffic.add_reports(events, self._seq)
+            elif events:
+                table = self._tables[kind]
+                self._session.run("ingest/events", table=table.name, fresh=table.arrow(events))
+        if probes := by_type.get(ProbeEvent):
+            self._traffic.add_probes(probes)
+        for kind in (RunEvent, AgentEvent, ActionEvent):
+            self._traffic.notice_deeds(by_type.get(kind, ()))
+        self._traffic.notice_life(fresh)
+        if by_type.get(GapEvent):
+            self._session.run("ingest/reported_gaps", after=after)
+        if actions := by_type.get(ActionEvent):
+            completed = self._repeats[ActionEvent].completed(actions, after)
+            self._session.run("ingest/action_minutes", after=after, completed=completed)
+            self._note_hosts(actions, after)
+
+    def _note_hosts(self, actions: Sequence[ActionEvent], after: int) -> None:
+        named = {(a.run, line.split(" ", 2)[1]) for a in actions for line in a.requests or ()}
+        if not named <= self._named:
+            self._session.run("ingest/named_hosts", after=after, seq=self._seq)
+            self._named |= named
+            if len(self._named) > REMEMBERED_HOSTS:
+                self._named.clear()
+
+    def _finish(self, touched: Sequence[Event]) -> None:
+        if relabelled := self._traffic.label_probes(self._seq + 1):
+            self._seq += 1
+            self._changing[NetworkEvent.type] = self._seq
+            touched = [*touched, *relabelled]
+        moments = [event.ts for event in touched]
+        since, until = (to_datetime(pick(moments)) if moments else None for pick in (min, max))
+        self._session.run("ingest/change", seq=self._seq, since=since, until=until)
+        self._stale_waiting |= self._traffic.record_stale_ranges(self._seq)
+
+
+def stored_policy(session: Session) -> Policy:
+    """The boundaries by which the stored traffic is judged."""
+    return parsed_policy(session.value("store/policy"))
+
+
+@lru_cache(maxsize=16)
+def parsed_policy(stored: str | None) -> Policy:
+    return from_mapping(msgspec.json.decode(stored)) if stored else Policy()
+
+
+def _receipt(batch: Batch, repeats: int, runs: dict[str, str]) -> Receipt:
+    return Receipt(
+        accepted=len(batch.events) - repeats,
+        duplicate=repeats,
+        rejected=len(batch.rejects),
+        skipped=batch.skipped.total(),
+        skip_reasons=dict(+batch.skipped),
+        formats=dict(batch.formats),
+        runs=runs,
+        reasons=[
+            {"position": reject.position, "reason": reject.reason}
+            for reject in batch.rejects[: Receipt.FIRST_REASONS]
+        ],
+    )

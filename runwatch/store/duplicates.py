@@ -1,0 +1,176 @@
+"""Which events are stored already, and which complete a call that is."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from runwatch.events.model import ActionEvent, Event
+from runwatch.events.times import to_datetime
+from runwatch.store.block_index import BlockIndex, Stretch
+from runwatch.store.content import call_of, content_of, digest_of, stored_events
+from runwatch.store.session import Session
+from runwatch.store.tables import NUMBER, TEXT, TIME, fields_of, table_of
+
+# Flags: another event had this id first, and another report of this call came first.
+REUSED, REVISED = "id:reused", "status:revised"
+_ADDED_TO_ID = re.compile(r"(?:~[0-9a-f]{16})+$")
+
+Known = dict[str | None, Event]  # by key
+
+
+class Duplicates:
+    """For one table of events."""
+
+    def __init__(self, session: Session, kind: type[Event], table: str) -> None:
+        self._kind = kind
+        self._session = session
+        self._table = table
+        self._index = BlockIndex(self._stored_hashes)
+        self._halves: list[Stretch] = []
+
+    def among(self, events: Sequence[Event], upto: int) -> set[int]:
+        """Their sequence numbers. The others are taken to be stored next."""
+        keyed = [event for event in events if event.key]
+        # A key made from a record's place in its stream comes back with the same time.
+        # An id may come back with any, and so may a record whose time was assumed.
+        placed, repeats = _first_of_each([event for event in keyed if not event.id])
+        if placed:
+            repeats |= self._at_the_same_time(placed)
+        self._halves = []
+        if roaming := [e for e in keyed if (e.id or e.flags) and e.seq not in repeats]:
+            repeats |= self._at_any_time(roaming, upto)
+        return repeats
+
+    def completed(self, actions: Sequence[ActionEvent], after: int) -> pa.Table:
+        """Of the actions just stored, those that complete a call, each with the other half."""
+        calls = {(a.run, a.agent, a.id) for a in actions if a.id and a.status == "started"}
+        together = [
+            (action.seq, None, None, "started", None)
+            for action in (actions if calls else ())
+            if action.status != "started" and (action.run, action.agent, action.id) in calls
+        ]
+        found = table_of(together, seq=NUMBER, run=TEXT, tool=TEXT, status=TEXT, minute=TIME)
+        earlier = (
+            self._session.table("ingest/earlier_halves", after=after, **stretch._asdict())
+            for stretch in self._halves
+        )
+        return pa.concat_tables([found, *(part.cast(found.schema) for part in earlier)])
+
+    def _at_the_same_time(self, events: Sequence[Event]) -> set[int]:
+        moments = [event.ts for event in events]
+        found = self._session.rows(
+            "ingest/repeats",
+            table=self._table,
+            offered=fields_of(events, seq=NUMBER, key=TEXT),
+            since=to_datetime(min(moments)),
+            until=to_datetime(max(moments)),
+        )
+        return {seq for (seq,) in found}
+
+    def _at_any_time(self, events: Sequence[Event], upto: int) -> set[int]:
+        keys = [event.key for event in events]
+        hashed = self._hashed(keys)
+        known = self._stored(keys, upto, hashed)
+        repeats: set[int] = set()
+        if known or len(set(keys)) < len(keys):
+            repeats = self._compare(events, known, upto)
+            events = [event for event in events if event.seq not in repeats]
+            hashed = self._hashed([event.key for event in events])
+        if self._kind is ActionEvent:
+            self._halves = self._index.find(hashed["other_half"], upto)
+        self._index.add(hashed.append_column("seq", fields_of(events, seq=NUMBER)["seq"]))
+        return repeats
+
+    def _compare(self, events: Sequence[Event], known: Known, upto: int) -> set[int]:
+        """Anyone may send an id first, so an event that says something else is kept as well.
+
+        It gets a key made from what it says, by which it is known when it is itself sent again.
+        """
+        repeats = set()
+        while events:
+            differing = []
+            for event in events:
+                first = known.setdefault(event.key, event)
+                if first is not event and event.id and content_of(first) != content_of(event):
+                    differing.append(event)
+                elif first is not event:
+                    repeats.add(event.seq)
+            repeats |= self._told_by_their_ends(differing, upto)
+            events = [event for event in differing if event.seq not in repeats]
+            for event in events:
+                _set_apart(event, known[event.key])
+            known |= self._stored([event.key for event in events], upto)
+        return repeats
+
+    def _told_by_their_ends(self, events: Sequence[Event], upto: int) -> set[int]:
+        """An approver may change a call. The hook starts it as proposed, and a log as it ran."""
+        starts = [e for e in events if type(e) is ActionEvent and e.status == "started" and e.input]
+        keys = [replace(start, status="ok").identity() for start in starts]
+        ends = self._stored(keys, upto)
+        return {
+            start.seq
+            for start, end in zip(starts, map(ends.get, keys), strict=True)
+            if type(end) is ActionEvent and call_of(end) == call_of(start)
+        }
+
+    def _stored(
+        self, keys: Sequence[str | None], upto: int, hashed: pa.Table | None = None
+    ) -> Known:
+        known: Known = {}
+        if keys:
+            hashes = (self._hashed(keys) if hashed is None else hashed)["hash"]
+            for stretch in self._index.find(hashes, upto):
+                rows = self._session.table(
+                    "ingest/repeats_within",
+                    table=self._table,
+                    offered=_offered(keys),
+                    **stretch._asdict(),
+                )
+                found = stored_events(self._kind, rows)
+                known.update(zip(rows["offered_key"].to_pylist(), found, strict=True))
+        return known
+
+    def _hashed(self, keys: Sequence[str | None]) -> pa.Table:
+        return self._session.table(
+            "ingest/key_hashes", offered=_offered(keys), has_halves=self._kind is ActionEvent
+        )
+
+    def _stored_hashes(self, stretch: Stretch) -> pa.Table:
+        return self._session.table("ingest/stored_keys", table=self._table, **stretch._asdict())
+
+
+def id_as_sent(event: Event) -> str:
+    return _ADDED_TO_ID.sub("", event.id or "")
+
+
+def _set_apart(event: Event, first: Event) -> None:
+    flag, key = REUSED, f"{event.key}\0{digest_of(content_of(event))}"
+    if type(event) is ActionEvent and type(first) is ActionEvent:
+        if _are_one_call(event, first):
+            flag = REVISED
+        else:
+            # Whatever shares an id is read as one call. Both halves of this one get the same.
+            event.id = f"{event.id}~{digest_of(call_of(event)):016x}"
+            key = event.identity()
+    event.key, event.flags = key, list(dict.fromkeys((*(event.flags or ()), flag)))
+
+
+def _are_one_call(one: ActionEvent, other: ActionEvent) -> bool:
+    """Rules pass over a rejected call, so one that ran must not share its id."""
+    calls = {call_of(one), call_of(other)} - {None}
+    return len(calls) <= 1 and (one.status == "rejected") == (other.status == "rejected")
+
+
+def _offered(keys: Sequence[str | None]) -> pa.Table:
+    return pa.table({"key": pa.array(keys, TEXT)})
+
+
+def _first_of_each(keyed: list[Event]) -> tuple[list[Event], set[int]]:
+    """The first event with each key, and the sequence numbers of the later ones."""
+    if len({event.key for event in keyed}) == len(keyed):
+        return keyed, set()
+    firsts = {event.key: event.seq for event in reversed(keyed)}
+    later = {event.seq for event in keyed if firsts[event.key] != event.seq}
+    return [event for event in keyed if event.seq not in later], later
