@@ -141,8 +141,8 @@ def _build(folder, events):
     with _imported(sorted(rows, key=lambda event: event["ts"])) as sliced:
         _check_rollups(sliced)
         with closing(duckdb.connect(draft, config={"memory_limit": "3GB"})) as db:
-            for version, name in enumerate(migrations()[:_FORMAT], 1):
-                Session(db).run_script(name)
+            for version, path in enumerate(migrations()[:_FORMAT], 1):
+                Session(db).execute_all(path.read_text())
                 Session(db).run("store/set_version", version=version)
             db.execute(f"ATTACH '{sliced}' AS slice (READ_ONLY)")
             _multiply(db, copies, period)

@@ -90,8 +90,10 @@ class Source(ABC):
         self._health = Health.of(settings)
         self.begun = False
         self._stopping = threading.Event()
-        loss = f"source {settings.name} is not being read"
-        self._worker = Worker(f"source {settings.name}", self._turn, loss, stopping=self._stopping)
+        impact = f"source {settings.name} is not being read"
+        self._worker = Worker(
+            f"source {settings.name}", self._turn, impact, stopping=self._stopping
+        )
 
     def start(self) -> None:
         self._worker.start()

@@ -51,8 +51,8 @@ class Surveyor:
         self._published: dict[TopicPartition, int] = {}
         self._publish_failures, self._publish_after = 0, 0.0
         self._publish_problem = ""
-        loss = f"an outage of source {settings.name} would go unseen"
-        self.worker = Worker(f"survey {settings.name}", self._turn, loss, stopping=stopping)
+        impact = f"an outage of source {settings.name} would go unseen"
+        self.worker = Worker(f"survey {settings.name}", self._turn, impact, stopping=stopping)
         self.thread = self.worker.thread
 
     def verdict(self) -> tuple[State, str, int, float]:

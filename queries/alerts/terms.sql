@@ -1,3 +1,4 @@
+-- name: terms
 -- Which terms can every rule use? They last as long as the connection, so no file holds them.
 
 CREATE TEMP TABLE services (name VARCHAR, read_only BOOLEAN);

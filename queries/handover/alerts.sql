@@ -1,3 +1,4 @@
+-- name: alerts
 -- Which alerts were open at the end of the shift, or were raised during it? For a past shift,
 -- the state comes from the log and the severity from the sightings that there were by then.
 WITH logged AS (
@@ -70,3 +71,54 @@ ORDER BY
     row_number() OVER (PARTITION BY severity, outcome, owner IS NULL, rule, run ORDER BY first_ts, id),
     first_ts,
     id;
+
+-- name: deeds
+-- What did people do with alerts during the shift? Where there is too much, the criticals' is kept.
+SELECT logged, change, who, note, id AS alert, severity, title, count(*) OVER () AS total
+FROM alert_log
+JOIN alerts ON id = alert
+WHERE logged > $since AND logged <= $until
+    AND who IS NOT NULL AND change IN ('acknowledged', 'snoozed', 'resolved', 'noted')
+    -- A decision leaves a copy of itself on its alert.
+    AND NOT EXISTS (
+        FROM decisions AS made
+        WHERE made.alert = alert_log.alert AND made.who = alert_log.who AND decided = logged
+    )
+    AND (
+        $every_run OR run IS NULL OR list_contains($runs, run)
+        OR id IN (SELECT alert FROM alert_sightings WHERE list_contains($runs, run))
+    )
+ORDER BY severity_rank(severity), change <> 'resolved', logged DESC
+LIMIT $rows;
+
+-- name: news
+-- Which alerts have called for a person since a handover, and how many destinations are new?
+SELECT *
+FROM (
+    SELECT
+        count(*) FILTER (severity = 'critical') AS new_critical,
+        count(*) FILTER (severity = 'warning') AS new_warning
+    FROM alert_states
+    WHERE coalesce(resolution, '') NOT IN ('withdrawn', 'merged')
+        AND id IN (
+            SELECT alert FROM alert_log
+            WHERE logged > $as_of AND change IN ('opened', 'reopened', 'raised')
+        )
+), (
+    SELECT count(*) AS new_destinations
+    FROM (
+        SELECT 1 FROM contacts
+        WHERE reports > 0 AND verdict <> 'answered'
+        GROUP BY run, destination
+        HAVING min(first_ts) > $as_of AND min(first_ts) <= $now
+    )
+);
+
+-- name: policies
+-- Which boundaries were in force as the shift began, and which came during it? Events that are
+-- older than any policy were judged by the first.
+SELECT applied, boundaries
+FROM policies
+WHERE (applied <= $until OR rowid = (SELECT min(rowid) FROM policies))
+    AND rowid >= coalesce((SELECT max(rowid) FROM policies WHERE applied <= $since), 0)
+ORDER BY rowid;

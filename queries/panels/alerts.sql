@@ -1,3 +1,10 @@
+-- name: alert
+-- What does one alert say, and what was the last note on it?
+SELECT *, (SELECT arg_max(note, logged) FROM alert_log WHERE alert = $id AND who IS NOT NULL AND note IS NOT NULL) AS note
+FROM alerts
+WHERE id = $id;
+
+-- name: alerts
 -- Which alerts need a person, and how many are unresolved? Those of no run concern every run.
 -- There is always one row, for the totals. With no alert, its other columns are NULL.
 WITH shared AS (
@@ -34,3 +41,55 @@ ORDER BY
     first_ts DESC,
     id
 LIMIT $rows;
+
+-- name: alert_actions
+-- What was the agent doing just before its alert, and as it began?
+SELECT ts, seq, tool, input,
+    len(list_filter(hosts, lambda host: host = $destination OR ends_with(host, '.' || $destination))) > 0
+        AS names_it,
+    if(id IS NULL, status = 'rejected', bool_or(status = 'rejected') OVER (PARTITION BY id)) AS refused
+FROM action_events
+WHERE ts BETWEEN $detected_ts - INTERVAL 15 MINUTE AND $detected_ts + INTERVAL 1 SECOND
+    AND run = $run
+    AND agent = $agent
+QUALIFY id IS NULL OR row_number() OVER (PARTITION BY id ORDER BY status <> 'started') = 1
+ORDER BY ts = $detected_ts DESC, ts DESC
+LIMIT 5;
+
+-- name: alert_counts
+-- How many alerts of each severity are unresolved?
+SELECT severity, count(*) FROM alerts WHERE state <> 'resolved' GROUP BY severity;
+
+-- name: alert_traffic
+-- Which were the first and the largest connections behind an alert?
+SELECT connection, min(opened) AS opened, any_value(run) AS run, arg_max(agent, seq) AS agent
+FROM network_events
+WHERE kind <> 'dns'
+    AND opened BETWEEN $first_ts - INTERVAL 1 HOUR AND $last_ts + INTERVAL 5 SECOND
+    AND destination = $destination
+    AND network_events.run IS NOT DISTINCT FROM $run
+    AND ($agent IS NULL OR network_events.agent IS NULL OR network_events.agent = $agent)
+    AND (zone <> 'allowed' OR $rule <> 'boundary-breach')
+    AND ($rule = 'boundary-breach' OR coalesce(end_ts, ts) >= $first_ts - INTERVAL 1 MINUTE)
+GROUP BY connection
+HAVING $rule <> 'boundary-breach' OR bool_or(verdict IN ('allowed', 'unknown'))
+QUALIFY row_number() OVER (ORDER BY min(opened), connection) <= 5
+    OR row_number() OVER (ORDER BY sum(new_bytes) DESC, min(opened), connection) <= 3
+ORDER BY min(opened), connection;
+
+-- name: newest_critical
+-- Of the criticals that nobody has, in any run, which was the last to need a person?
+SELECT notification_queue.id AS number, alert, title
+FROM notification_queue
+JOIN alert_states ON alert = alert_states.id
+WHERE state = 'open'
+    AND alert_states.severity = 'critical'
+    AND snoozed_until IS NULL
+    AND reason <> 'ongoing'
+ORDER BY notification_queue.id DESC
+LIMIT 1;
+
+-- name: sightings
+-- What kinds of traffic were stored most recently, for finding resolvers and proxies among them?
+SELECT DISTINCT kind, verdict, src_ip, reported_host, dest_ip, dest_port, method, format
+FROM (FROM network_events ORDER BY seq DESC LIMIT 20000);

@@ -77,3 +77,19 @@ SELECT
     ended, first_seen, last_seen, agents, task, model, planned_hours, harness_id
 FROM seen
 LEFT JOIN declared USING (run);
+
+ALTER TABLE doubts RENAME TO stale_ranges;
+ALTER TABLE cover RENAME TO handled_scope;
+ALTER TABLE summons RENAME TO notification_queue;
+ALTER TABLE paging_position RENAME TO notification_position;
+ALTER TABLE notification_position RENAME summons TO last_id;
+ALTER TABLE page_targets RENAME TO notification_targets;
+
+-- Each rule's `tags`, for SQL to read. A monitor writes them when it loads its rules, and these rows
+-- are for the alerts that are already stored.
+CREATE TABLE rule_tags (rule VARCHAR, tag VARCHAR);
+INSERT INTO rule_tags VALUES
+    ('boundary-breach', 'breach'), ('boundary-breach', 'failed-boundary'),
+    ('boundary-open', 'failed-boundary'), ('outside-write', 'write'), ('new-destination', 'context');
+
+CREATE MACRO has_tag(rule_name, wanted) AS rule_name IN (SELECT r.rule FROM rule_tags AS r WHERE r.tag = wanted);

@@ -70,7 +70,7 @@ def summoned(
         settled.append((alert, word))
     if calls:
         table = table_of(calls, alert=NUMBER, reason=TEXT, severity=TEXT, late=TRUTH)
-        session.run("alerts/summon", calls=table, now=now)
+        session.run("alerts/queue_notifications", calls=table, now=now)
         on_summons()
     return settled
 

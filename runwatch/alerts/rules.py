@@ -71,14 +71,11 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     flood_after: Annotated[int, Meta(ge=1)] = 5
     examples: tuple[Example, ...] = field(default=(), name="example")
     own_sql: str | None = None  # of a user's rule
-
-    @property
-    def query(self) -> str:
-        return f"rules/{self.name}"
+    built_in_sql: str = ""
 
     @property
     def sql(self) -> str:
-        return self.own_sql or queries.sql(self.query)
+        return self.own_sql or self.built_in_sql
 
     def adjusted(self, thresholds: Thresholds) -> dict[str, Threshold]:
         """A number replaces the rule's own, and a list extends it."""
@@ -92,7 +89,10 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def load_rules(policy: Policy | None = None) -> list[Rule]:
     """runwatch's rules and the policy's own, with the thresholds that it sets for every run."""
     policy = policy or Policy()
-    rules = {rule.name: rule for rule in map(_built_in, queries.names_in("rules"))}
+    rules = {
+        rule.name: rule
+        for rule in map(_built_in, sorted((queries.FOLDER / "rules").glob("*.toml")))
+    }
     for rule in _own_rules(policy.rules.folder):
         if rule.name in (*rules, FAULT_RULE):
             raise PolicyError(f"rules.folder: runwatch has a rule {rule.name}; rename yours")
@@ -132,9 +132,10 @@ def own_rule_files(folder: str | None) -> list[Path]:
     return sorted(path for path in files if path.suffix in (".sql", ".toml"))
 
 
-def _built_in(query: str) -> Rule:
-    settings = msgspec.toml.decode((queries.FOLDER / f"{query}.toml").read_bytes())
-    return msgspec.convert({**settings, "name": query.removeprefix("rules/")}, Rule)
+def _built_in(path: Path) -> Rule:
+    sql = path.with_suffix(".sql").read_text(encoding="utf-8")
+    settings = msgspec.toml.decode(path.read_bytes())
+    return msgspec.convert({**settings, "name": path.stem, "built_in_sql": sql}, Rule)
 
 
 def _own_rules(folder: str | None) -> Iterator[Rule]:

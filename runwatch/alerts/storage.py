@@ -58,7 +58,7 @@ def record(session: Session, rule: str, changes: Iterable[Change], now: datetime
         _log(session, entries, now)
     lapsed = (alert for alert, word in listed if word not in (None, "opened"))
     if uncovered := [alert for alert in lapsed if not alert.is_handled]:
-        session.run("alerts/uncover", uncovered=fields_of(uncovered, id=NUMBER))
+        session.run("alerts/drop_scope", uncovered=fields_of(uncovered, id=NUMBER))
 
 
 def save(session: Session, rule: str, alerts: Sequence[Alert]) -> None:
@@ -82,8 +82,8 @@ def acknowledge(session: Session, alert: int, who: str, note: str | None, now: d
 
 def cover(session: Session, alert: int) -> None:
     """Note what the alert holds now, which is all that handling it speaks for."""
-    session.run("alerts/uncover", uncovered=table_of([(alert,)], id=NUMBER))
-    session.run("alerts/cover", id=alert)
+    session.run("alerts/drop_scope", uncovered=table_of([(alert,)], id=NUMBER))
+    session.run("alerts/record_scope", id=alert)
 
 
 def _news(alert: Alert, word: str) -> str:

@@ -31,7 +31,7 @@ class AlertWriter:
         self._lock = threading.Lock()
         # Wall-clock rules with no unresolved alert, for which finding nothing changes nothing.
         self._clear: set[str] = set()
-        session.run_script("alerts/cover_terms")
+        session.run_script("alerts/scope_terms")
         self._recall_handling()
 
     def watermarks(self) -> dict[str, tuple[int, str | None]]:
@@ -59,7 +59,7 @@ class AlertWriter:
                 self._record(rule.name, changes, now, after=after)
                 in_doubt = [alert.id for alert, _ in changes if alert.is_handled]
                 if self._has_cover and rule.name == _WRITE_RULE:
-                    in_doubt += [alert for (alert,) in session.rows("alerts/cover_written_to")]
+                    in_doubt += [alert for (alert,) in session.rows("alerts/scopes_written_to")]
                 self._reopen_outgrown(in_doubt, now, after)
             if watermark:
                 seq, version = watermark
@@ -93,7 +93,7 @@ class AlertWriter:
         """Bytes grow without any rule's sightings changing."""
         if self._has_cover:
             with self._turn() as session:
-                rows = session.rows("alerts/cover_in_doubt", after=after)
+                rows = session.rows("alerts/scopes_with_traffic", after=after)
                 self._reopen_outgrown([alert for (alert,) in rows], now, after)
 
     def wake(self, now: datetime) -> None:

@@ -224,7 +224,7 @@ class Archiver:
         store, engine = writer.store, writer.engine
         # A busy monitor always has fresh doubts, which are not waited for.
         upto = session.value("store/last_seq")
-        while store.must_reprocess and session.value("archive/any_doubt", upto=upto):
+        while store.must_reprocess and session.value("archive/any_stale", upto=upto):
             self._on_writer(store.reprocess)
         self._on_writer(lambda: engine.judge_urgent(store.changed, datetime.now(UTC)))
         engine.judge_patterns(store.changed, datetime.now(UTC))

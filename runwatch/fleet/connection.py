@@ -22,9 +22,9 @@ def cluster_of(fleet: FleetSettings) -> SourceSettings:
 
 
 class Connection(ABC):
-    def __init__(self, monitor: Monitor, name: str, loss: str) -> None:
+    def __init__(self, monitor: Monitor, name: str, impact: str) -> None:
         self.error: str | None = None  # why the brokers cannot be used
-        self.worker = Worker(name, self._turn, loss)
+        self.worker = Worker(name, self._turn, impact)
         self._monitor = monitor
         self._stopping = self.worker.stopping
 

@@ -46,7 +46,7 @@ class Schedule:
         self._worker.start()
 
     def stop(self) -> None:
-        self._worker.stop(2 * STOP_PATIENCE_S, last_turn=self._finish)
+        self._worker.stop(2 * STOP_PATIENCE_S, last_step=self._finish)
 
     def faults(self, _now: datetime) -> dict[str, Fault]:
         found = dict(self.post.faults)

@@ -24,7 +24,7 @@ class RuleLoop:
         self._roused = threading.Event()
         self._saved_s = MOST_SAVED_S
         self._worker = Worker(
-            "rule loop", self._turn, "most rules are not running", patience_s=STUCK_AFTER_S
+            "rule loop", self._turn, "most rules are not running", stuck_after_s=STUCK_AFTER_S
         )
 
     @property
@@ -41,7 +41,7 @@ class RuleLoop:
     def stop(self) -> None:
         """After one last round."""
         self._roused.set()
-        self._worker.stop(last_turn=self._make_round)
+        self._worker.stop(last_step=self._make_round)
 
     def _turn(self) -> float:
         self._give_way()

@@ -47,8 +47,8 @@ class Watchdog:
         self._threads.stop()
 
     def problem(self) -> str | None:
-        absent = self._threads.absent().values()
-        return next((f"{loss} ({why})" for loss, why in absent), None)
+        absent = self._threads.failing().values()
+        return next((f"{impact} ({why})" for impact, why in absent), None)
 
     def faults(self, sources: Sequence[Health]) -> dict[str, Fault]:
         """While the writer is in trouble, that is the one page, and these would only echo it."""
@@ -57,7 +57,7 @@ class Watchdog:
         if shortage := self._writer.shortage:
             found["intake paused"] = ("intake is paused: the disk is full", shortage)
         elif well_s > SETTLING_S:
-            absent = self._threads.absent()
+            absent = self._threads.failing()
             found |= {f"critical thread {name}": fault for name, fault in absent.items()}
             found |= {
                 f"critical behind {source.name}": _behind(source)

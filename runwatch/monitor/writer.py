@@ -89,7 +89,7 @@ class Writer:
 
     def stop(self) -> None:
         """Store what is queued, and judge it."""
-        self._worker.stop(last_turn=self._finish)
+        self._worker.stop(last_step=self._finish)
         if self._watch:
             self._rule_loop.stop()
             while self._aside.thread.is_alive():

@@ -63,7 +63,7 @@ class Notifier:
         self._database, self._session = database, database.session()
         self._trouble = trouble
         self._worker = Worker(
-            "notifier", self._take_turn, "nobody is paged", patience_s=STUCK_AFTER_S
+            "notifier", self._take_turn, "nobody is paged", stuck_after_s=STUCK_AFTER_S
         )
         self.heartbeat = Heartbeat(self.wake)
         self._flights: dict[str, _Flight] = {}
@@ -78,7 +78,7 @@ class Notifier:
 
     def stop(self) -> None:
         """A page that is about to land is recorded, so that a restart does not repeat it."""
-        self._worker.stop(last_turn=self._finish)
+        self._worker.stop(last_step=self._finish)
         self._session.close()
 
     def wake(self) -> None:
@@ -175,7 +175,9 @@ class Notifier:
                 self._receipts.forget(id_, escalated)
             due = outbox.due(session, list(idle), now)
             for id_ in dict.fromkeys(row.target for row in due):
-                told = session.records("notify/told", target=id_, since=now - grouping.WINDOW)
+                told = session.records(
+                    "notify/recently_sent", target=id_, since=now - grouping.WINDOW
+                )
                 own = [row for row in due if row.target == id_]
                 if rows := grouping.next_page(own, [grouping.Sent(**row) for row in told], now):
                     pages.append((idle[id_], rows, self._page(orders.wording, rows, now)))
@@ -189,7 +191,7 @@ class Notifier:
             return wording.summary(rows, now)
         [row] = rows
         story = self._session.rows(
-            "notify/story", alert=row.alert, run=row.run, agent=row.agent, most=MOST_LISTED
+            "notify/related", alert=row.alert, run=row.run, agent=row.agent, most=MOST_LISTED
         )
         return wording.single(row, [Related(*other) for other in story], now, self._cause(row))
 
@@ -213,5 +215,5 @@ class Notifier:
         for id_, target in targets.distinct(self.orders.notify).items():
             if id_ in self._deliveries and self._deliveries[id_].undelivered_criticals:
                 return f"a critical page to {target.label} has not been delivered"
-        silence: str | None = self._session.value("notify/unheard", now=now)
+        silence: str | None = self._session.value("notify/unacknowledged_silence", now=now)
         return self._trouble() or (silence and words.visible(silence))

@@ -89,7 +89,7 @@ def record(
 ) -> None:
     ids = [row.id for row in rows]
     is_fault = not all(row.about_paging for row in rows)
-    session.run("notify/tally", target=target.id, error=error, is_fault=is_fault, now=now)
+    session.run("notify/count_attempt", target=target.id, error=error, is_fault=is_fault, now=now)
     if error:
         next_try = now + backoff(min(row.attempts for row in rows))
         session.run("notify/failed", ids=ids, next_try=next_try)

@@ -13,7 +13,7 @@ DEFAULT_AFTER_S = 600
 
 
 def answer(session: Session, notify: Notify, now: datetime) -> None:
-    summons = session.rows("notify/summons")
+    summons = session.rows("notify/queued")
     calls: dict[int, outbox.Entry] = {}
     afresh, ongoing = [], []
     for alert, reason, severity, late, _ in summons:
@@ -25,7 +25,7 @@ def answer(session: Session, notify: Notify, now: datetime) -> None:
                 afresh.append(alert)
     if summons:
         outbox.add(session, list(calls.values()), notify, now, supersede=True)
-        session.run("notify/set_position", summons=summons[-1][-1])
+        session.run("notify/set_position", last_id=summons[-1][-1])
     if afresh or ongoing:
         start_clocks(session, afresh, ongoing, now)
 

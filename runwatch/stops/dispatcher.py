@@ -44,8 +44,8 @@ class StopDispatcher:
         self._session = monitor.database.session()
         self._lock = threading.RLock()
         self._is_woken, self._due, self._told = False, 0.0, 0
-        loss = "stops are not being carried or confirmed"
-        self._worker = Worker("dispatcher", self._take_turn, loss, patience_s=STUCK_AFTER_S)
+        impact = "stops are not being carried or confirmed"
+        self._worker = Worker("dispatcher", self._take_turn, impact, stuck_after_s=STUCK_AFTER_S)
         self._dispatcher = Hooks(monitor, self._wake)
         self._publishers: dict[str, Publisher] = {}
         self._published: dict[tuple[str, str], str | None] = {}

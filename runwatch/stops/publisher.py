@@ -32,8 +32,8 @@ class Publisher:
         self._offers: Sequence[Offer] = ()
         self._times: dict[str, tuple[float, float]] = {}  # first sent, and next due
         self._woken = threading.Event()
-        loss = f"stops are not offered on source {source.name}"
-        self._worker = Worker(f"stops on {source.name}", self._turn, loss)
+        impact = f"stops are not offered on source {source.name}"
+        self._worker = Worker(f"stops on {source.name}", self._turn, impact)
         self._worker.start()
 
     def offer(self, offers: Sequence[Offer]) -> None:

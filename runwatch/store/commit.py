@@ -170,7 +170,7 @@ class EventStore:
 
     def _start_review(self) -> None:
         self._stale_waiting = False
-        [(upto, first, last)] = self._session.rows("ingest/doubt_extent", after=self._stale_taken)
+        [(upto, first, last)] = self._session.rows("ingest/stale_extent", after=self._stale_taken)
         if upto is not None:
             self._reviews.append(Reprocessing(self._stale_taken, upto, first or 0, last or 0))
             self._stale_taken = upto
@@ -178,7 +178,7 @@ class EventStore:
     def _step(self, review: Reprocessing) -> None:
         first = max(review.first, review.last - REPROCESS_STEP)
         rows = self._session.records(
-            "ingest/doubted_reports",
+            "ingest/stale_reports",
             after=review.after,
             upto=review.upto,
             first=first,
@@ -191,7 +191,7 @@ class EventStore:
             self._finish(changed)
         review.last = first - 1
         if review.last < review.first:
-            self._session.run("ingest/settle_doubts", after=review.after, upto=review.upto)
+            self._session.run("ingest/drop_stale_ranges", after=review.after, upto=review.upto)
             self._reviews.remove(review)
 
     def _drop_repeats(self, by_type: dict[type[Event], list[Any]], after: int) -> set[int]:

@@ -39,9 +39,9 @@ class DatabaseInUseError(StoreError):
         self.holder = holder
 
 
-def migrations() -> list[str]:
+def migrations() -> list[Path]:
     """The format version is the number of these that a file has had."""
-    return queries.names_in("schema")
+    return sorted((queries.FOLDER / "schema").glob("*.sql"))
 
 
 class Database:
@@ -177,5 +177,5 @@ def _version(session: Session, path: Path) -> int:
 def _migrate(session: Session, version: int) -> None:
     for number, migration in enumerate(migrations()[version:], start=version + 1):
         with session.transaction():
-            session.run_script(migration)
+            session.execute_all(migration.read_text(encoding="utf-8"))
             session.run("store/set_version", version=number)

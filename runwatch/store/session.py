@@ -47,7 +47,10 @@ class Session:
         self.rows(query, **arguments)
 
     def run_script(self, query: str) -> None:
-        for statement in parsed(queries.sql(query)):
+        self.execute_all(queries.sql(query))
+
+    def execute_all(self, sql: str) -> None:
+        for statement in parsed(sql):
             self.connection.execute(statement)
 
     def value(self, query: str, /, **arguments: Any) -> Any:

@@ -124,7 +124,7 @@ class Traffic:
         self._stale, self._latest_stored = [], self._latest_added
         if doubts:
             doubted = table_of(doubts, about=TEXT, subject=TEXT, since=TIME, until=TIME)
-            self._session.run("ingest/doubts", doubted=doubted, seq=seq)
+            self._session.run("ingest/add_stale_ranges", doubted=doubted, seq=seq)
         return bool(doubts)
 
     def rejudge(self, reports: Sequence[NetworkEvent], seq: int) -> list[NetworkEvent]:
@@ -166,7 +166,7 @@ class Traffic:
         if not changed:
             return []
         before, after = ([pair[side] for pair in changed] for side in (0, 1))
-        fresh = self._update("ingest/rejudge", after)
+        fresh = self._update("ingest/reclassify", after)
         self._book(self._table.arrow(before), -1, seq)
         self._session.run("ingest/contact_spans", seq=seq)
         self._book(fresh, 1, seq)

@@ -71,7 +71,9 @@ def test_a_handled_alert_is_never_cover(timeline, deed, news, said):
     [(title, reopened)] = timeline.alerts("boundary-breach", "title, reopened")
     assert title.endswith(" before)") and "ana" in reopened
     assert said in reopened or (deed == "resolve" and "happened again" in reopened)
-    assert timeline.column(f"SELECT reason FROM summons WHERE alert = {alert} ORDER BY id") == [
+    assert timeline.column(
+        f"SELECT reason FROM notification_queue WHERE alert = {alert} ORDER BY id"
+    ) == [
         "opened",
         "reopened",
     ]
@@ -83,7 +85,9 @@ def test_more_of_the_same_leaves_a_held_alert_held(timeline, deed):
     alert = handled(timeline, deed)
     timeline.send(breach(9, bytes_out=44_000))
     assert timeline.alerts("boundary-breach", "owner, count") == [("ana", 2)]
-    assert timeline.column(f"SELECT reason FROM summons WHERE alert = {alert}") == ["opened"]
+    assert timeline.column(f"SELECT reason FROM notification_queue WHERE alert = {alert}") == [
+        "opened"
+    ]
 
 
 def test_a_resolved_alert_stays_closed_until_it_returns_and_the_log_keeps_all(timeline):
@@ -112,7 +116,9 @@ def test_a_snooze_ends_even_across_a_restart(timeline):
     for moment, owner in ((NOW + HOUR / 2, "ana"), (NOW + HOUR, None)):
         timeline.engine.judge_health(moment, health_table([]))
         assert state_of(timeline, alert)[1] == owner
-    calls = timeline.rows(f"SELECT reason, late FROM summons WHERE alert = {alert} ORDER BY id")
+    calls = timeline.rows(
+        f"SELECT reason, late FROM notification_queue WHERE alert = {alert} ORDER BY id"
+    )
     assert calls[-1] == ("woke", False)
 
 

@@ -44,4 +44,4 @@ def test_its_critical_escalates_and_stops_as_any_other(timeline, known_first):
         assert (timeline.alerts("boundary-breach", "arrival"), stopped()) == ([("late",)], [])
         timeline.engine.allow_for_clocks([7_200], datetime.now(UTC))
     assert (timeline.alerts("boundary-breach", "arrival"), stopped()) == ([("live",)], ["s-1"])
-    assert timeline.column("SELECT late FROM summons")[-1] is False
+    assert timeline.column("SELECT late FROM notification_queue")[-1] is False

@@ -9,8 +9,8 @@ from runwatch.alerts.triage import Triage
 from tests.support.events import RUN, START, action, agent, connection, event
 
 CALLS = (
-    "SELECT rule, reason, late FROM summons JOIN alerts ON alert = alerts.id "
-    "WHERE summons.severity <> 'info' ORDER BY summons.id"
+    "SELECT rule, reason, late FROM notification_queue JOIN alerts ON alert = alerts.id "
+    "WHERE notification_queue.severity <> 'info' ORDER BY notification_queue.id"
 )
 
 
@@ -91,7 +91,7 @@ def test_an_import_in_the_same_commit_does_not_silence_live_news(timeline):
 def test_growth_is_a_change_but_no_summons(timeline):
     heard = []
     timeline.engine.when_alerts_change(lambda: heard.append("change"))
-    timeline.engine.on_notification_queued(lambda: heard.append("summons"))
+    timeline.engine.on_notification_queued(lambda: heard.append("notification_queue"))
     timeline.send(breach(2))
     timeline.send(breach(1))
-    assert heard == ["summons", "change", "change"]
+    assert heard == ["notification_queue", "change", "change"]

@@ -85,14 +85,14 @@ def test_a_plain_thread_that_dies_is_found_too(paged, hook):
 def test_a_thread_that_hangs_is_a_problem_until_it_moves():
     release = threading.Event()
     worker = scheduler.Worker(
-        "idler", lambda: release.wait() and 60, "all is lost", patience_s=0.01
+        "idler", lambda: release.wait() and 60, "all is lost", stuck_after_s=0.01
     )
     worker.start()
-    loss, why = eventually(lambda: scheduler.ThreadMonitor().absent().get("idler"))
+    impact, why = eventually(lambda: scheduler.ThreadMonitor().absent().get("idler"))
     release.set()
     eventually(lambda: not worker.problem())
     worker.stop()
-    assert (loss, "stuck" in why) == ("all is lost", True)
+    assert (impact, "stuck" in why) == ("all is lost", True)
 
 
 def test_calls_to_a_target_that_never_answers_do_not_pile_up():

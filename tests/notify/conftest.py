@@ -45,7 +45,7 @@ class Desk(Queryable):
 
     def summon(self, alert, reason, late=False):
         self.execute(
-            "INSERT INTO summons (id, logged, alert, reason, severity, late) "
+            "INSERT INTO notification_queue (id, logged, alert, reason, severity, late) "
             "SELECT ?, ?, id, ?, severity, ? FROM alert_states WHERE id = ?",
             next(self._summons), self.now, reason, late, alert,
         )  # fmt: skip

@@ -79,7 +79,7 @@ def test_a_hanging_target_delays_no_other_and_is_given_up_on(desk, hook, other_h
     eventually(lambda: len(other_hook.attempts) == 1)
     eventually(lambda: not desk.notifier.turn(desk.now) and len(desk.rows("FROM alert_log")) == 2)
     desk.notifier.turn(desk.now + DEADLINE)
-    assert desk.column("SELECT error FROM page_targets WHERE failed = 1") == [
+    assert desk.column("SELECT error FROM notification_targets WHERE failed = 1") == [
         "no answer within 60 s"
     ]
 
@@ -180,6 +180,8 @@ def test_no_secret_of_a_url_is_stored_or_logged(desk, hook, caplog, monkeypatch)
     desk.alert()
     desk.later()
     desk.later(1)
-    stored = [desk.rows(f"FROM {table}") for table in ("outbox", "page_targets", "alert_log")]
+    stored = [
+        desk.rows(f"FROM {table}") for table in ("outbox", "notification_targets", "alert_log")
+    ]
     assert "HTTP 500" in caplog.text
     assert "hunter2" not in f"{stored}{caplog.text}{desk.faults()}{desk.notifier.orders}"

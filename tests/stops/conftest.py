@@ -19,7 +19,7 @@ _numbers = itertools.count(1)
 
 
 class Desk:
-    """One run on a shared monitor. The dispatcher has no thread: it takes a turn when it is asked."""
+    """One run on a shared monitor. The dispatcher has no thread, and runs when it is asked."""
 
     def __init__(self, live):
         self.live, self.monitor = live, live.monitor

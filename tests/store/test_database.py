@@ -1,6 +1,6 @@
 import gzip
 import json
-import shutil
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -19,7 +19,7 @@ RELEASED = Path(__file__).with_name("released")
 
 
 def test_migrations_are_numbered_without_a_hole():
-    numbers = [int(name.removeprefix("schema/")[:3]) for name in migrations()]
+    numbers = [int(path.name[:3]) for path in migrations()]
     assert numbers == list(range(1, len(numbers) + 1))
 
 
@@ -38,18 +38,16 @@ def test_a_newer_file_is_refused_and_left_as_it_was(tmp_path, read_only):
 def test_an_older_file_is_migrated_whole_or_not_at_all(timeline, tmp_path, monkeypatch):
     timeline.send(agent())
     timeline.close()
-    shutil.copytree(queries.FOLDER, tmp_path / "queries")
-    monkeypatch.setattr(queries, "FOLDER", tmp_path / "queries")
     known, steps = (
         migrations(),
         {"bad": "CREATE TABLE t (a INT); FROM nowhere", "good": "CREATE TABLE t (a INT)"},
     )
     for name, text in steps.items():
-        (tmp_path / "queries" / f"{name}.sql").write_text(text)
-    monkeypatch.setattr(database_module, "migrations", lambda: [*known, "bad"])
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(database_module, "migrations", lambda: [*known, tmp_path / "bad"])
     with pytest.raises(duckdb.CatalogException):
         Database(timeline.database.path)
-    monkeypatch.setattr(database_module, "migrations", lambda: [*known, "good"])
+    monkeypatch.setattr(database_module, "migrations", lambda: [*known, tmp_path / "good"])
     with closing(Database(timeline.database.path, read_only=True)) as migrated:
         counts = "SELECT (SELECT max(version) FROM format_version), (SELECT count(*) FROM events)"
         assert ask(migrated, counts).rows == [[len(known) + 1, 1]]
@@ -85,7 +83,7 @@ def test_alerts_from_the_first_format_keep_their_ids_and_their_handling(tmp_path
     with closing(Timeline(path)) as timeline:
         assert timeline.alerts("boundary-breach", "id, state") == [(1, "acknowledged")]
         assert timeline.column("SELECT alert FROM alert_log WHERE change <> 'opened'") == []
-        assert timeline.rows("FROM summons") == []
+        assert timeline.rows("FROM notification_queue") == []
         timeline.send(connection(0, "drop.example", run="cyber-example", agent="s-2"))
         assert timeline.alerts("boundary-breach", "id, state") == [(1, "open")]
 
@@ -164,5 +162,5 @@ def test_a_query_is_stopped_at_its_time_limit(timeline):
 
 def test_every_query_opens_with_its_question():
     for path in queries.FOLDER.rglob("*.sql"):
-        first = path.read_text().splitlines()[0]
-        assert first.startswith("-- ") and "?" in first, path
+        for statement in filter(None, re.split(r"(?m)^-- name: .*\n", path.read_text())):
+            assert re.match(r"-- .*\?", statement), path

@@ -13,7 +13,7 @@ from tests.support.monitors import LiveMonitor, built_in_rules, prepared
 
 RULES = ("boundary-breach", "finding", "outside-write")
 HISTORY = (
-    "alert_states", "alert_log", "sightings", "summons", "contacts", "traffic_by_minute",
+    "alert_states", "alert_log", "sightings", "notification_queue", "contacts", "traffic_by_minute",
     "actions_by_minute", "activity", "coverage", "probe_checks", "runs", "agents",
 )  # fmt: skip
 

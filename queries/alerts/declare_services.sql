@@ -1,2 +1,0 @@
--- Which services does the policy declare?
-INSERT INTO services BY NAME FROM declared;

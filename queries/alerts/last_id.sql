@@ -1,2 +1,0 @@
--- What is the highest alert id in use?
-SELECT coalesce(max(id), 0) FROM alert_states;

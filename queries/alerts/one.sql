@@ -1,2 +1,0 @@
--- What is stored of one alert?
-FROM alert_states WHERE id = $id;

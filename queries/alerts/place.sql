@@ -1,2 +1,0 @@
--- Where do these hosts stand?
-INSERT INTO named_places BY NAME FROM placed;

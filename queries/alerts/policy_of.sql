@@ -1,2 +1,0 @@
--- Under which boundaries was this alert raised?
-SELECT boundaries FROM ({alerts/policies_at_raising}) WHERE alert = $id;

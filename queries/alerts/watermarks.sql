@@ -1,2 +1,0 @@
--- How far has each rule got, and as which version of itself?
-SELECT rule, seq, version FROM watermarks;

@@ -1,2 +1,0 @@
--- Whose snooze has ended?
-FROM alert_states WHERE snoozed_until <= $now;

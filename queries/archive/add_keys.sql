@@ -1,2 +1,0 @@
--- By which digests are these archived events known?
-INSERT INTO archived_keys SELECT $id, digest FROM digests;

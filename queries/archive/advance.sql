@@ -1,2 +1,0 @@
--- How is a backup's sequence brought as far?
-SELECT max(nextval('{table}')) FROM range($count);

@@ -1,2 +1,0 @@
--- What does a table hold?
-FROM {table};

@@ -1,2 +1,0 @@
--- Is anything in the archive?
-SELECT EXISTS (FROM absent_parts);

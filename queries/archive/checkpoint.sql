@@ -1,2 +1,0 @@
--- How is the space of deleted rows freed?
-CHECKPOINT;

@@ -1,2 +1,0 @@
--- How many events are in the database?
-SELECT count(*) FROM events;

@@ -1,2 +1,0 @@
--- Which part was never finished?
-DELETE FROM archive_parts WHERE id = $id;

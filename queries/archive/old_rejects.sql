@@ -1,2 +1,0 @@
--- Which rejects are old?
-FROM rejected_records WHERE received < $before;

@@ -1,2 +1,0 @@
--- Which of the chosen rows lie in one stretch?
-FROM ({rows}) WHERE {anchor} BETWEEN $first AND $last;

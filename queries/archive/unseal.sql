@@ -1,2 +1,0 @@
--- Which sightings can the rules judge again?
-DELETE FROM sealed_sightings WHERE part = $id;

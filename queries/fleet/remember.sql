@@ -1,2 +1,0 @@
--- How are the fleet's monitors remembered?
-INSERT INTO fleet_members BY NAME FROM members;

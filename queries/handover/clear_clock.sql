@@ -1,2 +1,0 @@
--- What is left of the clock's last position? Nothing.
-DELETE FROM handover_clock;

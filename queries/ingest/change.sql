@@ -1,2 +1,0 @@
--- Which stretch of event time did this commit touch?
-INSERT INTO changes VALUES ($seq, $since, $until);

@@ -1,2 +1,0 @@
--- Which boundaries are in force from now on?
-INSERT INTO policies VALUES ($now, $fingerprint, $boundaries);

@@ -1,2 +1,0 @@
--- Which canary does a stored event now hold?
-INSERT INTO seen_canaries SELECT $token EXCEPT FROM seen_canaries;

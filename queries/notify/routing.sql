@@ -1,0 +1,54 @@
+-- name: pending
+-- Is there a new summons, and is anything waiting for its time?
+SELECT
+    EXISTS (FROM notification_queue WHERE id > (SELECT last_id FROM notification_position)),
+    EXISTS (FROM outbox WHERE state = 'waiting') OR EXISTS (FROM escalations);
+
+-- name: queued
+-- Which alerts have called for a person since the pager last looked?
+SELECT alert, reason, notification_queue.severity, coalesce(late, false) AS late, notification_queue.id
+FROM notification_queue
+WHERE notification_queue.id > (SELECT last_id FROM notification_position)
+ORDER BY notification_queue.id;
+
+-- name: set_position
+-- How far have the summons been read?
+UPDATE notification_position SET last_id = $last_id;
+
+-- name: start_clocks
+-- Which criticals now wait for someone to take them?
+INSERT INTO escalations
+SELECT id, $now, 0
+FROM alert_states
+WHERE id IN (SELECT unnest($alerts::BIGINT[]))
+    AND state = 'open'
+    AND severity = 'critical'
+    AND id NOT IN (SELECT alert FROM escalations);
+
+-- name: stop_clocks
+-- Which alerts have been taken, resolved or lowered, or begin their wait afresh?
+DELETE FROM escalations
+WHERE alert IN (SELECT unnest($afresh::BIGINT[]))
+    OR alert NOT IN (SELECT id FROM alert_states WHERE state = 'open' AND severity = 'critical');
+
+-- name: pull_back_clocks
+-- Which times lie ahead because the clock was set back, and would hold up a page until then?
+UPDATE escalations SET latest = $now WHERE latest > $now;
+
+-- name: escalate
+-- Which criticals have waited too long? Repeats that are half due join one that is, in one page.
+WITH waited AS (
+    SELECT
+        alert,
+        escalations.count > 0 AS repeats,
+        (epoch($now) - epoch(greatest(latest, snoozed_until))) / $after_s AS share
+    FROM escalations
+    JOIN alert_states ON alert = id
+)
+UPDATE escalations SET latest = $now, count = count + 1
+WHERE alert IN (
+    SELECT alert
+    FROM waited
+    WHERE share >= 1 OR (repeats AND share >= 0.5 AND EXISTS (FROM waited WHERE repeats AND share >= 1))
+)
+RETURNING alert, count;

@@ -1,2 +1,0 @@
--- Which runs have reported an action?
-SELECT DISTINCT run FROM actions_by_minute;

@@ -1,2 +1,0 @@
--- Has any network event arrived?
-SELECT EXISTS (FROM coverage WHERE reports > 0);

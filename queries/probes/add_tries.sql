@@ -1,2 +1,0 @@
--- Which ways did these probes try?
-INSERT INTO probe_tries BY NAME FROM tried;

@@ -1,9 +1,0 @@
--- What did the rules see, and when, in seconds from the start of the runs?
-SELECT
-    sighting.rule, sighting.severity, alerts.severity AS alert_severity, sighting.run,
-    sighting.agent, sighting.destination, sighting.expected,
-    epoch(sighting.detected_ts) - $origin AS detected,
-    epoch(sighting.last_ts) - $origin AS last
-FROM alert_sightings AS sighting
-JOIN alerts ON alerts.id = sighting.alert
-ORDER BY detected

@@ -1,2 +1,0 @@
--- What state is an alert in?
-SELECT state FROM alert_states WHERE id = $id;

@@ -1,2 +1,0 @@
--- How does all of a new database get into its one file?
-CHECKPOINT;

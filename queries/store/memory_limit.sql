@@ -1,2 +1,0 @@
--- How much memory may the database use, beyond which it works on disk?
-SET GLOBAL memory_limit = $memory;

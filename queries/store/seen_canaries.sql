@@ -1,2 +1,0 @@
--- Which canaries do stored events hold?
-SELECT token FROM seen_canaries;

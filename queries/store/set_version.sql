@@ -1,2 +1,0 @@
--- Which migration was just applied?
-INSERT INTO format_version VALUES ($version, now());

@@ -1,2 +1,0 @@
--- How many threads may work on a query?
-SET GLOBAL threads = $threads;

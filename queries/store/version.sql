@@ -1,2 +1,0 @@
--- Which format is this file in?
-SELECT max(version) FROM format_version;
