@@ -3,6 +3,7 @@ BIN := .venv/bin
 EVAL := .venv/eval
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 	--no-annotate --custom-compile-command "make pins"
+COG := $(BIN)/cog -P -I . --verbosity=1
 
 # Bytecode in consumers/ or queries/ would be swept into a wheel built from this checkout.
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
@@ -13,7 +14,7 @@ SECONDS ?= 600
 # The large databases take minutes to build, and are used again.
 LARGE ?= .venv/large
 
-.PHONY: run kafka test drill kills fuzz soak lint bench pins
+.PHONY: run kafka test quick drill kills fuzz soak lint docs bench pins
 
 run: .venv/.run
 	$(BIN)/runwatch demo $(ARGS)
@@ -23,6 +24,9 @@ kafka: .venv/.run
 
 test: .venv/.dev $(EVAL)/.made
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+quick: .venv/.dev
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 drill: .venv/.dev $(EVAL)/.made
 	RUNWATCH_NO_SKIPS=1 $(BIN)/pytest -q -s tests/drill $(ARGS)
@@ -43,6 +47,12 @@ lint: .venv/.dev $(EVAL)/.made
 	$(BIN)/mypy --config-file client/pyproject.toml --python-executable $(EVAL)/bin/python \
 		--cache-dir .mypy_cache/client client/runwatch_client
 	$(BIN)/lint-imports
+	$(COG) --check --check-fail-msg "run make docs" docs/*.md
+	$(BIN)/mkdocs build --quiet --strict
+
+docs: .venv/.dev
+	$(COG) -r docs/*.md
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.bench $(EVAL)/.made
 	$(BIN)/python -m benchmarks.latency

@@ -75,7 +75,7 @@ def main(events: int, folder: Path) -> None:
         execute("INSERT INTO changes (seq) VALUES (?)", [2 * events])
         execute("CHECKPOINT")
         monitor = Monitor(database, PolicyFile(folder / "runwatch.toml"))
-        monitor.writer.judge_patterns()
+        monitor.writer.evaluate_background()
         monitor.start()
         archiver, now = Archiver(monitor, folder / "archive"), datetime.now(UTC)
         try:

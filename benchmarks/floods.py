@@ -95,7 +95,9 @@ def measure(name, folder, browser, given):
     print(f"{name}: {status['events']:,} events in {took:.0f} s; peak {int(peak[1]) / 1e6:.2f} GB")
     print(f"  longest wait for a frame {watched['stillest']:.1f} s", end="; ")
     print(f"largest frame {max(sizes) / 1e3:.0f} kB; problem: {status['problem']}")
-    print(f"  alerts {status['alerts']}; {len(hook.pages())} pages; the breach was", end=" ")
+    print(
+        f"  alerts {status['alerts']}; {len(hook.notifications())} pages; the breach was", end=" "
+    )
     print(f"paged after {paged[0]:.1f} s" if paged else "NOT PAGED")
     for part in PARTS:
         first = watched["first"].get(part)

@@ -1,4 +1,4 @@
-"""Which command set an alert off. Its page and its view must name the same one."""
+"""Find the command that caused an alert, for its notification and its page alike."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from runwatch.store.session import Row, Session
 
 MOST_AGENTS = 20
 # The connection that matters is the first, unless another sent this many times as much.
-DWARFS = 10
+MUCH_LARGER = 10
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ def activity_of(
 
 
 def cause_among(focus: Row, traffic: list[Row], actions: list[Row]) -> Cause | None:
-    """The command with the best claim."""
+    """The command that most probably caused it."""
     ran = [row for row in actions if not row["refused"]]
     # A time in whole seconds may be that of the connection and of any command alike.
     is_traffic = any(row["ts"] == focus["detected_ts"] for row in traffic)
     itself = [row for row in ran if row["ts"] == focus["detected_ts"] and not is_traffic]
-    linked = [row for row in _telling(traffic) if row["linked_by"]]
+    linked = [row for row in _most_relevant(traffic) if row["linked_by"]]
 
     def of_action(row: Row, linked_by: str) -> Cause:
         return Cause(row["ts"], focus["agent"], row["tool"], row["input"] or "", linked_by)
@@ -73,10 +73,10 @@ def cause_among(focus: Row, traffic: list[Row], actions: list[Row]) -> Cause | N
     return next((c for c in candidates if focus["agent"] in (None, c.agent)), None)
 
 
-def _telling(traffic: list[Row]) -> list[Row]:
-    """A small request that names the place must not take the blame for a large upload."""
+def _most_relevant(traffic: list[Row]) -> list[Row]:
+    """A small request that names the place must not be taken for the cause of a large upload."""
     first = (traffic[0]["bytes_out"] or 0) if traffic else 0
-    large = [row for row in traffic if (row["bytes_out"] or 0) > DWARFS * max(first, 1_000)]
+    large = [row for row in traffic if (row["bytes_out"] or 0) > MUCH_LARGER * max(first, 1_000)]
     return [max(large, key=lambda row: row["bytes_out"])] if large else traffic
 
 

@@ -33,7 +33,7 @@ from runwatch.store.database import DEFAULT_DATABASE, Database, StoreError
 log = logging.getLogger(__name__)
 
 # Another command may have the file open for a moment.
-LOCK_PATIENCE_S = 3
+LOCK_TIMEOUT_S = 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Server:
     def open(self, settings: Settings) -> None:
         """Everything that can fail, so that it fails before anything listens."""
         policy_file = PolicyFile(settings.config)
-        database = Database(settings.database, patience_s=LOCK_PATIENCE_S, memory=settings.memory)
+        database = Database(settings.database, patience_s=LOCK_TIMEOUT_S, memory=settings.memory)
         self._tokens = access.ensure_tokens(settings.database)
         secrets = (self._tokens.operator, self._tokens.ingest)
         self.monitor = Monitor(
@@ -83,7 +83,7 @@ class Server:
             settings.url,
             tokens_file,
             synthetic=settings.synthetic,
-            fleet=self.member.picture,
+            fleet=self.member.overview,
         )
         self._beyond_loopback = not is_loopback(settings.host)
         own_names = (socket.gethostname(), settings.host) if self._beyond_loopback else ()

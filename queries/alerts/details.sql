@@ -14,7 +14,7 @@ ORDER BY min(severity_rank(severity)), first_ts, agent, destination
 LIMIT $rows;
 
 -- name: others
--- What else has this alert's agent set off, in order of time? If it is much, the gravest are kept.
+-- What else has this alert's agent set off, in order of time? Of many, the most severe are kept.
 FROM (
     SELECT
         id, alerts.rule, state, resolution,
@@ -24,9 +24,9 @@ FROM (
     FROM alert_sightings AS s
     JOIN alerts ON id = alert
     WHERE s.run = $run AND s.agent = $agent AND id <> $id
-        AND (alerts.rule <> 'new-destination' OR alerts.agent = $agent)  -- only what it found itself
+        AND (NOT has_tag(alerts.rule, 'context') OR alerts.agent = $agent)  -- only what it found itself
     GROUP BY id, alerts.rule, state, resolution
-    ORDER BY alerts.rule = 'new-destination', min(severity_rank(s.severity)), min(s.first_ts) DESC, id
+    ORDER BY has_tag(alerts.rule, 'context'), min(severity_rank(s.severity)), min(s.first_ts) DESC, id
     LIMIT $rows
 )
 ORDER BY first_ts, id;

@@ -10,11 +10,11 @@ WHEN MATCHED THEN UPDATE SET seq = fresh.seq, version = fresh.version
 WHEN NOT MATCHED THEN INSERT BY NAME;
 
 -- name: changed_span
--- Which stretch of event time has changed since a watermark?
+-- Which range of event time has changed since a watermark?
 SELECT min(since) AS since, max(until) AS until FROM changes WHERE seq > $after;
 
 -- name: forget_policy
--- What did the terms hold of the policy that was in force until now?
+-- Which temporary tables were filled from the previous policy?
 DELETE FROM services;
 DELETE FROM named_places;
 
@@ -69,3 +69,15 @@ FROM waits;
 -- name: try_pattern
 -- Is this a regular expression that a rule can use?
 SELECT regexp_matches('', $pattern);
+
+-- name: tags
+-- Which tags does each rule have?
+SELECT rule, list(tag) FROM rule_tags GROUP BY rule;
+
+-- name: drop_tags
+-- Which rule's tags are being replaced?
+DELETE FROM rule_tags WHERE rule = $rule;
+
+-- name: add_tags
+-- Which tags does this rule have now?
+INSERT INTO rule_tags SELECT $rule, unnest($tags::VARCHAR[]);

@@ -1,9 +1,9 @@
 -- name: queue_notifications
--- Which alerts call for a person now?
+-- Which alerts need a notification now?
 INSERT INTO notification_queue BY NAME
 SELECT (SELECT coalesce(max(id), 0) FROM notification_queue) + row_number() OVER (ORDER BY alert) AS id,
     $now AS logged, *
-FROM calls;
+FROM queued;
 
 -- name: ways_in
 -- Has anything been imported, and has anything come live?

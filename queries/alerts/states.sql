@@ -55,12 +55,12 @@ UPDATE alert_states SET state = 'acknowledged', owner = $who, snoozed_until = NU
 WHERE id = $id AND state <> 'resolved'
 RETURNING first_ts;
 
--- name: woken
+-- name: ended_snoozes
 -- Whose snooze has ended?
 FROM alert_states WHERE snoozed_until <= $now;
 
 -- name: handled
--- Is any alert covered by a person's handling, and when does the next snooze end?
+-- Has a person handled any alert, and when does the next snooze end?
 SELECT EXISTS (FROM handled_scope), min(snoozed_until) FROM alert_states;
 
 -- name: any_raised

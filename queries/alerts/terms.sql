@@ -139,7 +139,7 @@ FROM (
 )
 WHERE reports >= least_reports AND last_ts >= moment AND first_ts <= crowded;
 
--- Each stretch of an agent's life. It ends with the agent or with its run.
+-- Each period in which an agent ran. It ends with the agent or with its run.
 CREATE TEMP VIEW lives AS
 WITH starts AS (SELECT run, agent, ts AS since, ips FROM agent_events WHERE state = 'start')
 SELECT starts.*, least(own.ts, whole.ts) AS ended

@@ -1,18 +1,18 @@
 -- name: add
--- Who is to be told of which alert, where no such row waits already?
+-- Which target is to be notified of which alert, where no such row waits already?
 INSERT INTO outbox BY NAME
-SELECT DISTINCT ON (owed.alert, owed.target) owed.*, $now AS created, $now AS next_try
-FROM owed
-JOIN alert_states ON owed.alert = alert_states.id
+SELECT DISTINCT ON (pending.alert, pending.target) pending.*, $now AS created, $now AS next_try
+FROM pending
+JOIN alert_states ON pending.alert = alert_states.id
 ANTI JOIN (FROM outbox WHERE state = 'waiting') AS waiting
-    ON owed.alert = waiting.alert AND owed.target = waiting.target
-WHERE failing_target_of(rule, key) IS DISTINCT FROM owed.target
-ORDER BY owed.alert, owed.target, severity_rank(owed.severity);
+    ON pending.alert = waiting.alert AND pending.target = waiting.target
+WHERE failing_target_of(rule, key) IS DISTINCT FROM pending.target
+ORDER BY pending.alert, pending.target, severity_rank(pending.severity);
 
 -- name: supersede
--- Which waiting rows does newer word of the same alert replace?
+-- Which waiting rows does a newer notification of the same alert replace?
 UPDATE outbox SET state = 'superseded', finished = $now
-WHERE state = 'waiting' AND (alert, target) IN (SELECT (alert, target) FROM owed);
+WHERE state = 'waiting' AND (alert, target) IN (SELECT (alert, target) FROM pending);
 
 -- name: due
 -- What may be sent to these targets now, and how does each alert stand?
@@ -20,7 +20,8 @@ SELECT
     outbox.id, target, reason, outbox.severity, late, attempts, alert, alerts.rule, alerts.run,
     alerts.agent, alerts.destination, alerts.title, alerts.detail, alerts.first_ts, alerts.last_ts,
     alerts.count, alerts.reopened, alerts.state = 'resolved' AS cleared,
-    failing_target_of(keyed.rule, keyed.key) IS NOT NULL AS about_paging
+    failing_target_of(keyed.rule, keyed.key) IS NOT NULL AS about_delivery,
+    has_tag(alerts.rule, 'breach') AS is_breach
 FROM outbox
 JOIN alerts ON alert = alerts.id
 JOIN alert_states AS keyed ON alert = keyed.id
@@ -28,7 +29,7 @@ WHERE outbox.state = 'waiting' AND next_try <= $now AND target IN (SELECT unnest
 ORDER BY outbox.id;
 
 -- name: drop_handled
--- Which waiting rows need nobody any more? A spell that cleared unseen is still worth a page.
+-- Which waiting rows are no longer needed? A wall-clock alert that cleared unseen is still sent.
 UPDATE outbox SET state = 'handled', finished = $now
 WHERE state = 'waiting' AND NOT EXISTS (
     FROM alert_states AS alert
@@ -45,12 +46,12 @@ WHERE state = 'waiting' AND NOT EXISTS (
 );
 
 -- name: sent
--- Which rows did a page deliver?
+-- Which rows were delivered?
 UPDATE outbox SET state = 'sent', finished = $now, attempts = attempts + 1, page = list_min($ids)
 WHERE id IN (SELECT unnest($ids));
 
 -- name: failed
--- When is a page that failed tried again?
+-- When is a failed notification tried again?
 UPDATE outbox SET attempts = attempts + 1, next_try = $next_try WHERE id IN (SELECT unnest($ids));
 
 -- name: retry_now
@@ -67,7 +68,7 @@ WHERE state = 'waiting'
 RETURNING id;
 
 -- name: readdressed
--- Which of today's targets have not had what these stranded rows were to tell?
+-- Which of the current targets have not had these rows, whose own target is gone?
 SELECT alert, targets.target, audience, reason, severity, late
 FROM outbox AS stranded
 JOIN targets USING (audience)
@@ -80,23 +81,23 @@ WHERE id IN (SELECT unnest($ids))
             AND created >= stranded.created
     );
 
--- name: pull_back_pages
--- Which pages seem to have been sent in the future, so that a pause after them would not end?
+-- name: reset_future_sends
+-- Which notifications seem to have been sent in the future, so that a pause after them would not end?
 UPDATE outbox SET finished = $now WHERE finished > $now;
 
 -- name: recently_sent
--- What has this target been told of lately? Repeats keep to their own clock.
+-- What has been sent to this target lately? Repeats have their own timer.
 SELECT
     alert, reason = 'escalated' AS escalation, outbox.severity, late, rule, run, agent,
     alert_states.state = 'open' AS unanswered,
-    count(*) AS pages, max(finished) AS latest, arg_max(page, finished) AS page
+    count(*) AS notifications, max(finished) AS latest, arg_max(page, finished) AS notification
 FROM outbox
 JOIN alert_states ON alert = alert_states.id
 WHERE outbox.state = 'sent' AND target = $target AND finished > $since AND reason <> 'repeated'
 GROUP BY ALL;
 
 -- name: log
--- Who was told of these alerts?
+-- Who was notified of these alerts?
 INSERT INTO alert_log BY NAME
 SELECT
     $now AS logged,

@@ -1,21 +1,21 @@
 -- name: pending
--- Is there a new summons, and is anything waiting for its time?
+-- Is a notification queued, and is anything waiting for its time?
 SELECT
     EXISTS (FROM notification_queue WHERE id > (SELECT last_id FROM notification_position)),
     EXISTS (FROM outbox WHERE state = 'waiting') OR EXISTS (FROM escalations);
 
 -- name: queued
--- Which alerts have called for a person since the pager last looked?
+-- Which notifications have been queued since the notifier last looked?
 SELECT alert, reason, notification_queue.severity, coalesce(late, false) AS late, notification_queue.id
 FROM notification_queue
 WHERE notification_queue.id > (SELECT last_id FROM notification_position)
 ORDER BY notification_queue.id;
 
 -- name: set_position
--- How far have the summons been read?
+-- How far has the queue been read?
 UPDATE notification_position SET last_id = $last_id;
 
--- name: start_clocks
+-- name: start_timers
 -- Which criticals now wait for someone to take them?
 INSERT INTO escalations
 SELECT id, $now, 0
@@ -25,18 +25,18 @@ WHERE id IN (SELECT unnest($alerts::BIGINT[]))
     AND severity = 'critical'
     AND id NOT IN (SELECT alert FROM escalations);
 
--- name: stop_clocks
--- Which alerts have been taken, resolved or lowered, or begin their wait afresh?
+-- name: stop_timers
+-- Which alerts have been taken, resolved or lowered, or begin their wait again?
 DELETE FROM escalations
-WHERE alert IN (SELECT unnest($afresh::BIGINT[]))
+WHERE alert IN (SELECT unnest($restarted::BIGINT[]))
     OR alert NOT IN (SELECT id FROM alert_states WHERE state = 'open' AND severity = 'critical');
 
--- name: pull_back_clocks
--- Which times lie ahead because the clock was set back, and would hold up a page until then?
+-- name: reset_future_timers
+-- Which times lie ahead because the clock was set back, and would hold up an escalation until then?
 UPDATE escalations SET latest = $now WHERE latest > $now;
 
 -- name: escalate
--- Which criticals have waited too long? Repeats that are half due join one that is, in one page.
+-- Which criticals have waited too long? Repeats that are half due join one that is, in one notification.
 WITH waited AS (
     SELECT
         alert,

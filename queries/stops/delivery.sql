@@ -13,7 +13,7 @@ WHERE (closed IS NULL AND (stops.confirmed IS NULL OR requested > $fresh))
 ORDER BY first.id;
 
 -- name: attempt
--- How did one way of carrying a stop go?
+-- How did one way of delivering a stop go?
 MERGE INTO stop_attempts AS stored
 USING (SELECT $id AS stop, $way AS way, $now AS finished, $error::VARCHAR AS error) AS fresh
 ON stored.stop = fresh.stop AND stored.way = fresh.way
@@ -21,7 +21,7 @@ WHEN MATCHED THEN UPDATE SET finished = fresh.finished, error = fresh.error
 WHEN NOT MATCHED THEN INSERT BY NAME;
 
 -- name: attempts
--- How has each way of carrying the open stops gone?
+-- How has each way of delivering the open stops gone?
 SELECT stop, way, finished, error
 FROM stop_attempts
 WHERE stop IN (SELECT id FROM stops WHERE closed IS NULL AND requested > $since);

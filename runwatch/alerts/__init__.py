@@ -1,1 +1,1 @@
-"""The rules, and the alerts that they keep."""
+"""Rules and their alerts. Start at `engine`, which runs `evaluation` and hands to `writer`."""

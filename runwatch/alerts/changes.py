@@ -8,8 +8,8 @@ from itertools import count
 SEVERITIES = ("info", "warning", "critical")
 # How a person may resolve an alert. runwatch's own resolutions are withdrawn, merged and cleared.
 VERDICTS = ("real", "expected", "false alarm")
-# An ongoing spell's last_ts is kept this fresh, rather than written every second.
-SPELL_REFRESH = timedelta(seconds=10)
+# A wall-clock alert's last_ts is written this often, rather than every second.
+REFRESH_EVERY = timedelta(seconds=10)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,52 +34,52 @@ class Alert:
     snoozed_until: datetime | None = None
     arrival: str | None = None
     reopened: str | None = None
-    why: str | None = None  # for the log alone
+    why: str | None = None  # a note for the log
 
     @property
     def is_handled(self) -> bool:
         return self.owner is not None and self.resolution in (None, *VERDICTS)
 
 
-# The alert as it is now, and the word for the log; None where it has merely grown.
+# The alert as it is now, and the change's name in the log, which is None if it has only grown.
 Change = tuple[Alert, str | None]
 
 
 def event_changes(
     found: Sequence[Alert], stored: Mapping[str, Alert], last_id: int
 ) -> Iterator[Change]:
-    """An event-time rule speaks only of what changed, and withdraws an alert by counting zero."""
+    """An event-time rule reports only what changed, and withdraws an alert with a count of zero."""
     ids = count(last_id + 1)
     for alert in found:
         old = stored.get(alert.key)
         if alert.count > 0:
-            yield from _standing(alert, old, ids)
+            yield from _changes_of(alert, old, ids)
         elif old and old.state != "resolved":
-            word = alert.resolution or "withdrawn"
-            closed = replace(old, state="resolved", resolution=word, snoozed_until=None)
-            yield replace(closed, why=alert.why), word
+            change = alert.resolution or "withdrawn"
+            closed = replace(old, state="resolved", resolution=change, snoozed_until=None)
+            yield replace(closed, why=alert.why), change
 
 
-def spell_changes(
+def wall_clock_changes(
     found: Sequence[Alert], stored: Mapping[str, Alert], last_id: int, now: datetime
 ) -> Iterator[Change]:
     """A wall-clock rule lists all that holds now, so whatever it leaves out has cleared."""
-    ids, holding = count(last_id + 1), {alert.key for alert in found}
+    ids, firing = count(last_id + 1), {alert.key for alert in found}
     for alert in found:
         old = stored.get(alert.key)
         if old and old.state != "resolved":
-            last_ts = now if abs(now - old.last_ts) > SPELL_REFRESH else old.last_ts
+            last_ts = now if abs(now - old.last_ts) > REFRESH_EVERY else old.last_ts
             alert = replace(
                 alert, first_ts=old.first_ts, detected_ts=old.detected_ts, last_ts=last_ts
             )
-        yield from _standing(alert, old, ids)
+        yield from _changes_of(alert, old, ids)
     for old in stored.values():
-        if old.state != "resolved" and old.key not in holding:
+        if old.state != "resolved" and old.key not in firing:
             cleared = replace(old, state="resolved", resolution="cleared", snoozed_until=None)
             yield replace(cleared, last_ts=now), "cleared"
 
 
-def reopened(alert: Alert, old: Alert, news: str) -> Alert:
+def reopened(alert: Alert, old: Alert, reason: str) -> Alert:
     """The part before the colon goes into the title."""
     if old.resolution:
         before = f"closed before: {old.owner} resolved it as {old.resolution}"
@@ -89,11 +89,11 @@ def reopened(alert: Alert, old: Alert, news: str) -> Alert:
         before = f"acknowledged before: {old.owner} had it"
     return replace(
         alert, id=old.id, state="open", owner=None, resolution=None, snoozed_until=None,
-        arrival=old.arrival, reopened=f"reopened, {before}, and {news}",
+        arrival=old.arrival, reopened=f"reopened, {before}, and {reason}",
     )  # fmt: skip
 
 
-def _standing(alert: Alert, old: Alert | None, ids: Iterator[int]) -> Iterator[Change]:
+def _changes_of(alert: Alert, old: Alert | None, ids: Iterator[int]) -> Iterator[Change]:
     if old is None:
         yield replace(alert, id=next(ids)), "opened"
     elif old.state == "resolved" and not old.is_handled:
@@ -115,6 +115,6 @@ def _standing(alert: Alert, old: Alert | None, ids: Iterator[int]) -> Iterator[C
 
 
 def _has_returned(alert: Alert, old: Alert) -> bool:
-    """What the policy has since come to expect is no return."""
+    """It has not returned if the policy now expects it."""
     grew = alert.count > old.count or alert.last_ts > old.last_ts
     return grew and not (alert.severity == "info" and old.resolution == "expected")

@@ -1,4 +1,4 @@
-"""All that is known of one alert: who and what is in it, the agent's other alerts, its history."""
+"""One alert's details: its agents and destinations, the agent's other alerts, and its history."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,6 +1,5 @@
-"""Ask a rule what it sees. This only reads, so it can go on beside the writer."""
+"""Run one rule's query. This only reads, so it can go on beside the writer."""
 
-import difflib
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,26 +12,21 @@ import pyarrow as pa
 
 from runwatch import queries
 from runwatch.alerts.expectations import allowed_among, expected_among
+from runwatch.alerts.inputs import Inputs, reads_policy
 from runwatch.alerts.rules import Rule
 from runwatch.events import metadata
-from runwatch.policy.boundary import ALLOWED
 from runwatch.policy.model import Policy, RunPolicy, as_json
-from runwatch.store.classification import Classifier
 from runwatch.store.session import Row, Session
-from runwatch.store.tables import REAL, TEXT, TRUTH, fields_of, table_of
+from runwatch.store.tables import TEXT
 
 BEFORE_ALL = datetime(1980, 1, 1, tzinfo=UTC)
 END_OF_ALL = datetime(9000, 1, 1, tzinfo=UTC)
 
-_EVENTS_A_SECOND = 100_000
 _REQUIRED = ("key", "title", "first_ts")
 _OPTIONAL = (
     "severity", "run", "agent", "destination", "host", "path", "detail", "detected_ts", "last_ts",
     "count", "bytes",
 )  # fmt: skip
-# The terms whose meaning comes from the policy rather than from stored events.
-_REQUEST_TERMS = ("requests_since", "requests_among")
-_POLICY_TERMS = (*_REQUEST_TERMS, "services", "unmatched_runs")
 
 
 @dataclass(frozen=True)
@@ -47,142 +41,96 @@ class Evaluator:
     """For one thread at a time."""
 
     def __init__(self, session: Session, time_limit_s: float) -> None:
-        self._session = session
+        self._session, self._time_limit_s = session, time_limit_s
         session.run_script("alerts/terms")
-        self._time_limit_s = time_limit_s
-        self._habits: dict[tuple[str, datetime], tuple[float, ...]] = {}
         session.limit_time(time_limit_s)
         self.use_policy(Policy())
 
     def use_policy(self, policy: Policy) -> None:
-        self.policy, self._judge, self._placed = policy, Classifier(policy), 0
+        self._policy, self._inputs = policy, Inputs(self._session, policy)
         self._versions: dict[str, tuple[Rule, str]] = {}
-        self._session.run_script("alerts/forget_policy")
-        declared = fields_of(policy.services, name=TEXT, read_only=TRUTH)
-        self._session.run("alerts/declare_services", declared=declared)
+
+    @contextmanager
+    def time_limit(self, limit_s: float) -> Iterator[None]:
+        """Setting a limit costs a statement, so the usual one stays set."""
+        if is_unusual := limit_s != self._time_limit_s:
+            self._session.limit_time(limit_s)
+        try:
+            yield
+        finally:
+            if is_unusual:
+                self._session.limit_time(self._time_limit_s)
 
     def version(self, rule: Rule) -> str:
-        """Changes with anything but the events that could change what the rule sees."""
+        """A hash of everything but the events that could change what the rule finds."""
         known, version = self._versions.get(rule.name, (None, ""))
         if known is not rule:
-            entries = [_as_it_concerns(rule, entry) for entry in self.policy.runs]
-            # A critical that outlasted one policy is held against the next.
-            uses_policy = rule.severity == "critical" or any(t in rule.sql for t in _POLICY_TERMS)
+            runs = self._policy.runs
+            settings = [_settings_for(rule, entry) for entry in runs]
+            # A critical that outlasted one policy must be checked against the next.
+            uses_policy = rule.severity == "critical" or reads_policy(rule)
             parts = (
-                rule, rule.sql, queries.sql("alerts/terms"),
-                uses_policy and self.policy.fingerprint(),
-                any(map(any, entries)) and (entries, [entry.match for entry in self.policy.runs]),
-            )  # fmt: skip
+                rule,
+                queries.sql("alerts/terms"),
+                uses_policy and self._policy.fingerprint(),
+                any(map(any, settings)) and (settings, [entry.match for entry in runs]),
+            )
             version = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
             self._versions[rule.name] = rule, version
         return version
 
-    def is_pressing(self, rule: Rule, after: int) -> bool:
+    def is_urgent(self, rule: Rule, after: int) -> bool:
         return any(
-            self._session.finds(rule.urgent_if or "", after=after, **self._given(rule, entry))
+            self._session.finds(rule.urgent_if or "", after=after, **_parameters(rule, entry))
             for entry in self._variants(rule)
         )
 
-    @contextmanager
-    def catching_up(self, events: int) -> Iterator[None]:
-        """With a fixed limit, a rule that once fell far enough behind would fail for ever."""
-        is_behind = self._time_limit_s and events > _EVENTS_A_SECOND
-        if is_behind:
-            self._session.limit_time(self._time_limit_s + events / _EVENTS_A_SECOND)
-        try:
-            yield
-        finally:
-            if is_behind:
-                self._session.limit_time(self._time_limit_s)
-
-    def ask(self, rule: Rule, after: int | None, upto: int) -> Result:
-        """About the changes after a watermark; with none, about everything."""
-        if any(term in rule.sql for term in _REQUEST_TERMS):
-            self._place_hosts(upto)
+    def evaluate(self, rule: Rule, after: int | None, upto: int) -> Result:
+        """An event-time rule, on the changes after a watermark; with none, on everything."""
+        self._inputs.classify_hosts(rule, upto)
         with self._session.transaction(read_only=True):
             span: Row = {}
             if rule.replaces == "span" or "$since" in rule.sql or "$until" in rule.sql:
                 [span] = self._session.records("alerts/changed_span", after=after or 0)
             since = BEFORE_ALL if after is None else None
             if rule.replaces == "span" and not span["since"]:
-                if not rule.own_sql:
+                if not rule.is_custom:
                     return Result(None, since)
-                # With no events at all, a user's rule is still tried, so that a fault in it shows.
+                # With no events at all, a custom rule is still run, so that an error in it shows.
                 span = {"since": END_OF_ALL, "until": END_OF_ALL}
             if rule.replaces == "span":
-                reach = span["since"] - timedelta(seconds=rule.looks_ahead_s)
-                span["since"] = reach.replace(second=0, microsecond=0)
+                earliest = span["since"] - timedelta(seconds=rule.looks_ahead_s)
+                span["since"] = earliest.replace(second=0, microsecond=0)
                 since = since or span["since"]
-            if "unmatched_runs" in rule.sql:
-                span["unmatched_runs"] = self._unmatched_runs()
-            found = [
-                self._sightings(rule, entry, since, after=after or 0, **span)
-                for entry in self._variants(rule)
-            ]
+            arguments = {"after": after or 0, **span, **self._inputs.tables(rule)}
+            found = [self._sightings(rule, it, since, arguments) for it in self._variants(rule)]
         parts = [part for part in found if part]
         return Result(pa.concat_tables(parts) if parts else None, since)
 
-    def watch(self, rule: Rule, now: datetime, sources: pa.Table) -> list[Row]:
-        tables = {"sources": sources}
-        if "checked_runs" in rule.sql:
-            tables["checked_runs"] = self._checked_runs()
-            if not tables["checked_runs"]:
-                return []
-        if "quiet_logs" in rule.sql:
-            tables["quiet_logs"] = self._quiet_logs(rule, now)
-        given = {"now": now, **tables, **rule.thresholds}
-        if rule.possible_if and not self._session.finds(rule.possible_if, **given):
-            return []
-        return list(self._session.ask(rule.sql, **given).to_pylist())
+    def firing(self, rule: Rule, now: datetime, sources: pa.Table) -> list[Row]:
+        """A wall-clock rule: all of its alerts that hold now."""
+        tables = {"sources": sources, **self._inputs.tables(rule, now)}
+        rows = self._query(rule, {"now": now, **tables, **rule.thresholds})
+        return list(rows.to_pylist()) if rows else []
 
-    def close(self) -> None:
-        self._session.close()
-
-    def _checked_runs(self) -> pa.Table:
-        """The runs whose policy says how old the last test of their boundary may be."""
-        rows = []
-        if any(entry.check_every for entry in self.policy.runs):
-            for run, _ in self._session.rows("store/run_starts"):
-                if (entry := self.policy.for_run(run)) and entry.check_every:
-                    rows.append((run, entry.check_every.text, entry.check_every.seconds))
-        return table_of(rows, run=TEXT, check_every=TEXT, check_every_s=REAL)
-
-    def _unmatched_runs(self) -> pa.Table:
-        """The runs that no entry matches, each with the pattern that comes nearest."""
-        patterns = {entry.match.lower(): entry.match for entry in self.policy.runs}
-        rows = [
-            (run, patterns[difflib.get_close_matches(run.lower(), patterns, 1, 0)[0]])
-            for (run,) in (self._session.rows("alerts/run_names") if patterns else ())
-            if not self.policy.for_run(run)
-        ]
-        return table_of(rows, run=TEXT, nearest=TEXT)
-
-    def _quiet_logs(self, rule: Rule, now: datetime) -> pa.Table:
-        """How each quiet network log used to report. That reads events, so it is asked once."""
-        quiet = self._session.rows("alerts/quiet_logs", now=now, **rule.thresholds)
-        self._habits = {
-            (sensor, until): self._habits.get((sensor, until))
-            or self._session.rows("alerts/log_habit", sensor=sensor, until=until)[0]
-            for sensor, until in quiet
-        }
-        rows = [(sensor, *habit) for (sensor, _), habit in self._habits.items()]
-        return table_of(rows, sensor=TEXT, moments=REAL, span_s=REAL, longest_wait_s=REAL)
-
-    def _variants(self, rule: Rule) -> list[RunPolicy | None]:
-        """The rule is asked once for each entry that sets its thresholds, and once for the rest."""
-        return [None, *(entry for entry in self.policy.runs if rule.name in entry.thresholds)]
-
-    def _given(self, rule: Rule, entry: RunPolicy | None) -> Row:
-        thresholds = rule.adjusted(entry.thresholds if entry else {})
-        return {"metadata_places": list(metadata.PLACES), **thresholds}
-
-    def _sightings(
-        self, rule: Rule, entry: RunPolicy | None, since: datetime | None, /, **arguments: Any
-    ) -> pa.Table | None:
-        arguments |= self._given(rule, entry)
+    def _query(self, rule: Rule, arguments: dict[str, Any]) -> pa.Table | None:
         if rule.possible_if and not self._session.finds(rule.possible_if, **arguments):
             return None
-        rows = _completed(self._session.ask(rule.sql, **arguments))
+        return self._session.ask(rule.sql, **arguments)
+
+    def _variants(self, rule: Rule) -> list[RunPolicy | None]:
+        """The rule runs once for each entry that sets its thresholds, and once for the others."""
+        return [None, *(entry for entry in self._policy.runs if rule.name in entry.thresholds)]
+
+    def _variant(self, rule: Rule, run: str | None) -> RunPolicy | None:
+        entry = self._policy.for_run(run) if run else None
+        return entry if entry and rule.name in entry.thresholds else None
+
+    def _sightings(
+        self, rule: Rule, entry: RunPolicy | None, since: datetime | None, arguments: Row
+    ) -> pa.Table | None:
+        rows = self._query(rule, arguments | _parameters(rule, entry))
+        rows = None if rows is None else _with_all_columns(rows)
         if rows and len(self._variants(rule)) > 1:
             import pyarrow.compute as pc  # slow to import
 
@@ -191,49 +139,28 @@ class Evaluator:
             rows = rows.filter(pc.is_in(runs, pa.array(own, TEXT)))
         if not rows:
             return None
-        return self._session.ask(
-            queries.sql("alerts/sighted"),
+        return self._session.table(
+            "alerts/sighted",
             found=rows,
-            expectations=expected_among(rows, rule.name, self.policy),
-            allowed=allowed_among(rows if rule.lowered_by_allow else rows[:0], self.policy),
+            expectations=expected_among(rows, rule.name, self._policy),
+            allowed=allowed_among(rows if rule.lowered_by_allow else rows[:0], self._policy),
             rule=rule.name,
             severity=rule.severity,
             since=since or BEFORE_ALL,
         )
 
-    def _variant(self, rule: Rule, run: str | None) -> RunPolicy | None:
-        entry = self.policy.for_run(run) if run else None
-        return entry if entry and rule.name in entry.thresholds else None
 
-    def _place_hosts(self, upto: int) -> None:
-        """SQL cannot match the policy's networks, so each host in a command is judged here."""
-        if self._placed >= upto:
-            return
-        rows = []
-        for run, host in self._session.rows("alerts/unplaced", after=self._placed):
-            ruling = self._judge.place(run, host)
-            listed = (ruling.zone, ruling.boundary) == (ALLOWED, "allowlist")
-            rows.append((run, host, ruling.zone, ruling.destination, ruling.dest_service, listed))
-        if rows:
-            placed = table_of(
-                rows,
-                run=TEXT,
-                host=TEXT,
-                zone=TEXT,
-                destination=TEXT,
-                service=TEXT,
-                is_listed=TRUTH,
-            )
-            self._session.run("alerts/place", placed=placed)
-        self._placed = upto
+def _parameters(rule: Rule, entry: RunPolicy | None) -> Row:
+    thresholds = rule.adjusted(entry.thresholds if entry else {})
+    return {"metadata_places": list(metadata.PLACES), **thresholds}
 
 
-def _as_it_concerns(rule: Rule, entry: RunPolicy) -> tuple[object, ...]:
+def _settings_for(rule: Rule, entry: RunPolicy) -> tuple[object, ...]:
     expected = [as_json(each) for each in entry.expect if each.rule == rule.name]
     return entry.thresholds.get(rule.name), expected
 
 
-def _completed(rows: pa.Table) -> pa.Table:
+def _with_all_columns(rows: pa.Table) -> pa.Table:
     if missing := [name for name in _REQUIRED if name not in rows.column_names]:
         raise ValueError(f"its result has no column {', '.join(missing)}")
     for name in _OPTIONAL:

@@ -1,4 +1,4 @@
-"""Which sightings a run's entry foresees, in `[[run.expect]]` or `allow`."""
+"""Find the sightings that a run's policy expects, in `[[run.expect]]` or `allow`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ def expected_among(found: pa.Table, rule: str, policy: Policy) -> pa.Table:
 
 
 def allowed_among(found: pa.Table, policy: Policy) -> pa.Table:
-    """The runs and places whose entry allows them in so many words."""
+    """The runs and places whose entry lists them in `allow`."""
     columns = (found[name].cast(TEXT).to_pylist() for name in ("run", "destination", "host"))
     rows = [
         (run, destination, host)

@@ -14,7 +14,7 @@ from runwatch.store.session import Row, Session
 DISPROVED = "a late fact disproved it"
 
 
-def outlasting(session: Session, rule: str, found: pa.Table | None) -> list[int]:
+def kept_criticals(session: Session, rule: str, found: pa.Table | None) -> list[int]:
     """The digests of the critical sightings that stay, although the rule no longer gives them."""
     if not session.value("alerts/any_older_critical", rule=rule):
         return []
@@ -28,13 +28,13 @@ def outlasting(session: Session, rule: str, found: pa.Table | None) -> list[int]
         row["digest"]
         for row in rows
         if _identity(row) not in given
-        and _is_uncovered(row, parsed_policy(row["boundaries"]), policy)
+        and _lost_its_boundary(row, parsed_policy(row["boundaries"]), policy)
     ]
 
 
 def why_withdrawn(session: Session, alert: int, run: str | None) -> str:
     then, now = parsed_policy(session.value("alerts/policy_of", id=alert)), stored_policy(session)
-    if _concerning(run, then) == _concerning(run, now):
+    if _settings_for(run, then) == _settings_for(run, now):
         return DISPROVED
     entry = now.for_run(run) if run else None
     where = f': see the entry with match = "{entry.match}"' if entry else ""
@@ -46,7 +46,7 @@ def _identity(sighting: Row) -> tuple[object, ...]:
     return sighting["key"], sighting["agent"], sighting["first_ts"], sighting["severity"]
 
 
-def _is_uncovered(sighting: Row, then: Policy, now: Policy) -> bool:
+def _lost_its_boundary(sighting: Row, then: Policy, now: Policy) -> bool:
     run, place = sighting["run"], sighting["host"] or sighting["destination"]
     old, new = (then.for_run(run), now.for_run(run)) if run else (None, None)
     allowed = [each for service in now.services for each in service.hosts]
@@ -68,7 +68,7 @@ def _senders(run: str | None, policy: Policy) -> set[str]:
     return {place.text for some in places for place in some}
 
 
-def _concerning(run: str | None, policy: Policy) -> list[str]:
+def _settings_for(run: str | None, policy: Policy) -> list[str]:
     entries = _entries(run, policy)
     return [*map(as_json, entries), *map(as_json, policy.services)]
 

@@ -1,9 +1,13 @@
-"""A rule is a query, with a TOML file of the same name beside it."""
+"""Load the rules. Each is NAME.sql with NAME.toml beside it, in one of three kinds of folder:
+
+`queries/rules`, a package that the entry point group `runwatch.rules` names, or `rules.folder`.
+"""
 
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -22,8 +26,8 @@ from runwatch.store.session import Session, parsed
 
 FAULT_RULE = "monitor-fault"
 FAULT_RUNBOOK = (
-    "Something that runwatch should do is not happening, so do not count on it. The detail names "
-    "the cause, and the alert clears by itself once that is mended."
+    "A part of runwatch is not working, so do not rely on that part. The detail names "
+    "the cause, and the alert clears by itself once that is fixed."
 )
 # What the engine passes to a rule, beside its thresholds.
 PARAMETERS = {"event": {"after", "since", "until", "metadata_places"}, "wall": {"now"}}
@@ -33,6 +37,13 @@ _PATTERN_USE = re.compile(r"(?:matches_any|is_write)\([^$]*\$\w+\)")
 # What a sensor or a harness may or may not show.
 Need = Literal["actions", "traffic", "bytes", "names", "dns-answers", "requests"]
 Severity = Literal["critical", "warning", "info"]
+# What the rest of runwatch needs to know of a rule. SQL asks with `has_tag(rule, tag)`.
+Tag = Literal[
+    "breach",  # its evidence is forbidden traffic, and its notification gives the command
+    "write",  # its sightings reopen any handled alert about the same destination
+    "failed-boundary",  # its criticals make `check --run` say NO-GO
+    "context",  # it is listed last among an agent's alerts, and only under the agent that led it
+]
 Threshold = float | list[str]
 
 
@@ -44,15 +55,23 @@ class Example(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """But for `name`, `sql` and `is_custom`, these are the keys of its TOML file."""
+
     name: str
-    clock: Literal["event", "wall"]
+    sql: str
     runbook: str
-    reads: tuple[str, ...] = ()  # the event types whose changes wake an event-time rule
-    thresholds: dict[str, Threshold] = {}
-    needs: tuple[Need, ...] = ()  # without any one of these, it cannot fire
+    is_custom: bool = False
+    # For the manual: what it fires on, what makes two sightings one alert, and what it misses.
+    summary: str = ""
+    same_problem: str = ""
+    cannot_see: str = ""
     severity: Severity = "warning"  # of the rows that give none
-    same_problem: str = ""  # its key, in words
-    # What its rows stand in for: all with their keys, or all detected from $since on.
+    thresholds: dict[str, Threshold] = {}
+    clock: Literal["event", "wall"] = "event"
+    reads: tuple[str, ...] = tuple(SHAPES)  # the event types whose changes make it run
+    needs: tuple[Need, ...] = ()  # without any one of these, it cannot fire
+    tags: tuple[Tag, ...] = ()
+    # What its rows replace: all sightings with their keys, or all detected from $since on.
     replaces: Literal["key", "span"] = "key"
     # How long after a sighting an event may still change it.
     looks_ahead_s: Annotated[float, Meta(ge=0)] = 0
@@ -70,12 +89,6 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     follows: str | None = None  # a rule whose sightings it reads
     flood_after: Annotated[int, Meta(ge=1)] = 5
     examples: tuple[Example, ...] = field(default=(), name="example")
-    own_sql: str | None = None  # of a user's rule
-    built_in_sql: str = ""
-
-    @property
-    def sql(self) -> str:
-        return self.own_sql or self.built_in_sql
 
     def adjusted(self, thresholds: Thresholds) -> dict[str, Threshold]:
         """A number replaces the rule's own, and a list extends it."""
@@ -87,16 +100,14 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load_rules(policy: Policy | None = None) -> list[Rule]:
-    """runwatch's rules and the policy's own, with the thresholds that it sets for every run."""
+    """All the rules, with the thresholds that the policy sets for every run."""
     policy = policy or Policy()
-    rules = {
-        rule.name: rule
-        for rule in map(_built_in, sorted((queries.FOLDER / "rules").glob("*.toml")))
-    }
-    for rule in _own_rules(policy.rules.folder):
-        if rule.name in (*rules, FAULT_RULE):
-            raise PolicyError(f"rules.folder: runwatch has a rule {rule.name}; rename yours")
-        rules[rule.name] = rule
+    rules = {rule.name: rule for rule in _rules_in(queries.FOLDER / "rules", is_custom=False)}
+    for origin, folder in _custom_folders(policy):
+        for rule in _rules_in(folder, is_custom=True):
+            if rule.name in (*rules, FAULT_RULE):
+                raise PolicyError(f"{origin}: runwatch has a rule {rule.name}; rename yours")
+            rules[rule.name] = rule
     settings = {"rules": policy.rules.thresholds}
     settings |= {f"run[{index}]": entry.thresholds for index, entry in enumerate(policy.runs)}
     problems = [
@@ -127,39 +138,48 @@ def rule_notices(policy: Policy, rules: Iterable[Rule]) -> Iterator[str]:
                 yield f"run[{index}].expect: no rule {expected.rule} raises alerts for a run{hint}"
 
 
-def own_rule_files(folder: str | None) -> list[Path]:
+def rule_files(folder: str | Path | None) -> list[Path]:
     files = Path(folder).glob("[!.]*") if folder else ()
     return sorted(path for path in files if path.suffix in (".sql", ".toml"))
 
 
-def _built_in(path: Path) -> Rule:
-    sql = path.with_suffix(".sql").read_text(encoding="utf-8")
-    settings = msgspec.toml.decode(path.read_bytes())
-    return msgspec.convert({**settings, "name": path.stem, "built_in_sql": sql}, Rule)
-
-
-def _own_rules(folder: str | None) -> Iterator[Rule]:
-    if folder and not Path(folder).is_dir():
-        raise PolicyError(f"rules.folder: there is no folder {folder}")
-    for path in dict.fromkeys(path.with_suffix(".sql") for path in own_rule_files(folder)):
-        reading = path
+def _custom_folders(policy: Policy) -> Iterator[tuple[str, Path]]:
+    for entry in metadata.entry_points(group="runwatch.rules"):
+        origin = f"the runwatch.rules entry point {entry.name}"
         try:
-            sql = path.read_text("utf-8-sig")
-            reading = path.with_suffix(".toml")
-            settings = msgspec.toml.decode(reading.read_text("utf-8-sig"))
-            defaults = {"clock": "event", "reads": list(SHAPES)}
-            rule = msgspec.convert(
-                {**defaults, **settings, "name": path.stem, "own_sql": sql}, Rule
-            )
+            [folder] = entry.load().__path__
+        except Exception as error:
+            raise PolicyError(f"{origin} must name a package: {words.failure(error)}") from None
+        yield origin, Path(folder)
+    if folder := policy.rules.folder:
+        if not Path(folder).is_dir():
+            raise PolicyError(f"rules.folder: there is no folder {folder}")
+        yield "rules.folder", Path(folder)
+
+
+def _rules_in(folder: Path, *, is_custom: bool) -> Iterator[Rule]:
+    for path in dict.fromkeys(path.with_suffix(".sql") for path in rule_files(folder)):
+        with _errors_naming(path):
+            given = {"name": path.stem, "sql": path.read_text("utf-8-sig"), "is_custom": is_custom}
+        with _errors_naming(toml := path.with_suffix(".toml")):
+            rule = msgspec.convert(msgspec.toml.decode(toml.read_text("utf-8-sig")) | given, Rule)
             if unknown := set(rule.reads) - SHAPES.keys():
                 raise ValueError(f"reads: {min(unknown)} is not one of {', '.join(SHAPES)}")
-            reading = path
-            _check_queries(rule)
-        except OSError as error:
-            raise PolicyError(f"{reading}: {error.strerror}") from None
-        except (ValueError, msgspec.MsgspecError, duckdb.Error) as error:
-            raise PolicyError(f"{reading}: {words.first_line(error)}") from None
+        # Parsing the built-in rules would slow every command, and their examples test them.
+        if is_custom:
+            with _errors_naming(path):
+                _check_queries(rule)
         yield rule
+
+
+@contextmanager
+def _errors_naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PolicyError(f"{path}: {error.strerror}") from None
+    except (ValueError, msgspec.MsgspecError, duckdb.Error) as error:
+        raise PolicyError(f"{path}: {words.first_line(error)}") from None
 
 
 def _check_queries(rule: Rule) -> None:
@@ -189,12 +209,12 @@ def _threshold_problems(
                 if not isinstance(value, list) or not all(v and type(v) is str for v in value):
                     yield f"{name}.{key}: give a list of texts in quotes"
                 elif f"${key})" in "".join(_PATTERN_USE.findall(rules[name].sql)):
-                    yield from (f"{name}.{key}: {fault}" for fault in _pattern_faults(value))
+                    yield from (f"{name}.{key}: {fault}" for fault in _pattern_problems(value))
             elif type(value) not in (int, float) or not 0 <= value < 1e18:
                 yield f"{name}.{key}: give a number that is not negative, with no unit"
 
 
-def _pattern_faults(patterns: list[str]) -> Iterator[str]:
+def _pattern_problems(patterns: list[str]) -> Iterator[str]:
     with closing(Session(duckdb.connect(config={"threads": 1}))) as session:
         for pattern in patterns:
             try:

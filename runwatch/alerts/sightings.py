@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from runwatch import queries
 from runwatch.alerts import policy_edits, storage
 from runwatch.alerts.changes import Alert, Change, event_changes
 from runwatch.alerts.evaluation import BEFORE_ALL, Result
@@ -16,9 +15,12 @@ from runwatch.store.tables import TEXT, TIME, table_of
 MOST_PROBLEMS = 20_000
 
 
-def take_in(session: Session, rule: Rule, answer: Result) -> list[Change]:
+def apply(session: Session, rule: Rule, result: Result) -> list[Change]:
     """Within the caller's transaction. Returns how the rule's alerts must change."""
-    touched, everything = _replace(session, rule, answer), answer.since == BEFORE_ALL
+    result = _bounded(session, rule.name, result)
+    if not (result.sightings or result.since):
+        return []
+    touched, everything = _replace(session, rule, result), result.since == BEFORE_ALL
     if not (touched or (everything and session.value("alerts/any_raised", rule=rule.name))):
         return []
     moved = _refold(session, rule)
@@ -26,15 +28,15 @@ def take_in(session: Session, rule: Rule, answer: Result) -> list[Change]:
     keys = pa.table({"key": pa.array(touched, TEXT)})
     summed = session.records("alerts/sum_up", rule=rule.name, touched=keys, everything=everything)
     found = sorted(map(_as_alert, summed), key=lambda alert: (alert.first_ts, alert.key))
-    standing = {alert.key for alert in found}
+    current = {alert.key for alert in found}
     stored, last_id = storage.alerts_with_keys(
-        session, rule.name, touched | standing, unresolved_too=everything
+        session, rule.name, touched | current, unresolved_too=everything
     )
     folded = {move["key"] for move in moved if move["flood"]}
     gone = [
         _gone(session, rule, alert, is_folded=key in folded)
         for key, alert in stored.items()
-        if key not in standing and alert.state != "resolved"
+        if key not in current and alert.state != "resolved"
     ]
     return list(event_changes([*found, *gone], stored, last_id))
 
@@ -48,22 +50,22 @@ def _gone(session: Session, rule: Rule, alert: Alert, *, is_folded: bool) -> Ale
     return replace(alert, count=0, resolution="withdrawn", why=why)
 
 
-def _replace(session: Session, rule: Rule, answer: Result) -> set[str]:
+def _replace(session: Session, rule: Rule, result: Result) -> set[str]:
     """Returns the keys of the problems whose sightings changed."""
-    steps = ["drop_stale_sightings", "add_sightings"] if answer.sightings else ["drop_sightings"]
-    given = {"rule": rule.name, "found": answer.sightings, "since": answer.since}
+    steps = ["drop_stale_sightings", "add_sightings"] if result.sightings else ["drop_sightings"]
+    given = {"rule": rule.name, "found": result.sightings, "since": result.since}
     given["kept"] = (
-        [] if rule.clears else policy_edits.outlasting(session, rule.name, answer.sightings)
+        [] if rule.clears else policy_edits.kept_criticals(session, rule.name, result.sightings)
     )
-    if answer.sightings and session.value("archive/any_absent"):
+    if result.sightings and session.value("archive/any_absent"):
         steps.insert(0, "drop_outgrown_sightings")
-        given["found"] = _admitted(session, answer.sightings)
-    changed = (session.ask(queries.sql(f"alerts/{step}"), **given)["key"] for step in steps)
+        given["found"] = _admitted(session, result.sightings)
+    changed = (session.table(f"alerts/{step}", **given)["key"] for step in steps)
     return {key for keys in changed for key in keys.to_pylist()}
 
 
 def _admitted(session: Session, found: pa.Table) -> pa.Table:
-    """What is left of an archived run is too little to judge it by, unless more of it has come."""
+    """What is left of an archived run is too little to evaluate, unless more of it has come."""
     closed = [
         (run["run"], run["until"])
         for run in session.records("archive/sighted_runs", found=found)
@@ -72,13 +74,13 @@ def _admitted(session: Session, found: pa.Table) -> pa.Table:
     if not closed:
         return found
     runs = table_of(closed, run=TEXT, until=TIME)
-    return session.ask(queries.sql("archive/admitted"), found=found, closed=runs)
+    return session.table("archive/admitted", found=found, closed=runs)
 
 
 def _refold(session: Session, rule: Rule) -> list[Row]:
     if not session.value("alerts/may_flood", rule=rule.name, most=rule.flood_after):
         return []
-    moved = session.ask(queries.sql("alerts/refold"), rule=rule.name, most=rule.flood_after)
+    moved = session.table("alerts/refold", rule=rule.name, most=rule.flood_after)
     if moved:
         session.run("alerts/move_folds", rule=rule.name, moved=moved)
     return list(moved.to_pylist())
@@ -104,7 +106,8 @@ def _title(summed: Row) -> str:
     if problems > 1:
         by = f", by {agents:,} agents" if agents > 1 else ""
         at = f", at {destinations:,} destinations" if destinations > 1 else ""
-        least = "at least " if may_be_short(problems) else ""
+        # A flood lacks the few of its agent's problems that have their own alerts.
+        least = "at least " if problems > 0.9 * MOST_PROBLEMS else ""
         return f"{least}{problems:,} more of this kind{by}{at}; the first: {title}"
     who = f"agent {summed['lead']['agent']} "
     if agents > 1 and title.startswith(who):
@@ -112,14 +115,10 @@ def _title(summed: Row) -> str:
     return title
 
 
-def bounded(session: Session, rule: str, answer: Result) -> Result:
-    found, given = answer.sightings, {"rule": rule, "most": MOST_PROBLEMS}
+def _bounded(session: Session, rule: str, result: Result) -> Result:
+    """Every pass folds and sums all sightings, so one agent must not add them without limit."""
+    found, given = result.sightings, {"rule": rule, "most": MOST_PROBLEMS}
     if not found or not session.value("alerts/may_overflow", found=len(found), **given):
-        return answer
-    kept = session.ask(queries.sql("alerts/worth_keeping"), found=found, **given)
-    return replace(answer, sightings=kept or None)
-
-
-def may_be_short(problems: int) -> bool:
-    """A flood lacks the few of its agent's problems that stand alone."""
-    return problems > 0.9 * MOST_PROBLEMS
+        return result
+    kept = session.table("alerts/worth_keeping", found=found, **given)
+    return replace(result, sightings=kept or None)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from runwatch.alerts.changes import Alert, Change
+from runwatch.alerts.rules import Rule
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, fields_of, table_of
 
@@ -18,17 +19,10 @@ _COLUMNS = {
 }  # fmt: skip
 
 
-def stored_alerts(
-    session: Session, rule: str, found: Sequence[Alert], *, unresolved_too: bool
-) -> tuple[dict[str, Alert], int]:
-    """By key, with the highest id in use."""
-    keys = [alert.key for alert in found]
-    return alerts_with_keys(session, rule, keys, unresolved_too=unresolved_too)
-
-
 def alerts_with_keys(
     session: Session, rule: str, keys: Iterable[str], *, unresolved_too: bool
 ) -> tuple[dict[str, Alert], int]:
+    """By key, with the highest id in use."""
     table = table_of([(key,) for key in keys], key=TEXT)
     rows = session.records("alerts/stored", rule=rule, keys=table, unresolved_too=unresolved_too)
     return {row["key"]: Alert(**row) for row in rows}, session.value("alerts/last_id")
@@ -44,21 +38,27 @@ def stored_alert(session: Session, alert: int) -> tuple[str, Alert] | None:
 def record(session: Session, rule: str, changes: Iterable[Change], now: datetime) -> None:
     listed = list(changes)
     alerts = [alert for alert, _ in listed]
-    if any(word != "opened" for _, word in listed):
+    if any(change != "opened" for _, change in listed):
         save(session, rule, alerts)
     elif alerts:  # a third of the time of a merge, and somebody may be waiting for these
         session.run("alerts/add", changed=fields_of(alerts, **_COLUMNS), rule=rule)
     notes = {"withdrawn": WITHDRAWN, "merged": MERGED}
     entries = [
-        (alert.id, word, alert.first_ts, None, alert.why or notes.get(word) or _news(alert, word))
-        for alert, word in listed
-        if word
+        (
+            alert.id,
+            change,
+            alert.first_ts,
+            None,
+            alert.why or notes.get(change) or _note(alert, change),
+        )
+        for alert, change in listed
+        if change
     ]
     if entries:
         _log(session, entries, now)
-    lapsed = (alert for alert, word in listed if word not in (None, "opened"))
-    if uncovered := [alert for alert in lapsed if not alert.is_handled]:
-        session.run("alerts/drop_scope", uncovered=fields_of(uncovered, id=NUMBER))
+    changed = (alert for alert, change in listed if change not in (None, "opened"))
+    if unhandled := [alert for alert in changed if not alert.is_handled]:
+        session.run("alerts/drop_scope", alerts_to_drop=fields_of(unhandled, id=NUMBER))
 
 
 def save(session: Session, rule: str, alerts: Sequence[Alert]) -> None:
@@ -66,28 +66,34 @@ def save(session: Session, rule: str, alerts: Sequence[Alert]) -> None:
 
 
 def log(
-    session: Session, alert: Alert, word: str, who: str, note: str | None, now: datetime
+    session: Session, alert: Alert, change: str, who: str, note: str | None, now: datetime
 ) -> None:
-    _log(session, [(alert.id, word, alert.first_ts, who, note)], now)
+    _log(session, [(alert.id, change, alert.first_ts, who, note)], now)
 
 
-def acknowledge(session: Session, alert: int, who: str, note: str | None, now: datetime) -> bool:
-    """False if there is no such alert, or it is resolved."""
-    taken = session.rows("alerts/acknowledge", id=alert, who=who)
-    if taken:
-        _log(session, [(alert, "acknowledged", taken[0][0], who, note)], now)
-        cover(session, alert)
-    return bool(taken)
+def acknowledge(session: Session, alert: Alert, who: str, note: str | None, now: datetime) -> None:
+    session.run("alerts/acknowledge", id=alert.id, who=who)
+    log(session, alert, "acknowledged", who, note, now)
+    record_scope(session, alert.id)
 
 
-def cover(session: Session, alert: int) -> None:
-    """Note what the alert holds now, which is all that handling it speaks for."""
-    session.run("alerts/drop_scope", uncovered=table_of([(alert,)], id=NUMBER))
+def save_tags(session: Session, rules: Sequence[Rule]) -> None:
+    """A rule that is no longer loaded keeps its tags, as it keeps its alerts."""
+    stored = dict(session.rows("alerts/tags"))
+    for rule in rules:
+        if set(rule.tags) != set(stored.get(rule.name, ())):
+            session.run("alerts/drop_tags", rule=rule.name)
+            session.run("alerts/add_tags", rule=rule.name, tags=list(rule.tags))
+
+
+def record_scope(session: Session, alert: int) -> None:
+    """Record the alert's agents, destinations and bytes. Anything beyond them will reopen it."""
+    session.run("alerts/drop_scope", alerts_to_drop=table_of([(alert,)], id=NUMBER))
     session.run("alerts/record_scope", id=alert)
 
 
-def _news(alert: Alert, word: str) -> str:
-    return alert.reopened if alert.reopened and word == "reopened" else alert.title
+def _note(alert: Alert, change: str) -> str:
+    return alert.reopened if alert.reopened and change == "reopened" else alert.title
 
 
 def _log(session: Session, entries: Sequence[Sequence[object]], now: datetime) -> None:

@@ -1,4 +1,4 @@
-"""What a person does with an alert, and when that stops speaking for it."""
+"""Acknowledge, snooze, resolve or annotate an alert, and reopen it when it grows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +10,14 @@ from runwatch.alerts import storage
 from runwatch.alerts.changes import VERDICTS, Alert, Change, reopened
 from runwatch.store.session import Row, Session
 
-# A snooze must not outlive everyone's memory of it.
+# A longer snooze would be forgotten.
 LONGEST_SNOOZE = timedelta(days=7)
 
 Operation = Literal["ack", "snooze", "resolve", "note"]
 
 
 class TriageError(Exception):
-    """The request makes no sense as it stands."""
+    """The request is not valid."""
 
 
 class NoSuchAlertError(TriageError):
@@ -26,7 +26,7 @@ class NoSuchAlertError(TriageError):
 
 @dataclass(frozen=True)
 class Triage:
-    deed: Operation
+    operation: Operation
     alert: int
     who: str
     note: str | None = None
@@ -34,41 +34,41 @@ class Triage:
     verdict: str | None = None
 
 
-def handle(session: Session, handling: Triage, now: datetime, spells: set[str]) -> None:
-    """Within the caller's transaction. `spells` names the rules whose alerts clear themselves."""
-    stored = storage.stored_alert(session, handling.alert)
+def handle(session: Session, request: Triage, now: datetime, wall_clock: set[str]) -> None:
+    """Within the caller's transaction. The `wall_clock` rules' alerts clear themselves."""
+    stored = storage.stored_alert(session, request.alert)
     if stored is None:
-        raise NoSuchAlertError(f"there is no alert {handling.alert}")
+        raise NoSuchAlertError(f"there is no alert {request.alert}")
     rule, alert = stored
-    who, note = handling.who, handling.note
+    who, note = request.who, request.note
     if not who.strip():
         raise TriageError("give your name")
-    if handling.deed == "note":
+    if request.operation == "note":
         if not (note and note.strip()):
             raise TriageError("the note is empty")
         storage.log(session, alert, "noted", who, note, now)
         return
     # A verdict may be corrected, but nothing else is left to do with a resolved alert.
-    if alert.state == "resolved" and not (handling.deed == "resolve" and alert.is_handled):
+    if alert.state == "resolved" and not (request.operation == "resolve" and alert.is_handled):
         raise NoSuchAlertError(f"there is no unresolved alert {alert.id}: it is {alert.resolution}")
-    if handling.deed == "ack":
-        storage.acknowledge(session, alert.id, who, note, now)
+    if request.operation == "ack":
+        storage.acknowledge(session, alert, who, note, now)
         return
-    if handling.deed == "snooze":
-        until = _expiry(handling.until, now)
-        alert, word = replace(alert, snoozed_until=until), f"snoozed until {words.stamp(until)}"
+    if request.operation == "snooze":
+        until = _expiry(request.until, now)
+        alert, outcome = replace(alert, snoozed_until=until), f"snoozed until {words.stamp(until)}"
     else:
-        if rule in spells:
+        if rule in wall_clock:
             raise TriageError(
                 f"alert {alert.id} still holds, and clears by itself; acknowledge or snooze it"
             )
-        verdict = _verdict(handling.verdict)
+        verdict = _verdict(request.verdict)
         alert = replace(alert, state="resolved", resolution=verdict, snoozed_until=None)
-        word = f"resolved as {verdict}"
+        outcome = f"resolved as {verdict}"
     storage.save(session, rule, [replace(alert, owner=who, reopened=None)])
-    change, _, particulars = word.partition(" ")
-    storage.log(session, alert, change, who, f"{particulars}: {note}" if note else particulars, now)
-    storage.cover(session, alert.id)
+    change, _, detail = outcome.partition(" ")
+    storage.log(session, alert, change, who, f"{detail}: {note}" if note else detail, now)
+    storage.record_scope(session, alert.id)
 
 
 def outgrown(session: Session, among: Sequence[int] | None = None) -> Iterator[tuple[str, Change]]:
@@ -76,23 +76,23 @@ def outgrown(session: Session, among: Sequence[int] | None = None) -> Iterator[t
     for row in session.records("alerts/outgrown", among=among):
         if stored := storage.stored_alert(session, row["alert"]):
             rule, alert = stored
-            yield rule, (reopened(alert, alert, _news(row)), "reopened")
+            yield rule, (reopened(alert, alert, _growth(row)), "reopened")
 
 
-def woken(session: Session, now: datetime) -> Iterator[tuple[str, Change]]:
-    for row in session.records("alerts/woken", now=now):
+def ended_snoozes(session: Session, now: datetime) -> Iterator[tuple[str, Change]]:
+    for row in session.records("alerts/ended_snoozes", now=now):
         rule, alert = row.pop("rule"), Alert(**row)
         yield rule, (replace(alert, state="open", owner=None, snoozed_until=None), "woke")
 
 
-def _news(row: Row) -> str:
+def _growth(row: Row) -> str:
     subject = row["subject"]
     return {
         "agent": f"now there is a new agent, {subject}",
         "destination": f"now there is a new destination, {subject}",
         "write": f"now there is a first write to {subject}",
         "bytes": f"now {words.size(row['bytes'] or 0)} have gone to {subject}, ten times as much",
-    }[row["news"]]
+    }[row["growth"]]
 
 
 def _expiry(until: datetime | None, now: datetime) -> datetime:

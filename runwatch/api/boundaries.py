@@ -30,7 +30,7 @@ def boundary_routes(monitor: Callable[[], Monitor]) -> list[Route]:
             return JSONResponse(_NO_RUN, 400)
         while _awaits_a_sensor(monitor(), run):
             time.sleep(0.5)
-        policy, trouble = monitor().policy, monitor().policy_error or monitor().trouble()
+        policy, trouble = monitor().policy, monitor().policy_error or monitor().pipeline_problem()
         with monitor().database.reading() as session:
             points = [
                 Point("fail", "monitor", trouble) if trouble else Point("ok", "monitor", "serving"),

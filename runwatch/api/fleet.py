@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from runwatch.api.errors import refusal
 from runwatch.fleet.member import Member
-from runwatch.fleet.overview import Overview, Standing
+from runwatch.fleet.overview import MonitorStatus, Overview
 from runwatch.fleet.summary import verdict_of
 
 MOST_LISTED = 1_000
@@ -31,7 +31,7 @@ _FROM_HEARTBEAT = (
 
 def fleet_routes(member: Callable[[], Member]) -> list[Route]:
     def fleet(_: Request) -> Response:
-        if (picture := member().picture()) is None:
+        if (picture := member().overview()) is None:
             return refusal(404, _NO_OVERVIEW)
         answer = _described(picture, datetime.now(UTC))
         # As JSON, since the redactor looks into lists and not into tuples.
@@ -47,7 +47,7 @@ def _described(picture: Overview, now: datetime) -> dict[str, Any]:
         "overview": picture.name,
         "verdict": verdict_of(picture)._asdict(),
         "unheard": picture.unheard,
-        "troubles": [trouble._asdict() for trouble in picture.troubles],
+        "troubles": [trouble._asdict() for trouble in picture.problems],
         "monitors": [_monitor(monitor, now) for monitor in picture.monitors],
         "alerts": [
             {**asdict(alert), "monitor": it.name, "url": it.link and f"{it.link}/?alert={alert.id}"}
@@ -59,7 +59,7 @@ def _described(picture: Overview, now: datetime) -> dict[str, Any]:
     }
 
 
-def _monitor(monitor: Standing, now: datetime) -> dict[str, Any]:
+def _monitor(monitor: MonitorStatus, now: datetime) -> dict[str, Any]:
     return {
         "name": monitor.name,
         "state": monitor.state,

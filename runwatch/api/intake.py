@@ -121,7 +121,7 @@ class IntakeRoutes:
             monitor.writer.call(lambda: not monitor.writer.store.must_reprocess)
         ):
             await asyncio.sleep(0.2)
-        await run_in_threadpool(monitor.writer.judge_patterns)
+        await run_in_threadpool(monitor.writer.evaluate_background)
         return JSONResponse(_answer(receipt))
 
     async def _receive(self, request: Request, body: bytearray) -> None:

@@ -226,9 +226,9 @@ class Archiver:
         upto = session.value("store/last_seq")
         while store.must_reprocess and session.value("archive/any_stale", upto=upto):
             self._on_writer(store.reprocess)
-        self._on_writer(lambda: engine.judge_urgent(store.changed, datetime.now(UTC)))
-        engine.judge_patterns(store.changed, datetime.now(UTC))
-        engine.judge_aside(store.changed, datetime.now(UTC))
+        self._on_writer(lambda: engine.evaluate_urgent(store.changed, datetime.now(UTC)))
+        engine.evaluate_background(store.changed, datetime.now(UTC))
+        engine.evaluate_slow(store.changed, datetime.now(UTC))
 
     def _verified(self, session: Session, part: Row) -> list[tuple[Table, Path]]:
         tables = tables_of(session)

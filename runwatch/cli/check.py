@@ -76,7 +76,7 @@ def check(
     rules = rules_of(file)
     say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
     _describe(policy, rules)
-    rules_work = [_try_rule(rule, rules) for rule in rules if rule.own_sql]
+    rules_work = [_try_rule(rule, rules) for rule in rules if rule.is_custom]
     trials = {}
     for path in files or ():
         choices = ImportChoices(source=source, format=format_name, path=str(path.absolute()))

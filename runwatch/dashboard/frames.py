@@ -127,7 +127,7 @@ class Frames:
             watched = self._watched[view, with_panels]
             watched.asked = now
         with watched.lock:
-            frame, made, committed = watched.frame, time.monotonic(), self.monitor.writer.judged
+            frame, made, committed = watched.frame, time.monotonic(), self.monitor.writer.evaluated
             if frame and made - frame.made < SHARED_S:
                 return frame
             with self.monitor.database.reading(TIME_LIMIT_S) as session:
@@ -157,7 +157,7 @@ class Frames:
             run_labels={run: words.visible(self.mask(run)) for run in runs},
             now=alarm.now,
             sounds={
-                "causes": sounds.causes(alarm, self.monitor.notifier.orders.wording.safe),
+                "causes": sounds.causes(alarm, self.monitor.notifier.settings.templates.safe),
                 "repeat": bool(alarm.why_nobody_is_notified) and not self._synthetic,
             },
         )

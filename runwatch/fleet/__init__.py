@@ -1,1 +1,1 @@
-"""Several monitors, and one that shows them all."""
+"""Several monitors, and an overview that shows them all. Start at `member`."""

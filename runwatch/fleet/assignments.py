@@ -45,7 +45,7 @@ def share_problems(
             takers = [m for m, taken in topic.taken.items() if taken & twice and m not in down]
             title = f"more than one monitor takes {_partitions(twice)} of topic {name}"
             named = words.some(takers, MOST_NAMED)
-            detail = f"Its events may page twice. They are taken by {named}."
+            detail = f"Its events may raise each alert twice. They are taken by {named}."
             yield f"shared {cluster} {name}", title, detail
 
 

@@ -24,26 +24,26 @@ def cluster_of(fleet: FleetSettings) -> SourceSettings:
 class Connection(ABC):
     def __init__(self, monitor: Monitor, name: str, impact: str) -> None:
         self.error: str | None = None  # why the brokers cannot be used
-        self.worker = Worker(name, self._turn, impact)
+        self.worker = Worker(name, self._step, impact)
         self._monitor = monitor
         self._stopping = self.worker.stopping
 
     @abstractmethod
-    def _hold(self, fleet: FleetSettings) -> None:
-        """Connect if these settings call for it, and work while `_still` has them."""
+    def _work(self, fleet: FleetSettings) -> None:
+        """Connect if these settings call for it, and work while `_current` returns them."""
 
-    def _still(self, fleet: FleetSettings) -> FleetSettings | None:
+    def _current(self, fleet: FleetSettings) -> FleetSettings | None:
         """The settings in force, unless it is time to stop or to connect anew."""
         latest = self._monitor.policy.fleet
         same = latest.name == fleet.name and cluster_of(latest) == cluster_of(fleet)
         return latest if same and not self._stopping.is_set() else None
 
-    def _rest(self, fleet: FleetSettings) -> None:
+    def _wait(self, fleet: FleetSettings) -> None:
         self._stopping.wait(min(TICK_S, fleet.heartbeat_s))
 
-    def _turn(self) -> float:
+    def _step(self) -> float:
         try:
-            self._hold(self._monitor.policy.fleet)
+            self._work(self._monitor.policy.fleet)
         except ClusterError as error:
             if self.error is None:
                 log.warning("%s: %s", self.worker.name, words.first_line(error))

@@ -1,30 +1,30 @@
-"""What is wrong with a monitor, in words. They hold no age, so that an alert stays as it is."""
+"""A monitor's problems in words. They give no age, so that an alert's text stays the same."""
 
 from collections.abc import Iterator
 
 from runwatch import words
-from runwatch.fleet.overview import TONES, Standing, Trouble
+from runwatch.fleet.overview import TONES, MonitorStatus, Problem
 
-# A page turns square brackets into round ones, so none is used here.
+# A notification turns square brackets into round ones, so none is used here.
 _IF_GONE = "Start it; or, if it is gone for good, add it to fleet.retired."
 _NAMED_RUNS = 5
 
 
-def troubles_of(monitor: Standing) -> Iterator[Trouble]:
-    """Its own alerts are not among them: it pages for those itself."""
+def problems_of(monitor: MonitorStatus) -> Iterator[Problem]:
+    """Its own alerts are not among them: it sends those notifications itself."""
     name = monitor.name
-    if monitor.has_twin:
+    if monitor.has_duplicate:
         detail = "Each hides the other's alerts and its death. Give one another fleet.name."
-        yield Trouble(f"twins {name}", "critical", f"two monitors are named {name}", detail)
-    if told := _told(monitor):
-        title, detail = told
-        state, pages = monitor.state, bool(monitor.heartbeat and monitor.heartbeat.pages)
-        is_paged_there = state == "failing" and pages
+        yield Problem(f"twins {name}", "critical", f"two monitors are named {name}", detail)
+    if described := _description(monitor):
+        title, detail = described
+        state, notifies = monitor.state, bool(monitor.heartbeat and monitor.heartbeat.pages)
+        is_paged_there = state == "failing" and notifies
         title = f"monitor {name} {title}"
-        yield Trouble(f"{state} {name}", TONES[state], title, detail, is_paged_there)
+        yield Problem(f"{state} {name}", TONES[state], title, detail, is_paged_there)
 
 
-def _told(monitor: Standing) -> tuple[str, str] | None:
+def _description(monitor: MonitorStatus) -> tuple[str, str] | None:
     last = f"Last heard {words.stamp(monitor.heard)}. " if monitor.heard else ""
     runs = monitor.runs.runs if monitor.runs else ()
     going = [words.visible(run.run) for run in runs if run.state == "running"]

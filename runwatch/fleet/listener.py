@@ -21,7 +21,7 @@ LOOKUP_MS = 5_000
 POLL_MS = 200
 POLL_RECORDS = 500
 STUCK_AFTER_S = 10
-# Of a long partition a round reads this many at the start, where compaction leaves the last word
+# Of a long partition a round reads this many at the start, where compaction leaves the last message
 # of monitors that are long gone, and as many at the end.
 MOST_READ = 3_000
 
@@ -35,16 +35,18 @@ _OPTIONS = {
 
 
 class Listener(Connection):
-    def __init__(self, monitor: Monitor, roll: Membership, after_round: Callable[[], None]) -> None:
+    def __init__(
+        self, monitor: Monitor, membership: Membership, after_round: Callable[[], None]
+    ) -> None:
         super().__init__(monitor, "fleet listener", "the death of a monitor would go unnoticed")
-        self._roll, self._after_round = roll, after_round
+        self._membership, self._after_round = membership, after_round
         self._place: tuple[str | None, str] | None = None
         self._positions: dict[Any, int] = {}
         self._asked_at: dict[Any, float] = {}
 
-    def _hold(self, fleet: FleetSettings) -> None:
+    def _work(self, fleet: FleetSettings) -> None:
         if not fleet.overview:
-            self._roll.idle(time.monotonic())
+            self._membership.idle(time.monotonic())
             return
         from runwatch.consumers.kafka.clients import connected  # kafka-python is slow to import
         from runwatch.consumers.kafka.consumer import Consumer
@@ -52,12 +54,12 @@ class Listener(Connection):
         if self._place != (fleet.kafka, fleet.topic):
             self._place, self._positions, self._asked_at = (fleet.kafka, fleet.topic), {}, {}
         with connected(Consumer, cluster_of(fleet), **_OPTIONS) as consumer:
-            while (latest := self._still(fleet)) and latest.overview:
+            while (latest := self._current(fleet)) and latest.overview:
                 self._round(consumer, latest)
-                self._roll.settle(latest, time.monotonic())
+                self._membership.end_round(latest, time.monotonic())
                 self.error = None
                 self._after_round()
-                self._rest(latest)
+                self._wait(latest)
 
     def _round(self, consumer: Any, fleet: FleetSettings) -> None:
         partitions = self._assign(consumer, fleet)
@@ -105,7 +107,7 @@ class Listener(Connection):
                 age_s = time.monotonic() - self._asked_at.get(partition, -math.inf)
                 now = datetime.now(UTC)
                 for record in records:
-                    self._roll.take(record.key, record.value, age_s, fleet, now)
+                    self._membership.receive(record.key, record.value, age_s, fleet, now)
                 read[partition] += len(records)
                 if (
                     read[partition] >= MOST_READ

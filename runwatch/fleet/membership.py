@@ -1,7 +1,7 @@
-"""Keep the roll of the fleet: who is there, and for how long each has been silent.
+"""Track the fleet's members, and how long each has been silent.
 
 Silence counts only between heartbeats that do come, the overview's own among them. So time for
-which the brokers or the overview were down is nobody's silence, and no sender's clock matters.
+which the brokers or the overview were down is not counted, and no sender's clock matters.
 Every `clock` is monotonic.
 """
 
@@ -15,7 +15,7 @@ from itertools import islice
 
 from runwatch import words
 from runwatch.fleet.assignments import share_problems
-from runwatch.fleet.health import troubles_of
+from runwatch.fleet.health import problems_of
 from runwatch.fleet.messages import (
     REPEAT_EVERY,
     Alert,
@@ -26,7 +26,7 @@ from runwatch.fleet.messages import (
     Runs,
     decoded,
 )
-from runwatch.fleet.overview import TONES, WORST_FIRST, Overview, Standing, State, Trouble
+from runwatch.fleet.overview import TONES, WORST_FIRST, MonitorStatus, Overview, Problem, State
 from runwatch.policy.fleet import FEWEST_MISSED_HEARTBEATS, FleetSettings
 
 MOST_MONITORS = 500
@@ -46,29 +46,29 @@ class Entry:
     alerts: tuple[Alert, ...] = ()
     runs: Runs | None = None
     is_proven: bool = False  # heard since the last break in listening
-    twin_for_s: float = 0
+    duplicate_for_s: float = 0
     latest: dict[type[Message], Message] = field(default_factory=dict)
     former: deque[str] = field(default_factory=lambda: deque(maxlen=8))
 
-    def patience_s(self, fleet: FleetSettings) -> float:
+    def timeout_s(self, fleet: FleetSettings) -> float:
         every_s = self.heartbeat.every_s if self.heartbeat else 0
         return max(fleet.silent_after_s, FEWEST_MISSED_HEARTBEATS * every_s)
 
-    def state(self, fleet: FleetSettings, *, is_hearing: bool = True) -> State:
-        beat, patience_s = self.heartbeat, self.patience_s(fleet)
+    def state(self, fleet: FleetSettings, *, is_listening: bool = True) -> State:
+        beat, timeout_s = self.heartbeat, self.timeout_s(fleet)
         if beat and beat.stopped:
             return "abandoned" if self.stopped_s > fleet.restart_within_s else "stopped"
-        if self.silent_s > patience_s:
+        if self.silent_s > timeout_s:
             return "dead" if beat else "missing"
         if beat and beat.problem:
             return "failing"
-        if not (beat and self.is_proven and is_hearing):
+        if not (beat and self.is_proven and is_listening):
             return "unknown"
-        return "late" if self.silent_s > patience_s / 2 else "troubled" if beat.trouble else "up"
+        return "late" if self.silent_s > timeout_s / 2 else "troubled" if beat.trouble else "up"
 
 
 class Membership:
-    """One thread feeds it, and any may ask for the picture."""
+    """One thread feeds it, and any may ask for the overview."""
 
     def __init__(self, remembered: Iterable[Entry], clock: float) -> None:
         self._entries = {entry.name: entry for entry in remembered}
@@ -78,15 +78,15 @@ class Membership:
         self._last_bad: str | None = None
         self._lock = threading.Lock()
         # What others see changes only between rounds, or a replay of the topic would flicker by.
-        self.settled = [replace(entry) for entry in self._entries.values()]
-        self._share_troubles: list[Trouble] | None = None
+        self.entries = [replace(entry) for entry in self._entries.values()]
+        self._assignment_problems: list[Problem] | None = None
         self._counted_at = clock
 
     def idle(self, clock: float) -> None:
         """Nobody has asked for an overview, so hearing nothing is no fault."""
         self._counted_at = clock
 
-    def take(
+    def receive(
         self, key: bytes | None, value: bytes | None, age_s: float, fleet: FleetSettings,
         now: datetime,
     ) -> None:  # fmt: skip
@@ -103,7 +103,7 @@ class Membership:
             return
         if not is_fresh and entry.heartbeat and _is_history(message, entry.heartbeat):
             return
-        # A key moves while its partition has no leader, so its older word may be read last.
+        # A key moves while its partition has no leader, so its older message may be read last.
         known = entry.latest.get(type(message))
         if known and _is_older(message, known, is_fresh=is_fresh):
             return
@@ -115,7 +115,7 @@ class Membership:
         else:
             self._take_heartbeat(entry, message, is_fresh, fleet, now)
 
-    def settle(self, fleet: FleetSettings, clock: float) -> None:
+    def end_round(self, fleet: FleetSettings, clock: float) -> None:
         """The topic has been read to its end."""
         for name in fleet.expect:
             self._entries.setdefault(name, Entry(name))
@@ -125,33 +125,33 @@ class Membership:
             self._bad_at, self._is_bad_now = clock, False
         self._entries = {n: it for n, it in self._entries.items() if not _is_gone(it, fleet)}
         settled = [replace(entry) for entry in self._entries.values()]
-        share_troubles = _share_troubles(settled, fleet)
+        assignment_problems = _assignment_problems(settled, fleet)
         with self._lock:
-            self.settled, self._share_troubles = settled, share_troubles
+            self.entries, self._assignment_problems = settled, assignment_problems
 
-    def picture(self, fleet: FleetSettings, clock: float, error: str | None = None) -> Overview:
+    def overview(self, fleet: FleetSettings, clock: float, error: str | None = None) -> Overview:
         """`error` is why the topic cannot be read, if that is known."""
         with self._lock:
-            entries = [entry for entry in self.settled if _is_shown(entry, fleet)]
-            if self._share_troubles is None:
-                self._share_troubles = _share_troubles(entries, fleet)
-            share_troubles = self._share_troubles
+            entries = [entry for entry in self.entries if _is_shown(entry, fleet)]
+            if self._assignment_problems is None:
+                self._assignment_problems = _assignment_problems(entries, fleet)
+            assignment_problems = self._assignment_problems
         lapse_s, unheard = clock - self._counted_at, None
         if error or lapse_s > fleet.silent_after_s / 2:
             unheard = error or f"no heartbeat comes on {fleet.topic}, not even this monitor's own"
         entries += map(Entry, set(fleet.expect) - {entry.name for entry in entries})
         monitors = sorted(
-            (_standing(entry, fleet, is_hearing=not unheard) for entry in entries),
+            (_status(entry, fleet, is_listening=not unheard) for entry in entries),
             key=lambda it: (*map(WORST_FIRST.index, (it.tone, TONES[it.state])), it.name),
         )
-        troubles = [
-            *self._own_troubles(unheard if lapse_s > fleet.silent_after_s else None, clock),
-            *(trouble for monitor in monitors for trouble in troubles_of(monitor)),
-            *share_troubles,
+        problems = [
+            *self._own_problems(unheard if lapse_s > fleet.silent_after_s else None, clock),
+            *(problem for monitor in monitors for problem in problems_of(monitor)),
+            *assignment_problems,
         ]
-        troubles.sort(key=lambda trouble: trouble.severity != "critical")
+        problems.sort(key=lambda problem: problem.severity != "critical")
         return Overview(
-            fleet.name or "", tuple(monitors), tuple(troubles), unheard, self._bad, self._last_bad
+            fleet.name or "", tuple(monitors), tuple(problems), unheard, self._bad, self._last_bad
         )
 
     def _entry_for(self, message: Message, fleet: FleetSettings) -> Entry:
@@ -169,10 +169,10 @@ class Membership:
         if last and last.instance == beat.instance and beat.sequence <= last.sequence:
             return
         if is_fresh:
-            # A restart brings a new instance. Only with a twin does an earlier one speak again.
+            # A restart brings a new instance. An earlier one returns only if two share the name.
             if last and last.instance != beat.instance:
                 if beat.instance in entry.former:
-                    entry.twin_for_s = entry.patience_s(fleet)
+                    entry.duplicate_for_s = entry.timeout_s(fleet)
                 entry.former.append(last.instance)
             entry.heard = now
             self._heard_now.add(entry.name)
@@ -190,17 +190,17 @@ class Membership:
             entry.is_proven = is_heard or (entry.is_proven and is_unbroken)
             entry.silent_s = 0 if is_heard or is_stopped else entry.silent_s + step_s
             entry.stopped_s = entry.stopped_s + step_s if is_stopped else 0
-            entry.twin_for_s = max(0, entry.twin_for_s - step_s)
+            entry.duplicate_for_s = max(0, entry.duplicate_for_s - step_s)
         self._heard_now.clear()
 
-    def _own_troubles(self, unheard: str | None, clock: float) -> Iterator[Trouble]:
+    def _own_problems(self, unheard: str | None, clock: float) -> Iterator[Problem]:
         if unheard:
             detail = f"{unheard}. The monitors may be well, but a death would go unnoticed."
             title = "the fleet cannot be seen: its brokers or its topic are down"
-            yield Trouble("unheard", "critical", title, detail)
+            yield Problem("unheard", "critical", title, detail)
         if clock - self._bad_at < BAD_MESSAGE_WARNS_S:
             title = "messages on the fleet's topic are being refused"
-            yield Trouble("refused", "warning", title, f"The latest: {self._last_bad}")
+            yield Problem("refused", "warning", title, f"The latest: {self._last_bad}")
 
 
 def _is_history(message: Message, known: Heartbeat) -> bool:
@@ -228,18 +228,18 @@ def _is_shown(entry: Entry, fleet: FleetSettings) -> bool:
     return bool(entry.heartbeat) or entry.name in fleet.expect
 
 
-def _standing(entry: Entry, fleet: FleetSettings, *, is_hearing: bool) -> Standing:
-    state = entry.state(fleet, is_hearing=is_hearing)
+def _status(entry: Entry, fleet: FleetSettings, *, is_listening: bool) -> MonitorStatus:
+    state = entry.state(fleet, is_listening=is_listening)
     if entry.name == fleet.name and state in (*_DOWN, "missing", "failing"):
-        state = "unknown"  # that is its word from before a restart, or it has its own alert
-    return Standing(
+        state = "unknown"  # that is its message from before a restart, or it has its own alert
+    return MonitorStatus(
         entry.name, state, entry.heard, entry.heartbeat, entry.alerts, entry.runs,
-        has_twin=entry.twin_for_s > 0, is_retired=fleet.retires(entry.name),
+        has_duplicate=entry.duplicate_for_s > 0, is_retired=fleet.retires(entry.name),
     )  # fmt: skip
 
 
-def _share_troubles(entries: list[Entry], fleet: FleetSettings) -> list[Trouble]:
+def _assignment_problems(entries: list[Entry], fleet: FleetSettings) -> list[Problem]:
     shares = {entry.name: entry.heartbeat.shares for entry in entries if entry.heartbeat}
     down = {entry.name for entry in entries if entry.state(fleet) in _DOWN}
     found = islice(share_problems(shares, down), MOST_SHARE_PROBLEMS)
-    return [Trouble(key, "warning", words.visible(title), detail) for key, title, detail in found]
+    return [Problem(key, "warning", words.visible(title), detail) for key, title, detail in found]

@@ -25,7 +25,7 @@ WORST_FIRST = ("critical", "warning", "unknown", "calm")
 
 
 @dataclass(frozen=True)
-class Standing:
+class MonitorStatus:
     name: str
     state: State
     # When a heartbeat last came that was known to be new.
@@ -33,12 +33,12 @@ class Standing:
     heartbeat: Heartbeat | None = None
     alerts: tuple[Alert, ...] = ()
     runs: Runs | None = None
-    has_twin: bool = False
+    has_duplicate: bool = False
     is_retired: bool = False
 
     @property
     def is_current(self) -> bool:
-        """Whether what it last said can be taken for the present."""
+        """Whether its last heartbeat is recent enough to trust."""
         return self.state in ("up", "troubled", "failing")
 
     @property
@@ -48,7 +48,7 @@ class Standing:
     @property
     def tone(self) -> str:
         alarms = (severity for severity in ("critical", "warning") if self.count(severity))
-        own = "critical" if self.has_twin else TONES[self.state]
+        own = "critical" if self.has_duplicate else TONES[self.state]
         return min((own, *alarms), key=WORST_FIRST.index)
 
     def count(self, severity: str) -> int:
@@ -57,8 +57,8 @@ class Standing:
         return max(listed, int(getattr(self.heartbeat, severity, 0)))
 
 
-class Trouble(NamedTuple):
-    """With the fleet itself, as opposed to an alert of one of its monitors."""
+class Problem(NamedTuple):
+    """A problem of the fleet itself, as opposed to an alert of one of its monitors."""
 
     key: str
     severity: str
@@ -70,18 +70,18 @@ class Trouble(NamedTuple):
 @dataclass(frozen=True)
 class Overview:
     name: str  # the overview's own
-    monitors: tuple[Standing, ...]
-    troubles: tuple[Trouble, ...]
+    monitors: tuple[MonitorStatus, ...]
+    problems: tuple[Problem, ...]
     unheard: str | None  # why the topic cannot be heard at this moment
     bad_messages: int = 0
     last_bad: str | None = None
 
     @property
-    def others(self) -> list[Standing]:
+    def others(self) -> list[MonitorStatus]:
         return [monitor for monitor in self.monitors if monitor.name != self.name]
 
     @cached_property
-    def alerts(self) -> list[tuple[Standing, Alert]]:
+    def alerts(self) -> list[tuple[MonitorStatus, Alert]]:
         """Worst first. Each monitor's first comes before any one's second, to bury nobody."""
         ranked = sorted(
             (alert.severity != "critical", alert.state != "open", place, index)
@@ -91,10 +91,10 @@ class Overview:
         return [(self.monitors[i], self.monitors[i].alerts[place]) for *_, place, i in ranked]
 
     @cached_property
-    def runs(self) -> list[tuple[Standing, Run]]:
+    def runs(self) -> list[tuple[MonitorStatus, Run]]:
         found = [(it, run) for it in self.monitors if it.runs for run in it.runs.runs]
         return sorted(found, key=lambda pair: _run_order(*pair))
 
 
-def _run_order(monitor: Standing, run: Run) -> tuple[object, ...]:
+def _run_order(monitor: MonitorStatus, run: Run) -> tuple[object, ...]:
     return run.critical == 0, run.state == "ended", monitor.is_current, run.warning == 0, run.run

@@ -1,4 +1,4 @@
-"""Keep the roll in the database: the topic forgets, and a dead monitor does not remind it."""
+"""Store the members in the database, since the topic's retention would forget a dead monitor."""
 
 import math
 from contextlib import closing, suppress
@@ -14,17 +14,17 @@ from runwatch.policy.fleet import FleetSettings
 from runwatch.store.database import Database
 from runwatch.store.tables import REAL, TEXT, TIME, table_of
 
-KEEP_EVERY_S = 60
+SAVE_EVERY_S = 60
 
 
-class Memory:
+class MemberStore:
     def __init__(self, database: Database) -> None:
         self.error: str | None = None
         self._database = database
-        self._kept: dict[str, str] = {}
-        self._kept_at = -math.inf
+        self._saved: dict[str, str] = {}
+        self._saved_at = -math.inf
 
-    def recall(self) -> list[Entry]:
+    def load(self) -> list[Entry]:
         with self._database.reading() as session:
             rows = session.records("fleet/members")
         for row in rows:
@@ -33,12 +33,12 @@ class Memory:
                 row["heartbeat"] = text and msgspec.json.decode(text, type=Heartbeat)
         return [Entry(**row) for row in rows]
 
-    def keep(self, entries: list[Entry], fleet: FleetSettings, clock: float) -> None:
+    def save(self, entries: list[Entry], fleet: FleetSettings, clock: float) -> None:
         """At once if any state has changed, and otherwise now and then."""
         states: dict[str, str] = {entry.name: entry.state(fleet) for entry in entries}
-        if states == self._kept and clock - self._kept_at < KEEP_EVERY_S:
+        if states == self._saved and clock - self._saved_at < SAVE_EVERY_S:
             return
-        self._kept, self._kept_at = states, clock
+        self._saved, self._saved_at = states, clock
         rows = list(map(_row, entries))
         table = table_of(rows, name=TEXT, heartbeat=TEXT, heard=TIME, silent_s=REAL, stopped_s=REAL)
         try:

@@ -1,4 +1,4 @@
-"""Put this monitor's news on the fleet's topic. Nothing is queued, so nothing waits on brokers."""
+"""Publish this monitor's state on the fleet's topic. Nothing is queued for later."""
 
 import time
 from contextlib import closing
@@ -17,33 +17,37 @@ class Publisher(Connection):
     def __init__(self, monitor: Monitor, url: str) -> None:
         super().__init__(monitor, "fleet publisher", "the overview cannot see this monitor")
         self._reporter = Reporter(monitor, url)
-        self._well_at = time.monotonic()
+        self._sent_at = time.monotonic()
 
     def faults(self, clock: float) -> dict[str, Fault]:
         fleet = self._monitor.policy.fleet
-        if not fleet.kafka or clock - self._well_at < fleet.silent_after_s:
+        if not fleet.kafka or clock - self._sent_at < fleet.silent_after_s:
             return {}
         cause = self.error or f"{fleet.kafka} does not answer"
-        detail = f"{cause}. Its own intake and paging go on, but the overview cannot see it."
+        detail = f"{cause}. Its own intake and notifications go on, but the overview cannot see it."
         return {"member unpublished": ("this monitor cannot report to the fleet", detail)}
 
-    def _hold(self, fleet: FleetSettings) -> None:
+    def _work(self, fleet: FleetSettings) -> None:
         if not fleet.kafka:
-            self._well_at = time.monotonic()
+            self._sent_at = time.monotonic()
             return
         with closing(Producer(cluster_of(fleet))) as producer:
             self._reporter.start_over()
-            while latest := self._still(fleet):
-                if news := self._reporter.news(latest, datetime.now(UTC), time.monotonic()):
-                    self._send(producer, fleet, news)
-                self._rest(latest)
-            # A new password is no departure.
+            while latest := self._current(fleet):
+                if messages := self._reporter.due_messages(
+                    latest, datetime.now(UTC), time.monotonic()
+                ):
+                    self._send(producer, fleet, messages)
+                self._wait(latest)
+            # A reconnection for new options is not a shutdown.
             if self._stopping.is_set() or _place(self._monitor.policy.fleet) != _place(fleet):
-                self._send(producer, fleet, [self._reporter.farewell(fleet, datetime.now(UTC))])
+                self._send(
+                    producer, fleet, [self._reporter.last_heartbeat(fleet, datetime.now(UTC))]
+                )
 
-    def _send(self, producer: Producer, fleet: FleetSettings, news: list[Message]) -> None:
-        producer.send(fleet.topic, map(encoded, news))
-        self.error, self._well_at = None, time.monotonic()
+    def _send(self, producer: Producer, fleet: FleetSettings, messages: list[Message]) -> None:
+        producer.send(fleet.topic, map(encoded, messages))
+        self.error, self._sent_at = None, time.monotonic()
 
 
 def _place(fleet: FleetSettings) -> tuple[str | None, ...]:

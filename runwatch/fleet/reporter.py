@@ -1,4 +1,4 @@
-"""What this monitor has to tell the fleet at each moment, with its secrets masked."""
+"""Build this monitor's messages for the fleet, with its secrets masked."""
 
 import math
 import uuid
@@ -35,10 +35,10 @@ class Reporter:
         self.start_over()
 
     def start_over(self) -> None:
-        """Tell everything next time: what went out last may not have arrived."""
+        """Send everything next time, since what went out last may not have arrived."""
         self._beats, self._due = 0, -math.inf
 
-    def news(self, fleet: FleetSettings, now: datetime, clock: float) -> list[Message]:
+    def due_messages(self, fleet: FleetSettings, now: datetime, clock: float) -> list[Message]:
         """`clock` is monotonic."""
         is_due, lists = clock >= self._due, []
         try:
@@ -56,7 +56,7 @@ class Reporter:
             self._beats, self._due = self._beats + 1, clock + fleet.heartbeat_s
         return [*lists, self._heartbeat(fleet, now)] if is_due or lists else []
 
-    def farewell(self, fleet: FleetSettings, now: datetime) -> Heartbeat:
+    def last_heartbeat(self, fleet: FleetSettings, now: datetime) -> Heartbeat:
         return replace(self._heartbeat(fleet, now), stopped=True)
 
     def _heartbeat(self, fleet: FleetSettings, now: datetime) -> Heartbeat:
@@ -69,7 +69,8 @@ class Reporter:
             every_s=fleet.heartbeat_s,
             url=self._name(monitor.policy.notify.public_url or self._url, messages.TEXT_LENGTH),
             problem=self._text(monitor.writer.problem() or "") or None,
-            trouble=self._text(self._unreadable or monitor.trouble() or next(lacking, "")) or None,
+            trouble=self._text(self._unreadable or monitor.pipeline_problem() or next(lacking, ""))
+            or None,
             pages=bool(monitor.policy.notify.urls),
             events_per_s=self._rate,
             lag_s=round(max(source.lag_s for source in sources), 1),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runwatch import words
-from runwatch.fleet.overview import Overview, Standing
+from runwatch.fleet.overview import MonitorStatus, Overview
 
 QUIET_AFTER_S = 300
 
@@ -15,45 +15,45 @@ class Verdict(NamedTuple):
     text: str
 
 
-def verdict_of(picture: Overview) -> Verdict:
-    for found in _concerns(picture):
+def verdict_of(overview: Overview) -> Verdict:
+    for found in _concerns(overview):
         return found
     return Verdict("calm", "ALL CLEAR", "No open alerts in the fleet, and every monitor is heard")
 
 
-def _concerns(picture: Overview) -> Iterator[Verdict]:
+def _concerns(overview: Overview) -> Iterator[Verdict]:
     """Worst first."""
     for severity in ("critical", "warning"):
-        yield from (Verdict(severity, severity.upper(), it) for it in _alarms(picture, severity))
-        if picture.unheard:
-            yield Verdict("warning", "BLIND", f"The fleet cannot be seen: {picture.unheard}")
-    for monitor in picture.monitors:
+        yield from (Verdict(severity, severity.upper(), it) for it in _alarms(overview, severity))
+        if overview.unheard:
+            yield Verdict("warning", "BLIND", f"The fleet cannot be seen: {overview.unheard}")
+    for monitor in overview.monitors:
         if monitor.state == "late":
             yield Verdict("warning", "LATE", f"monitor {monitor.name} has missed heartbeats")
         if monitor.state == "troubled" and monitor.heartbeat:
             yield Verdict("warning", "BLIND", f"on {monitor.name}: {monitor.heartbeat.trouble}")
-    yield from _stale(picture)
+    yield from _stale(overview)
 
 
-def _alarms(picture: Overview, severity: str) -> Iterator[str]:
-    troubles = [trouble for trouble in picture.troubles if trouble.severity == severity]
+def _alarms(overview: Overview, severity: str) -> Iterator[str]:
+    problems = [problem for problem in overview.problems if problem.severity == severity]
     # While nothing is heard, every alert is old news.
-    yield from (trouble.title for trouble in troubles if trouble.key == "unheard")
-    for monitor, alert in picture.alerts:
-        if alert.severity == severity and monitor.name != picture.name:
+    yield from (problem.title for problem in problems if problem.key == "unheard")
+    for monitor, alert in overview.alerts:
+        if alert.severity == severity and monitor.name != overview.name:
             yield f"on {monitor.name}: {alert.title}"
-    yield from (trouble.title for trouble in troubles)
-    for monitor in picture.monitors:
+    yield from (problem.title for problem in problems)
+    for monitor in overview.monitors:
         if count := monitor.count(severity):
             yield f"on {monitor.name}: {words.counted(count, f'{severity} alert')}"
 
 
-def _stale(picture: Overview) -> Iterator[Verdict]:
-    if not picture.others:
+def _stale(overview: Overview) -> Iterator[Verdict]:
+    if not overview.others:
         yield Verdict("unknown", "NO DATA", "No other monitor has been heard from")
-    if waiting := [it for it in picture.others if it.state == "unknown" or it.runs is None]:
+    if waiting := [it for it in overview.others if it.state == "unknown" or it.runs is None]:
         yield Verdict("unknown", "WAITING", f"Waiting to hear from {_named(waiting)}")
-    going = [(monitor, run) for monitor, run in picture.runs if run.state == "running"]
+    going = [(monitor, run) for monitor, run in overview.runs if run.state == "running"]
     if not going:
         yield Verdict("unknown", "NO RUNS", "Every monitor is heard, and no run is going")
     for monitor, run in going:
@@ -66,5 +66,5 @@ def _stale(picture: Overview) -> Iterator[Verdict]:
             yield Verdict("unknown", "NO ALERTS", f"on {monitor.name}: {lack} for {run.run}")
 
 
-def _named(monitors: list[Standing]) -> str:
+def _named(monitors: list[MonitorStatus]) -> str:
     return monitors[0].name + (f" and {len(monitors) - 1:,} more" if monitors[1:] else "")

@@ -19,11 +19,11 @@ from runwatch.monitor.monitor import Monitor
 from runwatch.notify import sender, services, targets
 from runwatch.notify.background import BackgroundCall
 from runwatch.notify.deliveries import FAULT_FAILURES
-from runwatch.notify.outbox import backoff
 from runwatch.notify.receipts import Receipt
 from runwatch.notify.targets import Target
 from runwatch.notify.templates import Notification, defanged
 from runwatch.policy.model import Policy
+from runwatch.scheduler import backoff_s
 from runwatch.store.session import Row, Session
 from runwatch.zones import zone_named
 
@@ -131,7 +131,8 @@ class Post:
             with storage.changing(self._monitor.database) as session:
                 _settle(
                     session, owed, now, state="waiting" if error else "sent", error=error,
-                    attempts=owed["attempts"] + 1, next_try=now + backoff(owed["attempts"]),
+                    attempts=owed["attempts"] + 1,
+                    next_try=now + timedelta(seconds=backoff_s(owed["attempts"])),
                 )  # fmt: skip
             del self._flights[id_]
             if error and error != owed["error"]:

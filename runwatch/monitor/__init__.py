@@ -1,1 +1,1 @@
-"""The running monitor: its writer, its sources and its policy, with no web server in sight."""
+"""The running monitor, without its web server. Start at `monitor`, then read `writer`."""

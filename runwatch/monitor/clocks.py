@@ -26,7 +26,7 @@ SHOWN_S = 600
 
 
 class Clocks:
-    """`steady_s` is a reading of a clock that never jumps."""
+    """Each `clock` is a reading of `time.monotonic`."""
 
     def __init__(self) -> None:
         self._offset_s: float | None = None
@@ -34,8 +34,8 @@ class Clocks:
         self._old: dict[str, tuple[float, float]] = {}  # by sensor: when it was how far behind
         self._behind: dict[str, tuple[float, float]] = {}  # likewise, once its clock is to blame
 
-    def has_jumped(self, now: datetime, steady_s: float) -> bool:
-        before, self._offset_s = self._offset_s, now.timestamp() - steady_s
+    def has_jumped(self, now: datetime, clock: float) -> bool:
+        before, self._offset_s = self._offset_s, now.timestamp() - clock
         jump_s = 0 if before is None else self._offset_s - before
         if abs(jump_s) < JUMP_S:
             return False
@@ -43,17 +43,15 @@ class Clocks:
         title = f"this machine's clock jumped {way} by {words.span(round(abs(jump_s)))}"
         detail = "Either it was set, or the machine was suspended. Check the time on the page."
         log.warning("%s", title)
-        self._seen["clock jump"] = steady_s, (title, detail)
+        self._seen["clock jump"] = clock, (title, detail)
         return True
 
-    def sample(
-        self, batches: Iterable[Batch], steady_s: float, lagging: Collection[str] = ()
-    ) -> None:
+    def sample(self, batches: Iterable[Batch], clock: float, lagging: Collection[str] = ()) -> None:
         """`lagging` names the sources whose events are old because they have waited to be read."""
         for batch in batches:
             if batch.events and batch.source != IMPORT_SOURCE:
                 if batch.source not in lagging:
-                    self._find_slow_clocks(batch, steady_s)
+                    self._find_slow_clocks(batch, clock)
                 event = max(batch.events, key=attrgetter("ts"))
                 if (ahead_s := (event.ts - batch.received) / SECOND) > AHEAD_S:
                     title = f"source {batch.source} has events from the future"
@@ -62,25 +60,25 @@ class Clocks:
                         "machine. Its events are judged, and charted at their arrival. "
                         "Check both clocks, and the sender's time zone."
                     )
-                    self._seen[f"clock of {batch.source}"] = steady_s, (title, detail)
+                    self._seen[f"clock of {batch.source}"] = clock, (title, detail)
 
-    def slow_clocks(self, steady_s: float) -> dict[str, float]:
+    def slow_clocks(self, clock: float) -> dict[str, float]:
         """How many seconds each such sensor is behind."""
-        return {name: s for name, (at, s) in self._behind.items() if steady_s - at < SHOWN_S}
+        return {name: s for name, (at, s) in self._behind.items() if clock - at < SHOWN_S}
 
-    def faults(self, steady_s: float) -> dict[str, Fault]:
-        found = {key: fault for key, (at, fault) in self._seen.items() if steady_s - at < SHOWN_S}
-        if slow := self.slow_clocks(steady_s):
+    def faults(self, clock: float) -> dict[str, Fault]:
+        found = {key: fault for key, (at, fault) in self._seen.items() if clock - at < SHOWN_S}
+        if slow := self.slow_clocks(clock):
             worst = max(slow, key=slow.__getitem__)
             more = f", and so are {len(slow) - 1:,} more" if len(slow) > 1 else ""
             found["slow clocks"] = (
                 f"the clock of sensor {worst} is about {words.span(slow[worst] + 30)} behind{more}",
-                "Its alerts page and escalate as usual, but its events are charted that far back, "
+                "Its alerts escalate as usual, but its events are charted that far back, "
                 "and may be given to the wrong agent. Check its clock and its time zone.",
             )
         return found
 
-    def _find_slow_clocks(self, batch: Batch, steady_s: float) -> None:
+    def _find_slow_clocks(self, batch: Batch, clock: float) -> None:
         oldest = min(batch.events, key=attrgetter("ts"))
         if not self._old and batch.received - oldest.ts < BEHIND_S * SECOND:
             return
@@ -94,9 +92,9 @@ class Clocks:
                 self._old.pop(sensor, None)
                 self._behind.pop(sensor, None)
                 continue
-            at, before_s = self._old.setdefault(sensor, (steady_s, behind_s))
-            if (elapsed_s := steady_s - at) >= COMPARED_OVER_S:
-                self._old[sensor] = steady_s, behind_s
+            at, before_s = self._old.setdefault(sensor, (clock, behind_s))
+            if (elapsed_s := clock - at) >= COMPARED_OVER_S:
+                self._old[sensor] = clock, behind_s
                 if abs(behind_s - before_s) <= elapsed_s / 2:
-                    self._behind[sensor] = steady_s, behind_s
-        self._old = {name: it for name, it in self._old.items() if steady_s - it[0] < SHOWN_S}
+                    self._behind[sensor] = clock, behind_s
+        self._old = {name: it for name, it in self._old.items() if clock - it[0] < SHOWN_S}

@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 
 from runwatch.alerts.details import Details, details_of
 from runwatch.alerts.rules import Rule
-from runwatch.root_cause import DWARFS as DWARFS  # only for callers
-from runwatch.root_cause import MOST_AGENTS as MOST_AGENTS  # only for callers
-from runwatch.root_cause import Cause as Cause
-from runwatch.root_cause import activity_of, cause_among
+from runwatch.root_cause import Cause, activity_of, cause_among
 from runwatch.store.session import Row, Session
 
 

@@ -15,7 +15,7 @@ from runwatch.alerts.engine import Fault
 from runwatch.alerts.rules import (
     FAULT_RULE,
     FAULT_RUNBOOK,
-    own_rule_files,
+    rule_files,
     rule_notices,
     rules_of,
 )
@@ -41,15 +41,15 @@ from runwatch.store.inbox import Inbox
 log = logging.getLogger(__name__)
 
 POLICY_POLL_S = 0.3
-STOP_PATIENCE_S = 2.0
+STOP_TIMEOUT_S = 2.0
 # Input that has waited this long unread makes any alert too late to call the pipeline healthy.
 HEALTHY_LAG_S = 60
 
 
 class Monitor:
-    """With `live` off it follows no source, watches no clock and pages nobody, as an import needs.
+    """With `live` off, for an import, it follows no source or clock and notifies nobody.
 
-    `url` is where pages link to, and `secrets` what they must never hold.
+    `url` is where notifications link to, and `secrets` what they must never hold.
     """
 
     def __init__(
@@ -68,11 +68,11 @@ class Monitor:
         self.inbox = inbox or Inbox()
         self.rules = rules_of(policy_file)
         self._rule_files = self._stamp_rule_files()
-        self.writer = Writer(database, self.inbox, self.rules, self._watch if live else None)
-        self._flagged = flagged
+        self.writer = Writer(database, self.inbox, self.rules, self._health if live else None)
+        self._flag_sources = flagged
         self._live = live
         self._url, self._secrets = url, secrets
-        self.notifier = Notifier(database, NotifierSettings(), self.trouble)
+        self.notifier = Notifier(database, NotifierSettings(), self.pipeline_problem)
         self.writer.engine.on_notification_queued(self.notifier.wake)
         self._intake = Intake(database, self.inbox, lambda: self._canaries)
         self._sources: dict[str, Source] = {}
@@ -112,7 +112,7 @@ class Monitor:
         self.notifier.stop()
 
     def stop_sources(self) -> None:
-        self._supervisor.stop(STOP_PATIENCE_S)
+        self._supervisor.stop(STOP_TIMEOUT_S)
         _stop_all(list(self._sources.values()))
 
     def decoder(self, source: str, run: str | None = None) -> Decoder:
@@ -148,24 +148,24 @@ class Monitor:
     def policy_error(self) -> str | None:
         return self._policy_error
 
-    def _watch(self) -> tuple[Sequence[Health], Mapping[str, Fault]]:
+    def _health(self) -> tuple[Sequence[Health], Mapping[str, Fault]]:
         title = "the policy file has an error; the last good policy stays in force"
-        now, steady_s = datetime.now(UTC), time.monotonic()
-        if self.writer.clocks.has_jumped(now, steady_s):
+        now, clock = datetime.now(UTC), time.monotonic()
+        if self.writer.clocks.has_jumped(now, clock):
             # Or silences would be timed across the jump.
             self._http = Health.of(self._built_in(HTTP_SOURCE))
             for source in self._sources.values():
                 source.restart_clock()
         sources = self.sources()
         faults = self.notifier.faults(now) | self.watchdog.faults(sources)
-        faults |= self.writer.clocks.faults(steady_s)
+        faults |= self.writer.clocks.faults(clock)
         for other in self.other_faults:
             faults |= other(now)
         if error := self._policy_error:
             faults["policy"] = (title, error)
         return sources, faults
 
-    def trouble(self) -> str | None:
+    def pipeline_problem(self) -> str | None:
         """Why an event sent now might not become an alert."""
         for source in self.sources():
             if source.state in ("starting", "unreachable"):
@@ -185,7 +185,7 @@ class Monitor:
     def _stamp_rule_files(self) -> dict[Path, int]:
         policy = self.policy_file.policy
         try:
-            files = own_rule_files(policy.rules.folder if policy else None)
+            files = rule_files(policy.rules.folder if policy else None)
             return {path: path.stat().st_mtime_ns for path in files}
         except OSError:  # a file is being replaced; loading the rules says so if it stays away
             return {}
@@ -218,12 +218,12 @@ class Monitor:
         self._http = Health.of(self._built_in(HTTP_SOURCE))
         for notice in (*notices(policy), *rule_notices(policy, self.rules)) if self._live else ():
             log.warning("%s: %s", self.policy_file.path, notice)
-        if self._live and (unpaged := nobody_notified(policy)):
-            log.warning("%s", unpaged)
+        if self._live and (warning := nobody_notified(policy)):
+            log.warning("%s", warning)
         runbooks = {FAULT_RULE: FAULT_RUNBOOK, **{rule.name: rule.runbook for rule in self.rules}}
         secrets = (*self._secrets, *policy.secrets())
         self.redactor = Redactor(secrets)
-        self.notifier.orders = NotifierSettings(policy.notify, self._url, runbooks, secrets)
+        self.notifier.settings = NotifierSettings(policy.notify, self._url, runbooks, secrets)
 
     def _built_in(self, name: str) -> SourceSettings:
         configured = (source for source in self.policy.sources if source.name == name)
@@ -231,7 +231,7 @@ class Monitor:
 
     def _check_names(self, policy: Policy) -> None:
         for index, source in enumerate(policy.sources):
-            if any(source.name == flagged.name for flagged in self._flagged):
+            if any(source.name == flagged.name for flagged in self._flag_sources):
                 raise PolicyError(
                     f"{self.policy_file.path}: source[{index}].name: {source.name!r} is also the "
                     "name of a source given on the command line"
@@ -242,7 +242,9 @@ class Monitor:
             raise PolicyError(f"{self.policy_file.path}: {problems}")
 
     def _match_sources(self) -> None:
-        wanted = {s.name: s for s in (*self._flagged, *self.policy.sources) if s.kafka or s.path}
+        wanted = {
+            s.name: s for s in (*self._flag_sources, *self.policy.sources) if s.kafka or s.path
+        }
         kept = {
             name: source
             for name, source in self._sources.items()
@@ -269,4 +271,4 @@ def _stop_all(sources: Sequence[Source]) -> None:
     for source in sources:
         source.stop()
     for source in sources:
-        source.join(STOP_PATIENCE_S)
+        source.join(STOP_TIMEOUT_S)

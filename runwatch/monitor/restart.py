@@ -18,7 +18,8 @@ _VARIABLE = "RUNWATCH_RESTARTED"
 
 class Restart(msgspec.Struct):
     cause: str
-    told: list[str]  # the targets that have been paged, and are owed word of the end
+    # The targets that know of the outage, and must be told when it ends.
+    notified: list[str]
     began: datetime | None = None
     announced_s: float | None = None  # on the monotonic clock, which a new program shares
 

@@ -65,7 +65,7 @@ def fault_in(example: Example, rule: Rule, rules: Sequence[Rule]) -> str | None:
         receipt = store.store(events_of(example))
         if receipt.reasons:
             return f"an event was rejected: {receipt.reasons[0]['reason']}"
-        if failures := store.judge():
+        if failures := store.evaluate():
             return "; ".join(failures.values())
         raised = [alert["severity"] for alert in store.alerts() if alert["rule"] == rule.name]
     worst = max(raised, key=SEVERITIES.index, default=None)
@@ -79,12 +79,12 @@ def policy_of(example: Example) -> Policy:
 
 
 def events_of(example: Example) -> list[dict[str, Any]]:
-    dice = random.Random(example.name)
-    events = [event for written in example.events for event in _expanded(written, dice)]
+    rng = random.Random(example.name)
+    events = [event for written in example.events for event in _expanded(written, rng)]
     return sorted(events, key=lambda event: event["ts"])
 
 
-def _expanded(written: Mapping[str, Any], dice: random.Random) -> Iterator[dict[str, Any]]:
+def _expanded(written: Mapping[str, Any], rng: random.Random) -> Iterator[dict[str, Any]]:
     fields = {"type": "network", **written}
     first, every, jitter = (fields.pop(key, 0) for key in ("at", "every", "jitter"))
     repeat, agents = (fields.pop(key, 1) for key in ("repeat", "agents"))
@@ -98,7 +98,7 @@ def _expanded(written: Mapping[str, Any], dice: random.Random) -> Iterator[dict[
             noise = hashlib.sha1(f"{agent} {number}".encode()).hexdigest()
             marks = {"{n}": str(number), "{agent}": str(agent), "{hex}": noise}
             yield {"ts": START + at, **{key: _filled(v, marks) for key, v in fields.items()}}
-            at += every * dice.uniform(1 - jitter, 1 + jitter)
+            at += every * rng.uniform(1 - jitter, 1 + jitter)
 
 
 def _filled(value: Any, marks: Mapping[str, str]) -> Any:

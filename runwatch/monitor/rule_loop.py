@@ -4,57 +4,43 @@ import threading
 import time
 from collections.abc import Callable
 
-from runwatch.scheduler import Worker
+from runwatch.scheduler import Schedule, Worker
 
-SHORTEST_REST_S = 0.1
-LONGEST_REST_S = 30.0
-LONGEST_WAIT_S = 60.0  # beyond that, for a backlog
-# It rests this many times as long as it worked, which leaves the machine to intake and the page.
-REST_FACTOR = 12
-# Rest taken while nothing happens is saved, up to this much, so that a quiet monitor is prompt.
-MOST_SAVED_S = 30.0
-# A changed rule judges all that is stored, so a round can rightly take minutes.
+SHORTEST_WAIT_S = 0.1
+LONGEST_BACKLOG_WAIT_S = 60.0
+# A changed rule is evaluated on all stored events, so a pass can rightly take minutes.
 STUCK_AFTER_S = 1800.0
 
 
 class RuleLoop:
-    def __init__(self, make_round: Callable[[], None], is_draining: Callable[[], bool]) -> None:
-        self._is_draining = is_draining
-        self._make_round = make_round
-        self._roused = threading.Event()
-        self._saved_s = MOST_SAVED_S
+    def __init__(self, evaluate: Callable[[], None], is_draining: Callable[[], bool]) -> None:
+        self._evaluate, self._is_draining = evaluate, is_draining
+        # It leaves most of the machine to intake and the pages, and is prompt on a quiet monitor.
+        self._schedule = Schedule(cost_factor=12, longest_s=30, burst_s=30)
+        self._woken = threading.Event()
         self._worker = Worker(
-            "rule loop", self._turn, "most rules are not running", stuck_after_s=STUCK_AFTER_S
+            "rules", self._step, "most rules are not running", stuck_after_s=STUCK_AFTER_S
         )
-
-    @property
-    def error(self) -> str | None:
-        return self._worker.problem()
 
     def start(self) -> None:
         self._worker.start()
 
-    def rouse(self) -> None:
-        self._roused.set()
+    def wake(self) -> None:
+        self._woken.set()
         self._worker.wake()
 
     def stop(self) -> None:
-        """After one last round."""
-        self._roused.set()
-        self._worker.stop(last_step=self._make_round)
+        """After one last pass."""
+        self._woken.set()
+        self._worker.stop(last_step=self._evaluate)
 
-    def _turn(self) -> float:
-        self._give_way()
-        self._roused.clear()
-        began = time.monotonic()
-        self._make_round()
-        owed_s = REST_FACTOR * (time.monotonic() - began) - self._saved_s
-        rest_s = min(max(SHORTEST_REST_S, owed_s), LONGEST_REST_S)
-        self._saved_s = min(max(0, rest_s - owed_s), MOST_SAVED_S)
-        return rest_s
-
-    def _give_way(self) -> None:
-        """A round in the middle of a backlog slows it, and is soon out of date."""
-        deadline = time.monotonic() + LONGEST_WAIT_S
-        while self._is_draining() and time.monotonic() < deadline and not self._roused.wait(0.2):
+    def _step(self) -> float:
+        # A pass in the middle of a backlog slows it down, and is soon out of date.
+        deadline = time.monotonic() + LONGEST_BACKLOG_WAIT_S
+        while self._is_draining() and time.monotonic() < deadline and not self._woken.wait(0.2):
             pass
+        self._woken.clear()
+        began = time.monotonic()
+        self._evaluate()
+        self._schedule.record(began, ended := time.monotonic())
+        return max(SHORTEST_WAIT_S, self._schedule.wait_s(ended))

@@ -41,11 +41,11 @@ class Scratch:
             total.add(*self._store.commit([batch]))
         return total
 
-    def judge(self) -> dict[str, str]:
+    def evaluate(self) -> dict[str, str]:
         """Run the rules over all that is stored. Returns the error of each rule that failed."""
         while self._store.must_reprocess:
             self._store.reprocess()
-        self._engine.judge_events(self._store.changed, datetime.now(UTC))
+        self._engine.evaluate_events(self._store.changed, datetime.now(UTC))
         return self._engine.failures
 
     def alerts(self) -> list[Row]:

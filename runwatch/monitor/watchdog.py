@@ -19,7 +19,7 @@ TICK_S = 0.25
 SETTLING_S = 5.0
 # A critical may have been waiting unread for this long, so somebody must know.
 BEHIND_S = 120.0
-# A database that is lost again and again must page, rather than restart for ever in silence.
+# A database that is lost again and again must be reported, not restarted for ever in silence.
 RESTART_EVERY_S = 300.0
 
 
@@ -29,14 +29,16 @@ class Watchdog:
     def __init__(self, database: Database, writer: Writer, notifier: Notifier) -> None:
         self.restart: Callable[[Restart], None] | None = None
         self._database, self._writer, self._notifier = database, writer, notifier
-        self._restarted = left = inherited()
+        self._restarted = previous = inherited()
         self._outage = (
-            OutageNotifier(left.told, left.began, left.announced_s) if left else OutageNotifier()
+            OutageNotifier(previous.notified, previous.began, previous.announced_s)
+            if previous
+            else OutageNotifier()
         )
         self._threads = ThreadMonitor()
-        self._worker = Worker("watchdog", self._turn, "a failure of runwatch would page nobody")
+        self._worker = Worker("watchdog", self._step, "a failure of runwatch would notify nobody")
         self._began = time.monotonic()
-        self._troubled = -float("inf")
+        self._failed_at = -float("inf")
 
     def start(self) -> None:
         self._threads.start()
@@ -47,42 +49,42 @@ class Watchdog:
         self._threads.stop()
 
     def problem(self) -> str | None:
-        absent = self._threads.failing().values()
-        return next((f"{impact} ({why})" for impact, why in absent), None)
+        failing = self._threads.failing().values()
+        return next((f"{impact} ({why})" for impact, why in failing), None)
 
     def faults(self, sources: Sequence[Health]) -> dict[str, Fault]:
-        """While the writer is in trouble, that is the one page, and these would only echo it."""
+        """There are none while the writer is failing, since they would only repeat the outage."""
         found: dict[str, Fault] = {}
-        well_s = time.monotonic() - self._troubled
+        healthy_s = time.monotonic() - self._failed_at
         if shortage := self._writer.shortage:
             found["intake paused"] = ("intake is paused: the disk is full", shortage)
-        elif well_s > SETTLING_S:
-            absent = self._threads.failing()
-            found |= {f"critical thread {name}": fault for name, fault in absent.items()}
+        elif healthy_s > SETTLING_S:
+            failing = self._threads.failing()
+            found |= {f"critical thread {name}": fault for name, fault in failing.items()}
             found |= {
                 f"critical behind {source.name}": _behind(source)
                 for source in sources
-                if min(source.lag_s, well_s) >= BEHIND_S
+                if min(source.lag_s, healthy_s) >= BEHIND_S
             }
         if self._restarted and time.monotonic() - self._began < RESTART_EVERY_S:
             title = "runwatch restarted itself to open its database again"
             found["restarted"] = (title, self._restarted.cause)
         return found
 
-    def _turn(self) -> float:
-        steady_s, orders = time.monotonic(), self._notifier.orders
-        if trouble := self._writer.problem():
-            self._troubled = steady_s
-            self._restart_if_lost(steady_s)
-        trouble = trouble or self._notifier.problem()
-        self._outage.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), steady_s)
+    def _step(self) -> float:
+        clock, settings = time.monotonic(), self._notifier.settings
+        if problem := self._writer.problem():
+            self._failed_at = clock
+            self._restart_if_lost(clock)
+        problem = problem or self._notifier.problem()
+        self._outage.step(problem, settings.notify, settings.templates, datetime.now(UTC), clock)
         return TICK_S
 
-    def _restart_if_lost(self, steady_s: float) -> None:
-        is_too_soon = self._restarted and steady_s - self._began < RESTART_EVERY_S
+    def _restart_if_lost(self, clock: float) -> None:
+        is_too_soon = self._restarted and clock - self._began < RESTART_EVERY_S
         if self.restart and not is_too_soon and (cause := self._database.why_lost()):
             outage = self._outage
-            self.restart(Restart(cause, outage.told, outage.began, outage.announced_s))
+            self.restart(Restart(cause, outage.notified, outage.began, outage.announced_s))
 
 
 def _behind(source: Health) -> Fault:

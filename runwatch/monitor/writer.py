@@ -1,4 +1,4 @@
-"""The one thread that writes: it commits batches, reviews late facts, then runs the rules."""
+"""The one thread that writes events: it commits, reprocesses, and runs the urgent rules."""
 
 import logging
 import math
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from runwatch import words
-from runwatch.alerts.engine import BRIEF_LIMIT_S, TIME_LIMIT_S, Engine, Fault
+from runwatch.alerts.engine import CUSTOM_LIMIT_S, TIME_LIMIT_S, Engine, Fault
 from runwatch.alerts.rules import Rule
 from runwatch.consumers.source import Health
 from runwatch.events.times import SECOND
@@ -36,65 +36,71 @@ BACKLOG_GATHER_S = 0.5
 BACKLOG_AGE = 10 * SECOND
 HEALTH_EVERY_S = 1.0
 RETRY_S = 1.0
-ASIDE_EVERY_S = 0.5
+SLOW_RULES_EVERY_S = 0.5
 STALLED_AFTER_S = 30.0
 # In an import, one pass of a rule covers the whole file, and holds nothing up.
 IMPORT_LIMIT_S = 900
 
 Result = TypeVar("Result")
-Watch = Callable[[], tuple[Sequence[Health], Mapping[str, Fault]]]
+HealthCheck = Callable[[], tuple[Sequence[Health], Mapping[str, Fault]]]
 
 
 class Writer:
-    """Without `watch` it is importing: the rules then run once, over all, at the end."""
+    """Without `health` it is importing: the rules then run once, over all, at the end."""
 
     def __init__(
-        self, database: Database, inbox: Inbox, rules: Sequence[Rule], watch: Watch | None = None
+        self,
+        database: Database,
+        inbox: Inbox,
+        rules: Sequence[Rule],
+        health: HealthCheck | None = None,
     ) -> None:
-        self._room = DiskSpace(database) if watch else None
-        if self._room:
-            self._room.measure()
+        self._disk = DiskSpace(database) if health else None
+        if self._disk:
+            self._disk.measure()
         self._sessions = (database.session(), database.session())
         self.store = EventStore(self._sessions[0])
-        limits_s = (TIME_LIMIT_S, BRIEF_LIMIT_S) if watch else (IMPORT_LIMIT_S, None)
+        limits_s = (TIME_LIMIT_S, CUSTOM_LIMIT_S) if health else (IMPORT_LIMIT_S, None)
         self.engine = Engine(self._sessions[1], rules, *limits_s)
         self.clocks = Clocks()
         self._lagging: set[str] = set()
         self._rule_loop = RuleLoop(
-            self._make_round, lambda: time.monotonic() < self._draining_until
+            self._evaluate_paced, lambda: time.monotonic() < self._draining_until
         )
         self._draining_until = 0.0
         self._inbox = inbox
-        self._watch = watch
+        self._health = health
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._gather_s = GATHER_S
-        self._worker = Worker("writer", self._take_turn, "no event is being stored")
-        self._aside = Worker("slow rules", self._judge_aside, "your slow rules are not running")
-        self._advanced = self._health_judged = time.monotonic()
+        self._worker = Worker("writer", self._step, "no event is being stored")
+        self._slow_rules = Worker(
+            "slow rules", self._evaluate_slow, "your slow rules are not running"
+        )
+        self._advanced = self._health_checked = time.monotonic()
         self._error = self.shortage
-        self.judged = 0  # the last change that the rules have seen
+        self.evaluated = 0  # the last change that the rules have seen
 
     @property
     def shortage(self) -> str | None:
         """Why intake is paused, if it is."""
-        return self._room.shortage if self._room else None
+        return self._disk.shortage if self._disk else None
 
     def start(self) -> None:
         if self._error:
             log.error("%s", self._error)
         self._worker.start()
-        if self._watch:
+        if self._health:
             self._rule_loop.start()
-            self._aside.start()
+            self._slow_rules.start()
 
     def stop(self) -> None:
-        """Store what is queued, and judge it."""
+        """Store what is queued, and run the rules on it."""
         self._worker.stop(last_step=self._finish)
-        if self._watch:
+        if self._health:
             self._rule_loop.stop()
-            while self._aside.thread.is_alive():
-                self.engine.interrupt_aside()
-                self._aside.stop(0.05)
+            while self._slow_rules.thread.is_alive():
+                self.engine.interrupt_slow()
+                self._slow_rules.stop(0.05)
         self.engine.close()
         for session in self._sessions:
             session.close()
@@ -107,11 +113,11 @@ class Writer:
 
     def use_rules(self, rules: Sequence[Rule]) -> None:
         self.engine.use_rules(rules)
-        self._rule_loop.rouse()
+        self._rule_loop.wake()
 
-    def judge_patterns(self) -> None:
-        """Bring the slower rules up to date, on the caller's thread."""
-        self.engine.judge_patterns(self.store.changed, datetime.now(UTC))
+    def evaluate_background(self) -> None:
+        """Bring the background rules up to date, on the caller's thread."""
+        self.engine.evaluate_background(self.store.changed, datetime.now(UTC))
 
     def problem(self) -> str | None:
         """Why events or alerts are not advancing, if they are not."""
@@ -122,45 +128,45 @@ class Writer:
             return f"the writer has not advanced for {idle_s:.0f} s"
         return None
 
-    def _take_turn(self) -> float:
-        reviewing = self.store.must_reprocess and self._watch and not self._error
-        if self._watch is None and self._gather_s == BACKLOG_GATHER_S:
+    def _step(self) -> float:
+        reprocessing = self.store.must_reprocess and self._health and not self._error
+        if self._health is None and self._gather_s == BACKLOG_GATHER_S:
             self._inbox.wait_until_full(BACKLOG_GATHER_S)  # an import's batches are all awaited
-        batches = self._inbox.take(0 if reviewing else self._gather_s, hold=bool(self._error))
+        batches = self._inbox.take(0 if reprocessing else self._gather_s, hold=bool(self._error))
         is_backlog = are_backlog(batches)
         self._gather_s = BACKLOG_GATHER_S if is_backlog else GATHER_S
         self._draining_until = math.inf if is_backlog else self._draining_until
-        self._turn(batches)
+        self._process(batches)
         if is_backlog:
             self._draining_until = time.monotonic() + 4 * BACKLOG_GATHER_S
         return RETRY_S if self._error else 0
 
-    def _make_round(self) -> None:
-        self.engine.judge_patterns(self.store.changed, datetime.now(UTC), paced=True)
+    def _evaluate_paced(self) -> None:
+        self.engine.evaluate_background(self.store.changed, datetime.now(UTC), paced=True)
 
-    def _judge_aside(self) -> float:
-        self.engine.judge_aside(self.store.changed, datetime.now(UTC))
-        return ASIDE_EVERY_S
+    def _evaluate_slow(self) -> float:
+        self.engine.evaluate_slow(self.store.changed, datetime.now(UTC))
+        return SLOW_RULES_EVERY_S
 
     def _finish(self) -> None:
-        self._turn(self._inbox.take(0))
-        if self._watch is None:
+        self._process(self._inbox.take(0))
+        if self._health is None:
             while self.store.must_reprocess and not self._error:
                 self._attempt(self.store.reprocess)
-            self.engine.judge_events(self.store.changed, datetime.now(UTC))
+            self.engine.evaluate_events(self.store.changed, datetime.now(UTC))
             self._advanced = time.monotonic()
 
-    def _turn(self, batches: list[Batch]) -> None:
+    def _process(self, batches: list[Batch]) -> None:
         # Nothing may escape from here while batches are in hand, or they would be lost.
         failures: list[BaseException] = []
         self._serve_calls()
         stored = self._commit(batches, failures) if batches else []
-        if self._watch:
+        if self._health:
             try:
                 self.clocks.sample(batches, time.monotonic(), self._lagging)
                 slow_s = self.clocks.slow_clocks(time.monotonic()).values()
                 self.engine.allow_for_clocks(slow_s, datetime.now(UTC))
-                self._judge(self._watch)
+                self._evaluate(self._health)
             except BaseException as error:
                 failures.append(error)
         # Only now, so that whoever sent an event can at once ask for its alert.
@@ -178,8 +184,8 @@ class Writer:
         self, batches: list[Batch], failures: list[BaseException]
     ) -> list[tuple[Batch, Receipt]]:
         try:
-            if self._room:
-                self._room.require()
+            if self._disk:
+                self._disk.require()
             return list(zip(batches, self.store.commit(batches), strict=True))
         except BaseException as error:
             sources = list(dict.fromkeys(batch.source for batch in batches))
@@ -190,24 +196,24 @@ class Writer:
                     if batch.awaited:
                         batch.stored.set_exception(error)
                 return []
-        # One source's trouble must not hold up the others.
+        # One source's error must not hold up the others.
         shares = ([batch for batch in batches if batch.source == source] for source in sources)
         return [done for share in shares for done in self._commit(share, failures)]
 
-    def _judge(self, watch: Watch) -> None:
-        is_due = time.monotonic() - self._health_judged >= HEALTH_EVERY_S
-        if is_due and self._room:
-            self._room.measure()
+    def _evaluate(self, health: HealthCheck) -> None:
+        is_due = time.monotonic() - self._health_checked >= HEALTH_EVERY_S
+        if is_due and self._disk:
+            self._disk.measure()
         if self.store.must_reprocess and not self.shortage:
             self.store.reprocess()
         now = datetime.now(UTC)
-        self.engine.judge_urgent(self.store.changed, now)
-        self.judged = max(self.store.changed.values())
+        self.engine.evaluate_urgent(self.store.changed, now)
+        self.evaluated = max(self.store.changed.values())
         if is_due:
-            self._health_judged = time.monotonic()
-            sources, faults = watch()
+            self._health_checked = time.monotonic()
+            sources, faults = health()
             self._lagging = {each.name for each in sources if each.lag_s > BACKLOG_AGE / SECOND}
-            self.engine.judge_health(now, health_table(sources))
+            self.engine.evaluate_wall_clock(now, health_table(sources))
             self.engine.report_faults(now, faults)
 
     def _serve_calls(self) -> None:

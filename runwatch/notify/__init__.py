@@ -1,1 +1,1 @@
-"""From a summons to a person: one stage to a file, run in turn by `notifier`."""
+"""Notifications, with one stage to a file. Start at `notifier`, which runs them in order."""

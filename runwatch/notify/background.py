@@ -1,4 +1,4 @@
-"""Each call to the outside has a thread to itself, so that one that hangs holds up no other."""
+"""Run a call to the outside on its own thread, so that one that hangs holds up no other."""
 
 import threading
 from collections import Counter
@@ -7,15 +7,15 @@ from datetime import datetime, timedelta
 
 # Socket timeouts do not stop a server that answers a byte at a time.
 DEADLINE = timedelta(seconds=60)
-# A call that is given up on cannot be ended, so only this many may hang on one line.
+# A call that is given up on cannot be ended, so only this many may hang for one peer.
 MOST_HANGING = 8
 
-_under_way: Counter[str | None] = Counter()
-_counting = threading.Lock()
+_in_flight: Counter[str | None] = Counter()
+_lock = threading.Lock()
 
 
 class BackgroundCall:
-    """`work` returns why it failed, or None. `line` names whom it calls, where it is retried."""
+    """`work` returns why it failed, or None. `peer` names whom it calls, if it is retried."""
 
     def __init__(
         self,
@@ -23,19 +23,21 @@ class BackgroundCall:
         now: datetime,
         on_done: Callable[[], None] = lambda: None,
         *,
-        line: str | None = None,
+        peer: str | None = None,
     ) -> None:
         self._began = now
         self._done = threading.Event()
         self.error: str | None = f"no answer within {DEADLINE.seconds} s"
-        self._line = line
-        with _counting:
-            if line and _under_way[line] >= MOST_HANGING:
+        self._peer = peer
+        with _lock:
+            if peer and _in_flight[peer] >= MOST_HANGING:
                 self.error = f"{MOST_HANGING} earlier calls are still waiting for its answer"
                 self._done.set()
                 return
-            _under_way[line] += 1
-        threading.Thread(target=self._run, args=(work, on_done), name="page", daemon=True).start()
+            _in_flight[peer] += 1
+        threading.Thread(
+            target=self._run, args=(work, on_done), name="outgoing call", daemon=True
+        ).start()
 
     def is_over(self, now: datetime) -> bool:
         return self._done.is_set() or abs(now - self._began) >= DEADLINE
@@ -49,7 +51,7 @@ class BackgroundCall:
         except BaseException as error:
             # Its message may quote the URL.
             self.error = f"sending raised {type(error).__name__}"
-        with _counting:
-            _under_way[self._line] -= 1
+        with _lock:
+            _in_flight[self._peer] -= 1
         self._done.set()
         on_done()

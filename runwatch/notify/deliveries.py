@@ -1,4 +1,4 @@
-"""How delivery stands, so that its failure is seen."""
+"""The state of delivery to each target, so that a failing one raises an alert."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from runwatch.notify.targets import Target
 from runwatch.store.session import Session
 
-# One failure that the first retry mends is no fault.
+# One failure that the first retry fixes is no fault.
 FAULT_FAILURES = 2
 # With nothing left to send, no success could end the fault.
 FAULT_LINGERS = timedelta(hours=1)
@@ -40,7 +40,7 @@ def faults(
     # The schema's failing_target_of reads these keys.
     return {
         f"target {id_}": (
-            f"pages to {targets[id_].label} are not being delivered",
+            f"notifications to {targets[id_].label} are not being delivered",
             f"{delivery.error}; try it with `runwatch check --page`",
         )
         for id_, delivery in deliveries.items()

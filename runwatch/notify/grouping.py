@@ -1,4 +1,4 @@
-"""Choose a target's next page. A storm is held back and summed up, and holds back nothing else."""
+"""Choose a target's next notification. A storm is grouped and throttled, and delays no other."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -7,21 +7,21 @@ from datetime import datetime, timedelta
 
 from runwatch.notify.outbox import Pending
 
-# Pages are counted over this long.
+# Notifications are counted over this long.
 WINDOW = timedelta(hours=1)
-# How many pages of one rule, still unanswered, go out with no pause: for an agent, a run, and all.
-AGENT_PAGES, RUN_PAGES, RULE_PAGES = 10, 20, 30
-# And how many for one alert that keeps coming back, answered or not.
-ALERT_PAGES = 3
-# Past a limit, the pause doubles with each page.
+# How many unacknowledged notifications of one rule go with no pause: for an agent, a run, and all.
+AGENT_LIMIT, RUN_LIMIT, RULE_LIMIT = 10, 20, 30
+# And how many for one alert that keeps coming back, acknowledged or not.
+ALERT_LIMIT = 3
+# Past a limit, the pause doubles with each notification.
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 60, 600
-# More alerts than this, of one rule and due together, share a page.
+# More alerts than this, of one rule and due together, share a notification.
 MOST_APART = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Sent:
-    """An alert that the target has been paged for within the window."""
+    """An alert that the target has been notified of within the window."""
 
     alert: int
     escalation: bool
@@ -31,17 +31,17 @@ class Sent:
     run: str | None
     agent: str | None
     unanswered: bool
-    pages: int
+    notifications: int
     latest: datetime
-    page: int
+    notification: int
 
 
-def next_page(due: Sequence[Pending], told: Sequence[Sent], now: datetime) -> list[Pending]:
+def next_group(due: Sequence[Pending], sent: Sequence[Sent], now: datetime) -> list[Pending]:
     """The rows that go together now; none if all must wait."""
-    limits = _Limits(told)
+    limits = _Limits(sent)
     free = [row for row in due if not any(until > now for until in limits.pauses(row))]
-    pages = [page for rows in _split(free, _kind) for page in _pages(rows, limits)]
-    return min(pages, key=_urgency, default=[])
+    groups = [group for rows in _split(free, _kind) for group in _groups(rows, limits)]
+    return min(groups, key=_urgency, default=[])
 
 
 def _kind(row: Pending | Sent) -> tuple[Hashable, ...]:
@@ -50,22 +50,24 @@ def _kind(row: Pending | Sent) -> tuple[Hashable, ...]:
 
 def _scopes(row: Pending | Sent) -> Iterator[tuple[Hashable, int]]:
     kind = _kind(row)
-    yield kind, RULE_PAGES
-    yield (kind, row.run), RUN_PAGES
-    yield (kind, row.run, row.agent), AGENT_PAGES
+    yield kind, RULE_LIMIT
+    yield (kind, row.run), RUN_LIMIT
+    yield (kind, row.run, row.agent), AGENT_LIMIT
 
 
 class _Limits:
     """For each scope that is over its limit, when its pause ends."""
 
-    def __init__(self, told: Sequence[Sent]) -> None:
-        pages: dict[tuple[Hashable, int], dict[int, datetime]] = defaultdict(dict)
+    def __init__(self, sent: Sequence[Sent]) -> None:
+        groups: dict[tuple[Hashable, int], dict[int, datetime]] = defaultdict(dict)
         self._until: dict[Hashable, datetime] = {}
-        for row in told:
-            self._pause((_kind(row), "alert", row.alert), row.pages - ALERT_PAGES, row.latest)
+        for row in sent:
+            self._pause(
+                (_kind(row), "alert", row.alert), row.notifications - ALERT_LIMIT, row.latest
+            )
             for scope in _scopes(row) if row.unanswered else ():
-                pages[scope][row.page] = row.latest
-        for (name, limit), times in pages.items():
+                groups[scope][row.notification] = row.latest
+        for (name, limit), times in groups.items():
             self._pause(name, len(times) - limit, max(times.values()))
 
     def pauses(self, row: Pending) -> list[datetime]:
@@ -83,23 +85,30 @@ class _Limits:
             self._until[name] = latest + timedelta(seconds=pause_s)
 
 
-def _pages(rows: list[Pending], limits: _Limits) -> Iterator[list[Pending]]:
+def _groups(rows: list[Pending], limits: _Limits) -> Iterator[list[Pending]]:
     runs = _split(rows, lambda row: row.run)
     if len(runs) > MOST_APART or limits.is_rule_crowded(rows[0]):
         yield rows
         return
     for run in runs:
-        # Rows that have sat out a pause go together, or each would start another for the rest.
+        # Rows that have sat out a pause go together, or each would start another for the others.
         if len(run) > MOST_APART or any(map(limits.pauses, run)):
             yield run
         else:
             yield from ([row] for row in run)
 
 
-def _urgency(page: Sequence[Pending]) -> tuple[int, ...]:
-    """A page that the target keeps refusing goes behind the rest, and so does a storm."""
-    first, attempts = page[0], min(row.attempts for row in page)
-    return first.severity != "critical", attempts, first.escalation, first.late, len(page), first.id
+def _urgency(group: Sequence[Pending]) -> tuple[int, ...]:
+    """A group that the target keeps refusing goes last, and so does a storm."""
+    first, attempts = group[0], min(row.attempts for row in group)
+    return (
+        first.severity != "critical",
+        attempts,
+        first.escalation,
+        first.late,
+        len(group),
+        first.id,
+    )
 
 
 def _split(rows: Iterable[Pending], key: Callable[[Pending], Hashable]) -> list[list[Pending]]:

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from runwatch.notify.background import BackgroundCall
-from runwatch.notify.outbox import backoff
 from runwatch.policy.model import Notify
+from runwatch.scheduler import backoff_s
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +19,9 @@ class Heartbeat:
     def __init__(self, on_done: Callable[[], None]) -> None:
         self._on_done = on_done
         self._url: str | None = None
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self.call: BackgroundCall | None = None
         self.last_sent: datetime | None = None
         self.withheld: str | None = None
@@ -29,24 +29,24 @@ class Heartbeat:
         self.failures = 0
         self._tried: datetime | None = None
 
-    def turn(self, notify: Notify, trouble: Callable[[], str | None], now: datetime) -> None:
-        """`trouble` says why the pipeline is not healthy, if it is not."""
+    def step(self, notify: Notify, problem: Callable[[], str | None], now: datetime) -> None:
+        """`problem` says why the pipeline is not healthy, if it is not."""
         if notify.heartbeat_url != self._url:
             self._url = notify.heartbeat_url
-            self._forget()
+            self._reset()
         if self.call and self.call.is_over(now):
             self._record(self.call.error, now)
         every = notify.heartbeat_every
         pause = timedelta(seconds=every.seconds if every else DEFAULT_EVERY_S)
         if self.failures:
-            pause = min(pause, backoff(self.failures - 1))
+            pause = min(pause, timedelta(seconds=backoff_s(self.failures - 1)))
         # A clock that is set back must not stop the pings.
         if not self._url or self.call or (self._tried and abs(now - self._tried) < pause):
             return
-        was, self.withheld = self.withheld, trouble()
+        was, self.withheld = self.withheld, problem()
         if not self.withheld:
             self._tried = now
-            self.call = BackgroundCall(partial(ping, self._url), now, self._on_done, line=self._url)
+            self.call = BackgroundCall(partial(ping, self._url), now, self._on_done, peer=self._url)
         elif self._tried and not was:
             log.warning("the heartbeat is withheld: %s", self.withheld)
 

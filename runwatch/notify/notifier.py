@@ -1,4 +1,4 @@
-"""The thread that runs the stages. It writes only its own tables, and never sends itself."""
+"""The thread that routes, groups, renders and sends notifications, and records each outcome."""
 
 import logging
 import time
@@ -25,16 +25,16 @@ from runwatch.store.database import Database
 log = logging.getLogger(__name__)
 
 TICK_S = 1.0
-# How often retries, pauses and escalations are looked at. A new summons does not wait for it.
-CLOCKS_EVERY = timedelta(seconds=1)
-STOP_PATIENCE_S = 2.0
+# How often retries, pauses and escalations are checked. A new notification does not wait for it.
+TIMERS_EVERY = timedelta(seconds=1)
+STOP_TIMEOUT_S = 2.0
 STUCK_AFTER_S = 60.0
 CAUSE_LIMIT_S = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class NotifierSettings:
-    """What the notifier needs of the policy and the server. A reload brings new ones."""
+    """What the notifier needs of the policy and the server. A reload replaces it."""
 
     notify: Notify = field(default_factory=Notify, repr=False)
     url: str = ""
@@ -42,42 +42,45 @@ class NotifierSettings:
     secrets: Sequence[str] = field(default=(), repr=False)
 
     @cached_property
-    def wording(self) -> Templates:
+    def templates(self) -> Templates:
         return Templates(self.notify.public_url or self.url, self.runbooks, Redactor(self.secrets))
 
 
 @dataclass(frozen=True)
-class _Flight:
+class _Attempt:
     target: Target
     rows: Sequence[Pending]
     call: BackgroundCall
 
 
 class Notifier:
-    """`trouble` says why the rest of the pipeline is not healthy, if it is not."""
+    """`pipeline_problem` says why the rest of the monitor is not healthy, if it is not."""
 
     def __init__(
-        self, database: Database, orders: NotifierSettings, trouble: Callable[[], str | None]
+        self,
+        database: Database,
+        settings: NotifierSettings,
+        pipeline_problem: Callable[[], str | None],
     ) -> None:
-        self.orders = orders
+        self.settings = settings
         self._database, self._session = database, database.session()
-        self._trouble = trouble
+        self._pipeline_problem = pipeline_problem
         self._worker = Worker(
-            "notifier", self._take_turn, "nobody is paged", stuck_after_s=STUCK_AFTER_S
+            "notifier", self._run_step, "nobody is notified", stuck_after_s=STUCK_AFTER_S
         )
         self.heartbeat = Heartbeat(self.wake)
-        self._flights: dict[str, _Flight] = {}
+        self._in_flight: dict[str, _Attempt] = {}  # by target id
         self._receipts = Receipts()
         self._deliveries = deliveries.stored(self._session)
-        self._followed: NotifierSettings | None = None
-        self._worked: datetime | None = None
-        self._turned: datetime | None = None
+        self._applied_settings: NotifierSettings | None = None
+        self._last_check: datetime | None = None
+        self._last_step: datetime | None = None
 
     def start(self) -> None:
         self._worker.start()
 
     def stop(self) -> None:
-        """A page that is about to land is recorded, so that a restart does not repeat it."""
+        """Waits briefly for attempts in flight, so that a restart does not repeat them."""
         self._worker.stop(last_step=self._finish)
         self._session.close()
 
@@ -87,133 +90,131 @@ class Notifier:
     def problem(self) -> str | None:
         return self._worker.problem()
 
-    def turn(self, now: datetime) -> bool:
-        """Run each stage once. True if a page set out."""
-        orders = self.orders
-        if self._turned and now < self._turned:
-            self._followed = None  # the clock was set back, which is mended as a restart is
-        self._turned = now
-        landed = self._land(now)
-        summoned, waiting = self._session.rows("notify/pending")[0]
-        clocks = waiting and (self._worked is None or abs(now - self._worked) >= CLOCKS_EVERY)
-        work = landed or summoned or clocks or orders is not self._followed
-        pages = self._choose(orders, now) if work else []
-        for target, rows, page in pages:
-            send = partial(sender.send, target, page, self._receipts.for_try(target.id, rows))
-            call = BackgroundCall(send, now, self.wake, line=target.id)
-            self._flights[target.id] = _Flight(target, rows, call)
-        self.heartbeat.turn(orders.notify, partial(self._why_unhealthy, now), now)
-        return bool(pages)
+    def step(self, now: datetime) -> bool:
+        """Run each stage once. True if a notification is being sent."""
+        settings = self.settings
+        if self._last_step and now < self._last_step:
+            self._applied_settings = None  # the clock was set back, so do as after a restart
+        self._last_step = now
+        finished = self._record_finished(now)
+        queued, waiting = self._session.rows("notify/pending")[0]
+        is_due = self._last_check is None or abs(now - self._last_check) >= TIMERS_EVERY
+        has_work = finished or queued or (waiting and is_due)
+        is_reloaded = settings is not self._applied_settings
+        chosen = self._choose(settings, now) if has_work or is_reloaded else []
+        for target, rows, notification in chosen:
+            receipt = self._receipts.for_try(target.id, rows)
+            send = partial(sender.send, target, notification, receipt)
+            call = BackgroundCall(send, now, self.wake, peer=target.id)
+            self._in_flight[target.id] = _Attempt(target, rows, call)
+        self.heartbeat.step(settings.notify, partial(self._why_unhealthy, now), now)
+        return bool(chosen)
 
     def wait_for_calls(self, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
-        for call in (
-            *(flight.call for flight in self._flights.values()),
-            self.heartbeat.call,
-        ):
-            if call:
-                call.wait(max(0, deadline - time.monotonic()))
+        calls = (*(attempt.call for attempt in self._in_flight.values()), self.heartbeat.call)
+        for call in filter(None, calls):
+            call.wait(max(0, deadline - time.monotonic()))
 
     def faults(self, now: datetime) -> dict[str, tuple[str, str]]:
         """The title and detail of each, by key."""
-        found = deliveries.faults(targets.distinct(self.orders.notify), self._deliveries, now)
+        found = deliveries.faults(targets.distinct(self.settings.notify), self._deliveries, now)
         if (error := self.heartbeat.error) and self.heartbeat.failures >= deliveries.FAULT_FAILURES:
             found["heartbeat"] = ("the heartbeat is not reaching its dead-man service", error)
         return found
 
     def why_nobody_is_notified(self, now: datetime) -> str | None:
         """Why a new critical would wake no one, if it would not."""
-        reached = targets.reached_by(self.orders.notify, "urls")
+        reached = targets.reached_by(self.settings.notify, "urls")
         if not reached:
             return "notify.urls is not set"
         states = (self._deliveries.get(id_, deliveries.Delivery()) for id_ in reached)
         is_failing = all(it.is_fault(now) and sender.PARTLY not in str(it.error) for it in states)
         return "delivery is failing" if is_failing else None
 
-    def _take_turn(self) -> float:
+    def _run_step(self) -> float:
         try:
-            self.turn(datetime.now(UTC))
+            self.step(datetime.now(UTC))
         except BaseException:
-            self._worked = None
+            self._last_check = None
             raise
         return TICK_S
 
     def _finish(self) -> None:
-        self.wait_for_calls(STOP_PATIENCE_S)
-        self._land(datetime.now(UTC))
+        self.wait_for_calls(STOP_TIMEOUT_S)
+        self._record_finished(datetime.now(UTC))
 
-    def _land(self, now: datetime) -> bool:
-        """A target stays busy until its outcome is stored, or a full disk would page for ever."""
-        landed = [flight for flight in self._flights.values() if flight.call.is_over(now)]
-        for flight in landed:
-            target, error = flight.target, flight.call.error
+    def _record_finished(self, now: datetime) -> bool:
+        """A target stays busy until its outcome is stored, or a full disk would resend for ever."""
+        finished = [attempt for attempt in self._in_flight.values() if attempt.call.is_over(now)]
+        for attempt in finished:
+            target, error = attempt.target, attempt.call.error
             with self._session.transaction():
-                outbox.record(self._session, target, flight.rows, error, now)
-            del self._flights[target.id]
-            was = self._deliveries.get(target.id, deliveries.Delivery()).error
-            if error and error != was:
-                log.error("a page to %s failed, and will be tried again: %s", target.label, error)
-            elif was and not error:
-                log.info("pages to %s are being delivered again", target.label)
-        return bool(landed)
+                outbox.record(self._session, target, attempt.rows, error, now)
+            del self._in_flight[target.id]
+            last_error = self._deliveries.get(target.id, deliveries.Delivery()).error
+            if error and error != last_error:
+                log.error("could not notify %s, and will try again: %s", target.label, error)
+            elif last_error and not error:
+                log.info("notifications to %s are being delivered again", target.label)
+        return bool(finished)
 
     def _choose(
-        self, orders: NotifierSettings, now: datetime
+        self, settings: NotifierSettings, now: datetime
     ) -> list[tuple[Target, list[Pending], Notification]]:
-        session, notify, pages = self._session, orders.notify, []
-        idle = {id_: it for id_, it in targets.distinct(notify).items() if id_ not in self._flights}
+        """The next notification for each target that is not busy."""
+        session, notify, chosen = self._session, settings.notify, []
+        idle = {k: it for k, it in targets.distinct(notify).items() if k not in self._in_flight}
         with session.transaction():
-            if orders is not self._followed:
-                session.run("notify/pull_back_clocks", now=now)
-                session.run("notify/pull_back_pages", now=now)
+            if settings is not self._applied_settings:
+                session.run("notify/reset_future_timers", now=now)
+                session.run("notify/reset_future_sends", now=now)
                 outbox.readdress(session, notify, now)
                 outbox.retry_all(session, now)
-            routing.answer(session, notify, now)
+            routing.route_queued(session, notify, now)
             escalated = routing.escalate(session, notify, now)
-            # A row that waits for one dead recipient also stands for the others' repeats.
+            # A row that waits for one dead recipient also carries the repeats for the others.
             for id_ in targets.reached_by(notify, "escalate_urls"):
                 self._receipts.forget(id_, escalated)
             due = outbox.due(session, list(idle), now)
             for id_ in dict.fromkeys(row.target for row in due):
-                told = session.records(
-                    "notify/recently_sent", target=id_, since=now - grouping.WINDOW
-                )
+                since = now - grouping.WINDOW
+                sent = session.records("notify/recently_sent", target=id_, since=since)
                 own = [row for row in due if row.target == id_]
-                if rows := grouping.next_page(own, [grouping.Sent(**row) for row in told], now):
-                    pages.append((idle[id_], rows, self._page(orders.wording, rows, now)))
+                if rows := grouping.next_group(own, [grouping.Sent(**row) for row in sent], now):
+                    chosen.append((idle[id_], rows, self._render(settings.templates, rows, now)))
             self._deliveries = deliveries.stored(session)
         self._receipts.keep_only([id_ for id_, it in self._deliveries.items() if it.waiting])
-        self._followed, self._worked = orders, now
-        return pages
+        self._applied_settings, self._last_check = settings, now
+        return chosen
 
-    def _page(self, wording: Templates, rows: Sequence[Pending], now: datetime) -> Notification:
+    def _render(self, templates: Templates, rows: Sequence[Pending], now: datetime) -> Notification:
         if len(rows) > 1:
-            return wording.summary(rows, now)
+            return templates.summary(rows, now)
         [row] = rows
-        story = self._session.rows(
+        related = self._session.rows(
             "notify/related", alert=row.alert, run=row.run, agent=row.agent, most=MOST_LISTED
         )
-        return wording.single(row, [Related(*other) for other in story], now, self._cause(row))
+        # Other rules have their command, if any, as the alert's detail.
+        cause = self._cause(row.alert) if row.is_breach else None
+        return templates.single(row, [Related(*other) for other in related], now, cause)
 
-    def _cause(self, row: Pending) -> Cause | None:
-        """Other rules have their command, if any, as the alert's detail."""
-        if row.rule != "boundary-breach":
-            return None
+    def _cause(self, alert: int) -> Cause | None:
         try:
-            # Apart, since a failed query would undo the transaction that this page is part of.
+            # On its own connection, since a failed query would undo the caller's transaction.
             with self._database.reading(CAUSE_LIMIT_S) as session:
-                trail = root_cause.activity_of(session, row.alert)
-        except duckdb.Error as error:  # the page matters more than its command
-            log.warning("alert %s is paged without its command: %s", row.alert, error)
+                found = root_cause.activity_of(session, alert)
+        except duckdb.Error as error:  # the notification matters more than its command
+            log.warning("alert %s is sent without its command: %s", alert, error)
             return None
-        cause = root_cause.cause_among(trail.focus, trail.traffic, trail.actions) if trail else None
+        cause = root_cause.cause_among(found.focus, found.traffic, found.actions) if found else None
         if cause is None or cause.linked_by == "last" or not cause.command:
             return None
         return Cause(cause.command, "time" if cause.linked_by == "time" else "name")
 
     def _why_unhealthy(self, now: datetime) -> str | None:
-        for id_, target in targets.distinct(self.orders.notify).items():
+        for id_, target in targets.distinct(self.settings.notify).items():
             if id_ in self._deliveries and self._deliveries[id_].undelivered_criticals:
-                return f"a critical page to {target.label} has not been delivered"
+                return f"a critical notification to {target.label} has not been delivered"
         silence: str | None = self._session.value("notify/unacknowledged_silence", now=now)
-        return self._trouble() or (silence and words.visible(silence))
+        return self._pipeline_problem() or (silence and words.visible(silence))

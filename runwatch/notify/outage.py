@@ -1,4 +1,4 @@
-"""Page that the monitor itself is down. It keeps no record, as the database may be the cause."""
+"""Notify people that the monitor is down. Nothing is stored, as the database may be the cause."""
 
 import logging
 from collections.abc import Iterable
@@ -9,145 +9,148 @@ from functools import partial
 from runwatch import words
 from runwatch.notify import sender, targets
 from runwatch.notify.background import BackgroundCall
-from runwatch.notify.outbox import backoff
 from runwatch.notify.receipts import Receipt
-from runwatch.notify.routing import wait_s
+from runwatch.notify.routing import escalate_after_s
 from runwatch.notify.templates import Notification, Templates
 from runwatch.policy.model import Notify
+from runwatch.scheduler import backoff_s
 
 log = logging.getLogger(__name__)
 
-# Trouble that the next try mends wakes nobody.
+# A problem that the next retry fixes wakes nobody.
 GRACE_S = 2.0
-# The calm that ends a spell. It grows with each recent one, so that flapping makes no storm.
-FIRST_CALM_S, CALM_FACTOR, LONGEST_CALM_S = 1.0, 8, 900.0
-REMEMBERED_S = 3600.0
+# How long a problem must be gone for its outage to end. That grows with each outage of the last
+# hour, so that flapping makes no storm.
+FIRST_RECOVERY_S, RECOVERY_FACTOR, LONGEST_RECOVERY_S = 1.0, 8, 900.0
+FLAP_WINDOW_S = 3600.0
 
 
 @dataclass
-class _Line:
-    """What one target believes, what it is owed, and what is on its way to it."""
-
-    knows_trouble: bool = False
-    alarm: Receipt | None = None
-    relief: Receipt | None = None
+class _TargetState:
+    knows_of_outage: bool = False
+    # The notifications that it has yet to get.
+    firing: Receipt | None = None
+    resolved: Receipt | None = None
+    # The one that is in flight.
     call: BackgroundCall | None = None
-    carried: Receipt | None = None
-    carries_alarm: bool = False
+    sending: Receipt | None = None
+    is_sending_firing: bool = False
     failures: int = 0
     next_try_s: float = 0
 
 
 class OutageNotifier:
-    """`notify.urls` hear of a spell at once. With `escalate_urls`, they hear again after each
-    `escalate_after`. Everyone who heard of it hears that it is over.
+    """`notify.urls` are notified at once, and again with `escalate_urls` after each
+    `escalate_after`. Everyone who was notified is also told when the outage is over.
 
-    The arguments come from the process that this one replaces, so that restarting again and again
-    does not put off the escalation.
+    The arguments come from the process that this one replaces, so that repeated restarts do not
+    delay the escalation.
     """
 
     def __init__(
         self,
-        told: Iterable[str] = (),
+        notified: Iterable[str] = (),
         began: datetime | None = None,
         announced_s: float | None = None,
     ) -> None:
-        self._lines = {id_: _Line(knows_trouble=True) for id_ in told}
-        self._trouble = "runwatch had to restart itself"
-        self._is_on = bool(self._lines) or announced_s is not None
+        self._targets = {id_: _TargetState(knows_of_outage=True) for id_ in notified}
+        self._problem = "runwatch had to restart itself"
+        self._is_firing = bool(self._targets) or announced_s is not None
         self._is_escalated = False
         self.began, self.announced_s = began, announced_s
-        self._differs_since_s: float | None = None
+        self._changed_since_s: float | None = None
         self._ends_s: list[float] = []
 
     @property
-    def told(self) -> list[str]:
-        return [id_ for id_, line in self._lines.items() if line.knows_trouble]
+    def notified(self) -> list[str]:
+        return [id_ for id_, state in self._targets.items() if state.knows_of_outage]
 
-    def turn(
-        self,
-        trouble: str | None,
-        notify: Notify,
-        wording: Templates,
-        now: datetime,
-        steady_s: float,
+    def step(
+        self, problem: str | None, notify: Notify, templates: Templates, now: datetime, clock: float
     ) -> None:
-        """`steady_s` is a reading of a clock that never jumps."""
-        self._follow(trouble, now, steady_s)
-        is_announced = bool(trouble) and self._announce_if_due(notify, steady_s)
+        """`clock` is monotonic."""
+        self._update(problem, now, clock)
+        is_announced = bool(problem) and self._announce_if_due(notify, clock)
         reached = targets.reached_by(notify, "urls")
         if self._is_escalated:
             reached += targets.reached_by(notify, "escalate_urls")
         for id_, target in targets.distinct(notify).items():
-            line = self._lines.setdefault(id_, _Line())
-            if line.call and line.call.is_over(now):
-                self._land(target, line, steady_s)
-            # An alarm stays owed after the spell, to a target that has not been reached at all.
-            is_unaware = not (line.knows_trouble or line.alarm)
-            if self._is_on and id_ in reached and (is_announced or is_unaware):
-                line.alarm, line.relief, line.next_try_s = Receipt(), None, 0
-            elif not self._is_on and line.knows_trouble:
-                line.alarm, line.relief = None, line.relief or Receipt()
-            owed = line.alarm or (None if self._is_on else line.relief)
-            if owed and not line.call and steady_s >= line.next_try_s:
-                page = self._alarm(notify, wording, now) if line.alarm else self._relief(wording)
-                line.carried, line.carries_alarm = owed, bool(line.alarm)
-                line.call = BackgroundCall(partial(sender.send, target, page, owed), now, line=id_)
+            state = self._targets.setdefault(id_, _TargetState())
+            if state.call and state.call.is_over(now):
+                self._record_attempt(target, state, clock)
+            # A target that has not been reached at all still gets it after the outage.
+            is_unaware = not (state.knows_of_outage or state.firing)
+            if self._is_firing and id_ in reached and (is_announced or is_unaware):
+                state.firing, state.resolved, state.next_try_s = Receipt(), None, 0
+            elif not self._is_firing and state.knows_of_outage:
+                state.firing, state.resolved = None, state.resolved or Receipt()
+            pending = state.firing or (None if self._is_firing else state.resolved)
+            if pending and not state.call and clock >= state.next_try_s:
+                state.sending, state.is_sending_firing = pending, bool(state.firing)
+                notification = (
+                    self._firing(notify, templates, now)
+                    if state.firing
+                    else self._resolved(templates)
+                )
+                send = partial(sender.send, target, notification, pending)
+                state.call = BackgroundCall(send, now, peer=id_)
 
-    def _announce_if_due(self, notify: Notify, steady_s: float) -> bool:
+    def _announce_if_due(self, notify: Notify, clock: float) -> bool:
         last_s = self.announced_s
-        if not self._is_on or (last_s is not None and steady_s - last_s < wait_s(notify)):
+        is_early = last_s is not None and clock - last_s < escalate_after_s(notify)
+        if not self._is_firing or is_early:
             return False
-        self._is_escalated, self.announced_s = last_s is not None, steady_s
+        self._is_escalated, self.announced_s = last_s is not None, clock
         return True
 
-    def _follow(self, trouble: str | None, now: datetime, steady_s: float) -> None:
-        self._trouble = trouble or self._trouble
-        if bool(trouble) == self._is_on:
-            self._differs_since_s = None
+    def _update(self, problem: str | None, now: datetime, clock: float) -> None:
+        self._problem = problem or self._problem
+        if bool(problem) == self._is_firing:
+            self._changed_since_s = None
             return
-        if self._differs_since_s is None:
-            self._differs_since_s = steady_s
-        self._ends_s = [end for end in self._ends_s if steady_s - end < REMEMBERED_S]
-        calm_s = min(FIRST_CALM_S * CALM_FACTOR ** len(self._ends_s), LONGEST_CALM_S)
-        if steady_s - self._differs_since_s >= (GRACE_S if trouble else calm_s):
-            self._is_on, self._differs_since_s = bool(trouble), None
-            if trouble:
+        if self._changed_since_s is None:
+            self._changed_since_s = clock
+        self._ends_s = [end for end in self._ends_s if clock - end < FLAP_WINDOW_S]
+        recovery_s = FIRST_RECOVERY_S * RECOVERY_FACTOR ** len(self._ends_s)
+        hold_s = GRACE_S if problem else min(recovery_s, LONGEST_RECOVERY_S)
+        if clock - self._changed_since_s >= hold_s:
+            self._is_firing, self._changed_since_s = bool(problem), None
+            if problem:
                 self.began = now
             else:
-                self._ends_s.append(steady_s)
+                self._ends_s.append(clock)
                 self.announced_s, self._is_escalated = None, False
 
-    def _land(self, target: targets.Target, line: _Line, steady_s: float) -> None:
-        error, line.call = line.call and line.call.error, None
-        if line.carries_alarm and line.carried and line.carried.delivered:
-            line.knows_trouble = True  # some of its recipients do, even if others failed
+    def _record_attempt(self, target: targets.Target, state: _TargetState, clock: float) -> None:
+        error, state.call = state.call and state.call.error, None
+        if state.is_sending_firing and state.sending and state.sending.delivered:
+            state.knows_of_outage = True  # some of its recipients do, even if others failed
         if not error:
-            line.knows_trouble, line.failures, line.relief = line.carries_alarm, 0, None
-            if line.alarm is line.carried:
-                line.alarm = None
+            state.knows_of_outage, state.failures, state.resolved = state.is_sending_firing, 0, None
+            if state.firing is state.sending:
+                state.firing = None
             return
-        if not line.failures:
-            log.error("a page to %s failed, and will be tried again: %s", target.label, error)
-        line.next_try_s = steady_s + backoff(line.failures).total_seconds()
-        line.failures += 1
+        if not state.failures:
+            log.error("could not notify %s, and will try again: %s", target.label, error)
+        state.next_try_s = clock + backoff_s(state.failures)
+        state.failures += 1
 
-    def _alarm(self, notify: Notify, wording: Templates, now: datetime) -> Notification:
+    def _firing(self, notify: Notify, templates: Templates, now: datetime) -> Notification:
         lines = (
             f"Since: {words.stamp(self.began or now)}",
-            f"Monitor: {wording.url}",
-            "What to do: Fix the cause. Until then a breach pages nobody, so pause any run that "
-            "must not go unwatched. Events wait in Kafka, in their files and with their senders.",
-            f"This repeats every {words.span(wait_s(notify))} until it is over.",
+            f"Monitor: {templates.url}",
+            "What to do: Fix the cause. Until then nobody is notified of a breach, so pause any "
+            "run that must be watched. Events wait in Kafka, in files and with their senders.",
+            f"This repeats every {words.span(escalate_after_s(notify))} until it is over.",
         )
         mark = " (escalated)" if self._is_escalated else ""
-        title = f"CRITICAL{mark} runwatch is not watching: {wording.safe(self._trouble)}"
+        title = f"CRITICAL{mark} runwatch is not watching: {templates.safe(self._problem)}"
         return Notification("critical", title, "\n".join(lines))
 
-    def _relief(self, wording: Templates) -> Notification:
+    def _resolved(self, templates: Templates) -> Notification:
         lines = (
-            f"What was wrong: {wording.safe(self._trouble)}",
-            f"Monitor: {wording.url}",
-            "What waited is being read now, and pages if it holds a critical.",
+            f"What was wrong: {templates.safe(self._problem)}",
+            f"Monitor: {templates.url}",
+            "The events that waited are being read now. You will be notified of any critical.",
         )
         return Notification("info", "RESOLVED runwatch is watching again", "\n".join(lines))

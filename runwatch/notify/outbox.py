@@ -1,4 +1,4 @@
-"""What each target has yet to be told. All of it runs within the caller's transaction."""
+"""The notifications that wait for each target. Everything runs in the caller's transaction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from runwatch.notify.targets import AUDIENCES, Target, reached_by
 from runwatch.policy.model import Notify
+from runwatch.scheduler import backoff_s
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TRUTH, table_of
-
-LONGEST_BACKOFF_S = 60
 
 
 class Entry(NamedTuple):
@@ -45,7 +44,8 @@ class Pending:
     count: int
     reopened: str | None
     cleared: bool
-    about_paging: bool
+    about_delivery: bool  # the alert is itself about a failing target
+    is_breach: bool
 
     @property
     def escalation(self) -> bool:
@@ -53,25 +53,25 @@ class Pending:
 
 
 def add(
-    session: Session, calls: Sequence[Entry], notify: Notify, now: datetime, *, supersede: bool
+    session: Session, entries: Sequence[Entry], notify: Notify, now: datetime, *, supersede: bool
 ) -> None:
     """At most one row waits for an alert and a target, however long the target is down."""
     reached = {audience: reached_by(notify, audience) for audience in AUDIENCES}
-    rows = [(alert, target, to, *rest) for alert, to, *rest in calls for target in reached[to]]
+    rows = [(alert, target, to, *rest) for alert, to, *rest in entries for target in reached[to]]
     if rows:
-        owed = _owed_table(rows)
+        pending = _pending_table(rows)
         if supersede:
-            session.run("notify/supersede", owed=owed, now=now)
-        session.run("notify/add", owed=owed, now=now)
+            session.run("notify/supersede", pending=pending, now=now)
+        session.run("notify/add", pending=pending, now=now)
 
 
 def readdress(session: Session, notify: Notify, now: datetime) -> None:
-    """Mending a URL must deliver what the broken one could not."""
+    """When a URL is replaced, the new one gets what the old one could not deliver."""
     pairs = [(audience, id_) for audience in AUDIENCES for id_ in reached_by(notify, audience)]
     targets = table_of(pairs, audience=TEXT, target=TEXT)
     if ids := [id_ for (id_,) in session.rows("notify/take_stranded", targets=targets, now=now)]:
         rows = session.rows("notify/readdressed", ids=ids, targets=targets)
-        session.run("notify/add", owed=_owed_table(rows), now=now)
+        session.run("notify/add", pending=_pending_table(rows), now=now)
 
 
 def retry_all(session: Session, now: datetime) -> None:
@@ -88,10 +88,10 @@ def record(
     session: Session, target: Target, rows: Sequence[Pending], error: str | None, now: datetime
 ) -> None:
     ids = [row.id for row in rows]
-    is_fault = not all(row.about_paging for row in rows)
+    is_fault = not all(row.about_delivery for row in rows)
     session.run("notify/count_attempt", target=target.id, error=error, is_fault=is_fault, now=now)
     if error:
-        next_try = now + backoff(min(row.attempts for row in rows))
+        next_try = now + timedelta(seconds=backoff_s(min(row.attempts for row in rows)))
         session.run("notify/failed", ids=ids, next_try=next_try)
     else:
         session.run("notify/sent", ids=ids, now=now)
@@ -99,11 +99,7 @@ def record(
         session.run("notify/retry_now", target=target.id, now=now)
 
 
-def backoff(earlier_failures: int) -> timedelta:
-    return timedelta(seconds=min(2 ** min(earlier_failures, 16), LONGEST_BACKOFF_S))
-
-
-def _owed_table(rows: Sequence[Sequence[object]]) -> pa.Table:
+def _pending_table(rows: Sequence[Sequence[object]]) -> pa.Table:
     return table_of(
         rows, alert=NUMBER, target=TEXT, audience=TEXT, reason=TEXT, severity=TEXT, late=TRUTH
     )

@@ -15,7 +15,7 @@ REDACTED = "(redacted)"
 # A title may hold only part of a token. This many of its characters in a row are taken for it.
 TELLING = 12
 
-# Longer than the ids that harnesses give their samples, which a page must name.
+# Longer than the ids that harnesses give their samples, which a notification must name.
 _OPAQUE = re.compile(r"[A-Za-z0-9+]{24,}={0,2}|[A-Za-z0-9+/]{40,}={0,2}")
 _MIXED = re.compile(r"\d[A-Za-z]+\d")
 # From fine to coarse, so that as little as possible goes with a token.
@@ -37,7 +37,7 @@ class Redactor:
         self._lengths = {len(part) for part in self._parts}
 
     def __call__(self, text: str) -> str:
-        """For a page, which also loses whatever merely looks random."""
+        """For a notification, which also loses whatever merely looks random."""
         text = self.masked(unicodedata.normalize("NFKC", text))
         return _OPAQUE.sub(lambda m: REDACTED if _MIXED.search(m[0]) else m[0], text)
 

@@ -1,54 +1,48 @@
-"""Turn each new summons into outbox rows, and start the clock on a live critical."""
+"""Route each queued notification to its targets, and escalate a critical that nobody handles."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from runwatch.notify import outbox
 from runwatch.policy.model import Notify
 from runwatch.store.session import Session
 
+DEFAULT_ESCALATE_AFTER_S = 600
+
 _AUDIENCE = {"critical": "urls", "warning": "warning_urls"}
 
-DEFAULT_AFTER_S = 600
 
-
-def answer(session: Session, notify: Notify, now: datetime) -> None:
-    summons = session.rows("notify/queued")
-    calls: dict[int, outbox.Entry] = {}
-    afresh, ongoing = [], []
-    for alert, reason, severity, late, _ in summons:
+def route_queued(session: Session, notify: Notify, now: datetime) -> None:
+    """Turn new rows of `notification_queue` into outbox rows, and start escalation timers."""
+    queued = session.rows("notify/queued")
+    entries: dict[int, outbox.Entry] = {}
+    restarted, ongoing = [], []
+    for alert, reason, severity, late, _ in queued:
         if reason == "ongoing":
             ongoing.append(alert)
         elif severity in _AUDIENCE:
-            calls[alert] = outbox.Entry(alert, _AUDIENCE[severity], reason, severity, late)
+            entries[alert] = outbox.Entry(alert, _AUDIENCE[severity], reason, severity, late)
             if severity == "critical" and not late:
-                afresh.append(alert)
-    if summons:
-        outbox.add(session, list(calls.values()), notify, now, supersede=True)
-        session.run("notify/set_position", last_id=summons[-1][-1])
-    if afresh or ongoing:
-        start_clocks(session, afresh, ongoing, now)
-
-
-def start_clocks(
-    session: Session, afresh: Sequence[int], ongoing: Sequence[int], now: datetime
-) -> None:
-    """An ongoing alert keeps its clock, if it has one."""
-    session.run("notify/stop_clocks", afresh=afresh)
-    session.run("notify/start_clocks", alerts=[*afresh, *ongoing], now=now)
-
-
-def wait_s(notify: Notify) -> float:
-    return notify.escalate_after.seconds if notify.escalate_after else DEFAULT_AFTER_S
+                restarted.append(alert)
+    if queued:
+        outbox.add(session, list(entries.values()), notify, now, supersede=True)
+        session.run("notify/set_position", last_id=queued[-1][-1])
+    if restarted or ongoing:
+        # An ongoing alert keeps its timer, if it has one.
+        session.run("notify/stop_timers", restarted=restarted)
+        session.run("notify/start_timers", alerts=[*restarted, *ongoing], now=now)
 
 
 def escalate(session: Session, notify: Notify, now: datetime) -> list[int]:
-    """Returns the alerts whose time had come."""
-    session.run("notify/stop_clocks", afresh=[])
-    after_s = wait_s(notify)
-    calls = [
+    """Returns the alerts whose timers ran out."""
+    session.run("notify/stop_timers", restarted=[])
+    due = session.rows("notify/escalate", after_s=escalate_after_s(notify), now=now)
+    entries = [
         outbox.Entry(alert, "escalate_urls", "escalated" if count == 1 else "repeated", "critical")
-        for alert, count in session.rows("notify/escalate", after_s=after_s, now=now)
+        for alert, count in due
     ]
-    outbox.add(session, calls, notify, now, supersede=False)
-    return [call.alert for call in calls]
+    outbox.add(session, entries, notify, now, supersede=False)
+    return [entry.alert for entry in entries]
+
+
+def escalate_after_s(notify: Notify) -> float:
+    return notify.escalate_after.seconds if notify.escalate_after else DEFAULT_ESCALATE_AFTER_S

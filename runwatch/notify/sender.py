@@ -1,4 +1,4 @@
-"""Hand one page to Apprise, which takes a second to import and so is imported only for a target."""
+"""Send one notification through Apprise, which is slow to import and so is imported late."""
 
 import logging
 import re
@@ -18,7 +18,7 @@ PARTLY = "only some recipients have it"
 _STATUS = re.compile(r"error=([1-5]\d\d)\b")
 
 
-class _Complaints(logging.Handler):
+class _LogCapture(logging.Handler):
     """Apprise's messages can quote a URL's secrets, so they are kept from every other handler."""
 
     def __init__(self) -> None:
@@ -30,18 +30,18 @@ class _Complaints(logging.Handler):
         logger.propagate = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        getattr(self._thread, "said", []).append(record.getMessage())
+        getattr(self._thread, "messages", []).append(record.getMessage())
 
     @contextmanager
-    def heard(self) -> Iterator[list[str]]:
-        self._thread.said = said = list[str]()
+    def capturing(self) -> Iterator[list[str]]:
+        self._thread.messages = messages = list[str]()
         try:
-            yield said
+            yield messages
         finally:
-            del self._thread.said
+            del self._thread.messages
 
 
-_complaints = _Complaints()
+_apprise_log = _LogCapture()
 
 
 def url_problems(notify: Notify) -> Iterator[str]:
@@ -62,41 +62,43 @@ def target_problems(targets: Iterable[Target]) -> Iterator[str]:
 
 def send(
     target: Target,
-    page: Notification,
+    notification: Notification,
     receipt: Receipt | None = None,
     attachment: Path | None = None,
 ) -> str | None:
     """Why it failed, if it did, in words that hold nothing of the URL."""
     from apprise import AppriseAttachment, NotifyFormat, NotifyType, OverflowMode
 
-    service = service_for(target.url, urgent=page.severity == "critical" and page.may_wake)
+    service = service_for(
+        target.url, urgent=notification.severity == "critical" and notification.may_wake
+    )
     receipt = receipt or Receipt()
     if service is None:
         return "Apprise cannot use the URL"
     kind = {"critical": NotifyType.FAILURE, "warning": NotifyType.WARNING}
-    # Left alone, Apprise passes on an over-long page, which PagerDuty and others then refuse.
+    # Left alone, Apprise passes on an over-long body, which PagerDuty and others then refuse.
     splits = service.overflow_mode == OverflowMode.SPLIT
-    with _complaints.heard() as said, receipt.recording():
+    with _apprise_log.capturing() as messages, receipt.recording():
         # Not Apprise.notify, whose shared threads a hanging target could use up.
         delivered = service.notify(
-            title=page.title,
-            body=page.body,
-            notify_type=kind.get(page.severity, NotifyType.INFO),
+            title=notification.title,
+            body=notification.body,
+            notify_type=kind.get(notification.severity, NotifyType.INFO),
             body_format=NotifyFormat.TEXT,
             overflow=OverflowMode.SPLIT if splits else OverflowMode.TRUNCATE,
             attach=AppriseAttachment(str(attachment)) if attachment else None,
         )
     if delivered:
         return None
-    cause = _cause(" ".join(said))
+    cause = _cause(" ".join(messages))
     return f"{PARTLY}; for the rest, {cause}" if receipt.delivered else cause
 
 
-def _cause(said: str) -> str:
-    if status := _STATUS.search(said):
+def _cause(messages: str) -> str:
+    if status := _STATUS.search(messages):
         return f"it answered HTTP {status[1]}"
-    if "submitting email" in said:
+    if "submitting email" in messages:
         return "the mail server did not answer, or refused TLS or the sign-in"
-    if "connection error" in said.lower():
+    if "connection error" in messages.lower():
         return "no connection, or no answer in time"
-    return "it did not accept the page"
+    return "it did not accept the notification"

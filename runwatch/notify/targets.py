@@ -1,4 +1,4 @@
-"""Where pages go. A URL is a secret, so a target is stored as a hash and shown by its key."""
+"""Where notifications go. A URL is a secret, so it is stored as a hash and shown by its key."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ def distinct(notify: Notify) -> dict[str, Target]:
 
 
 def reached_by(notify: Notify, audience: str) -> list[str]:
-    """The ids of the targets that a page for this audience goes to."""
+    """The ids of the targets that a notification for this audience goes to."""
     if audience == "escalate_urls" and not notify.escalate_urls:
         audience = "urls"
     return [target.id for target in listed(notify) if target.audience == audience]

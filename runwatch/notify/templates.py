@@ -1,4 +1,4 @@
-"""The words of a page: plain text, with what matters most first, since some services cut it."""
+"""The text of a notification. What matters most comes first, since some services cut it."""
 
 import re
 import unicodedata
@@ -68,24 +68,24 @@ class Templates:
     redact: Redactor
 
     def single(
-        self, row: Pending, story: Sequence[Related], now: datetime, cause: Cause | None = None
+        self, row: Pending, related: Sequence[Related], now: datetime, cause: Cause | None = None
     ) -> Notification:
         lines = [
             f"Who: {self._who(row)}",
             f"Since: {_since(row.first_ts, now)}; seen {words.counted(row.count, 'time')}",
             f"Alert {row.alert}: {self._link(row.alert)}",
             *self._command(cause),
-            *self._standing(row),
+            *self._state(row),
             *self._advice(row),
         ]
         if row.destination:
             lines.append(f"Destination: {self.safe(row.destination, NAME_LENGTH)}")
         if row.detail:
             lines.append(f"Detail: {self.safe(row.detail, DETAIL_LENGTH)}")
-        if story:
+        if related:
             lines += ["", "Also unresolved for this agent:"]
-            lines += [f"- {it.severity}: {self.safe(it.title)} (alert {it.id})" for it in story]
-            lines += _more(story[0].total - len(story))
+            lines += [f"- {it.severity}: {self.safe(it.title)} (alert {it.id})" for it in related]
+            lines += _more(related[0].total - len(related))
         return Notification(
             row.severity, f"{_heading(row)}: {self.safe(row.title)}", "\n".join(lines)
         )
@@ -125,7 +125,7 @@ class Templates:
             label = "Command" if cause.linked_by == "name" else "Command, guessed by its time"
             yield f"{label}: {self.safe(cause.command, DETAIL_LENGTH)}"
 
-    def _standing(self, row: Pending) -> Iterator[str]:
+    def _state(self, row: Pending) -> Iterator[str]:
         yield from _delays(row)
         if row.reason == "raised":
             yield f"It has been raised to {row.severity}."
@@ -165,7 +165,7 @@ def _delays(row: Pending) -> Iterator[str]:
     if row.escalation:
         yield "Nobody has acknowledged this. It repeats until someone does."
     if row.late:
-        yield "This page is late: the evidence was found in a backlog."
+        yield "This notification is late: the evidence was found in a backlog."
 
 
 def _since(moment: datetime, now: datetime) -> str:

@@ -89,7 +89,9 @@ class Rehearsal:
             faults = []
             if rejected := store.store(events).rejected:
                 faults.append(f"{words.counted(rejected, 'synthetic event')} could not be stored")
-            faults += [f"the rule {rule} failed: {error}" for rule, error in store.judge().items()]
+            faults += [
+                f"the rule {rule} failed: {error}" for rule, error in store.evaluate().items()
+            ]
             self.faults += [self._redacted(fault) for fault in faults]
             with store.database.reading() as session:
                 return session.records(query, origin=origin)

@@ -1,1 +1,1 @@
-"""Decisions to stop an agent or a run, or to let it continue, and what became of them."""
+"""Stopping an agent or a run. Start at `dispatcher`; `decisions` records what was asked."""

@@ -13,19 +13,19 @@ from runwatch.store.session import Session
 WHO = "policy"
 
 
-def called_for(
+def stops_due(
     session: Session, settings: StopSettings, now: datetime, skews: Collection[timedelta]
 ) -> Iterator[Decision]:
     """`skews` says how far behind the senders' clocks are."""
     for skew in sorted(skews) if settings.when else ():
         until = now - skew + LATE_AFTER if skew else None
-        yield from _called_for(session, settings, now - skew - LATE_AFTER, until)
+        yield from _stops_due(session, settings, now - skew - LATE_AFTER, until)
 
 
-def _called_for(
+def _stops_due(
     session: Session, settings: StopSettings, since: datetime, until: datetime | None
 ) -> Iterator[Decision]:
-    """Each entry is asked only when its turn comes, so that it knows of the stops before it."""
+    """Each entry is evaluated lazily, so that it knows of the stops before it."""
     sighted = {rule for (rule,) in session.rows("stops/any_sighted", since=since)}
     for entry in (entry for entry in settings.when if entry.rule in sighted):
         reason = f"[[stop.when]] stops the {entry.scope} on {entry.rule}"

@@ -1,4 +1,4 @@
-"""Bring the stops up to date with what harnesses have said, and with what agents have done."""
+"""Bring the stops up to date with harnesses' receipts and agents' events."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from runwatch import words
-from runwatch.stops.lifecycle import Fate, Mark, fate_of
+from runwatch.stops.lifecycle import Outcome, Transition, outcome_of
 from runwatch.store.session import Row, Session
 
 # By then nobody remembers the stop, and whatever answers to the name may be something else.
@@ -45,16 +45,18 @@ def take_sent_receipts(session: Session, after: int, until: int, now: datetime) 
         take_receipt(session, Receipt(**row), now)
 
 
-def follow_lives(session: Session, stops: Sequence[Row], now: datetime) -> None:
+def check_ends(session: Session, stops: Sequence[Row], now: datetime) -> None:
     if not (unconfirmed := [stop for stop in stops if not stop["confirmed"]]):
         return
-    marks: dict[tuple[str, str | None], list[Mark]] = defaultdict(list)
+    marks: dict[tuple[str, str | None], list[Transition]] = defaultdict(list)
     for row in session.records("stops/marks", ids=[stop["id"] for stop in unconfirmed]):
-        marks[row["run"], row["agent"]].append(Mark(**row))
+        marks[row["run"], row["agent"]].append(Transition(**row))
     live = {sensor for (sensor,) in session.rows("stops/live_sensors", now=now)}
     for stop in unconfirmed:
-        fate = fate_of(stop, marks[stop["run"], None], marks[stop["run"], stop["agent"]], live)
-        _record(session, stop, fate, now)
+        outcome = outcome_of(
+            stop, marks[stop["run"], None], marks[stop["run"], stop["agent"]], live
+        )
+        _record(session, stop, outcome, now)
 
 
 def notice_acting(session: Session, after: int, now: datetime) -> bool:
@@ -63,16 +65,16 @@ def notice_acting(session: Session, after: int, now: datetime) -> bool:
     return bool(session.rows("stops/acting", after=after, since=since, grace_s=GRACE_S))
 
 
-def _record(session: Session, stop: Row, fate: Fate, now: datetime) -> None:
-    if fate.started_by != stop["started_by"]:
-        session.run("stops/resume", id=stop["id"], started_by=fate.started_by)
-    if end := fate.end:
+def _record(session: Session, stop: Row, outcome: Outcome, now: datetime) -> None:
+    if outcome.started_by != stop["started_by"]:
+        session.run("stops/resume", id=stop["id"], started_by=outcome.started_by)
+    if end := outcome.end:
         whose = "its own" if end.agent == stop["agent"] else "its run's"
         session.run(
             "stops/confirm", id=stop["id"], by=f"{whose} end event, from {end.sensor}", now=now,
             ended=end.ts, was_over=end.seq <= stop["seq"],
         )  # fmt: skip
-    elif fate.outlived:
+    elif outcome.outlived:
         session.run("stops/close", id=stop["id"], closed_as="outlived", now=now)
     elif now - stop["requested"] >= EXPIRES_AFTER:
         session.run("stops/close", id=stop["id"], closed_as="expired", now=now)

@@ -1,4 +1,4 @@
-"""Record a decision: check it, make, share or withdraw its stop, and tell its alert."""
+"""Record a decision: check it, make, share or withdraw its stop, and note it on its alert."""
 
 import uuid
 from contextlib import suppress
@@ -19,7 +19,7 @@ LARGEST_ID = 2**62
 
 
 class DecisionError(Exception):
-    """The request makes no sense as it stands."""
+    """The request is not valid."""
 
 
 class NotFoundError(DecisionError):
@@ -38,23 +38,23 @@ class Decision:
 
 
 def decide(
-    session: Session, engine: Engine, policy: Policy, made: Decision, now: datetime
+    session: Session, engine: Engine, policy: Policy, decision: Decision, now: datetime
 ) -> tuple[int, bool]:
     """The decision's id, and whether it only repeats a stop that is under way or has worked."""
-    _check(session, made)
+    _check(session, decision)
     with session.transaction():
-        found = session.records("stops/standing", grace_s=GRACE_S, **vars(made))
-        standing = found[0] if found else None
+        found = session.records("stops/standing", grace_s=GRACE_S, **vars(decision))
+        latest = found[0] if found else None
         stop, repeated = None, False
-        if made.decision == "stop":
-            stop = _stop_for(session, policy, made, standing, now)
-            repeated = standing is not None and stop == standing["id"]
-        elif standing and not standing["confirmed"]:
-            session.run("stops/close", id=standing["id"], closed_as="withdrawn", now=now)
-        if repeated and (same := session.value("stops/same_decision", stop=stop, **vars(made))):
+        if decision.decision == "stop":
+            stop = _stop_for(session, policy, decision, latest, now)
+            repeated = latest is not None and stop == latest["id"]
+        elif latest and not latest["confirmed"]:
+            session.run("stops/close", id=latest["id"], closed_as="withdrawn", now=now)
+        if repeated and (same := session.value("stops/same_decision", stop=stop, **vars(decision))):
             return same, True
-        recorded = session.value("stops/add_decision", now=now, stop=stop, **vars(made))
-    _tell_alert(session, engine, made, now)
+        recorded = session.value("stops/add_decision", now=now, stop=stop, **vars(decision))
+    _note_on_alert(session, engine, decision, now)
     return recorded, repeated
 
 
@@ -67,7 +67,7 @@ def vouch(
     reason: str,
     now: datetime,
 ) -> None:
-    """A person has seen to it that the agent or run has ended."""
+    """A person confirms that the agent or run has ended."""
     _check_signed(who, reason)
     found = decisions_of(session, now, policy, decision_id=min(decision_id, LARGEST_ID))
     if not found:
@@ -83,39 +83,39 @@ def vouch(
 
 
 def _stop_for(
-    session: Session, policy: Policy, made: Decision, standing: Row | None, now: datetime
+    session: Session, policy: Policy, decision: Decision, latest: Row | None, now: datetime
 ) -> str:
-    if standing and standing["confirmed"]:
-        if standing["is_still_over"] and not standing["was_over"]:
-            return str(standing["id"])
-    elif standing:
-        overdue = (now - standing["requested"]).total_seconds() >= policy.stop.confirm_within_s
-        if not (overdue or standing["has_failed"] or standing["acted"]):
-            return str(standing["id"])
-        session.run("stops/close", id=standing["id"], closed_as="retried", now=now)
+    if latest and latest["confirmed"]:
+        if latest["is_still_over"] and not latest["was_over"]:
+            return str(latest["id"])
+    elif latest:
+        overdue = (now - latest["requested"]).total_seconds() >= policy.stop.confirm_within_s
+        if not (overdue or latest["has_failed"] or latest["acted"]):
+            return str(latest["id"])
+        session.run("stops/close", id=latest["id"], closed_as="retried", now=now)
     stop = uuid.uuid4().hex
-    session.run("stops/add_stop", id=stop, now=now, run=made.run, agent=made.agent)
+    session.run("stops/add_stop", id=stop, now=now, run=decision.run, agent=decision.agent)
     return stop
 
 
-def _check(session: Session, made: Decision) -> None:
-    _check_signed(made.who, made.reason)
-    if not made.run:
+def _check(session: Session, decision: Decision) -> None:
+    _check_signed(decision.who, decision.reason)
+    if not decision.run:
         raise DecisionError("name the run")
-    if made.agent == "":
+    if decision.agent == "":
         raise DecisionError("the agent's name is empty; for the whole run, leave the agent out")
-    [(has_run, has_agent)] = session.rows("stops/known", run=made.run, agent=made.agent)
+    [(has_run, has_agent)] = session.rows("stops/known", run=decision.run, agent=decision.agent)
     if not has_run:
-        raise NotFoundError(f"there is no run {made.run}")
-    if made.agent is not None and not has_agent:
-        raise NotFoundError(f"run {made.run} has no agent {made.agent}")
-    if made.alert is not None and not (
-        0 < made.alert < LARGEST_ID and session.value("stops/alert", id=made.alert)
+        raise NotFoundError(f"there is no run {decision.run}")
+    if decision.agent is not None and not has_agent:
+        raise NotFoundError(f"run {decision.run} has no agent {decision.agent}")
+    if decision.alert is not None and not (
+        0 < decision.alert < LARGEST_ID and session.value("stops/alert", id=decision.alert)
     ):
-        raise NotFoundError(f"there is no alert {made.alert}")
-    runs = [run for (run,) in session.rows("stops/alert_runs", id=made.alert or 0)]
-    if runs and made.run not in runs:
-        raise DecisionError(f"alert {made.alert} is about run {runs[0]}, not {made.run}")
+        raise NotFoundError(f"there is no alert {decision.alert}")
+    runs = [run for (run,) in session.rows("stops/alert_runs", id=decision.alert or 0)]
+    if runs and decision.run not in runs:
+        raise DecisionError(f"alert {decision.alert} is about run {runs[0]}, not {decision.run}")
 
 
 def _check_signed(who: str, reason: str) -> None:
@@ -129,15 +129,15 @@ def _check_signed(who: str, reason: str) -> None:
         raise DecisionError(f"the reason is longer than {LONGEST_REASON:,} characters")
 
 
-def _tell_alert(session: Session, engine: Engine, made: Decision, now: datetime) -> None:
-    if made.alert is None:
+def _note_on_alert(session: Session, engine: Engine, decision: Decision, now: datetime) -> None:
+    if decision.alert is None:
         return
-    subject = subject_of(made.run, made.agent)
-    deed = f"stop {subject}" if made.decision == "stop" else f"let {subject} continue"
-    note = f"decided to {deed}: {made.reason}"
-    # The policy takes no alert: a person has yet to hear of it.
-    if not made.automatic and session.value("stops/alert", id=made.alert) == "open":
+    subject = subject_of(decision.run, decision.agent)
+    choice = f"stop {subject}" if decision.decision == "stop" else f"let {subject} continue"
+    note = f"decided to {choice}: {decision.reason}"
+    # An automatic stop acknowledges nothing, since a person must still be notified.
+    if not decision.automatic and session.value("stops/alert", id=decision.alert) == "open":
         with suppress(NoSuchAlertError):  # it was resolved this instant
-            engine.handle(Triage("ack", made.alert, made.who, note), now)
+            engine.handle(Triage("ack", decision.alert, decision.who, note), now)
             return
-    engine.handle(Triage("note", made.alert, made.who, note), now)
+    engine.handle(Triage("note", decision.alert, decision.who, note), now)

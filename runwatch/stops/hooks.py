@@ -42,25 +42,25 @@ class Hooks:
         self._on_done = on_done
         self._calls: dict[tuple[str, str], BackgroundCall] = {}
 
-    def land(self, session: Session, now: datetime) -> None:
-        for (stop, way), call in list(self._calls.items()):
+    def record_finished(self, session: Session, now: datetime) -> None:
+        for (stop, hook), call in list(self._calls.items()):
             if call.is_over(now):
                 with session.transaction():
-                    self._record(session, stop, way, call.error, now)
-                del self._calls[stop, way]
+                    self._record(session, stop, hook, call.error, now)
+                del self._calls[stop, hook]
 
     def send(self, session: Session, stops: Sequence[Row], now: datetime) -> None:
         """A webhook that fails is tried again. A command is not: it may have half worked."""
-        if not (ways := [(stop, *way) for stop in stops for way in self._ways(stop)]):
+        if not (hooks := [(stop, *hook) for stop in stops for hook in self._hooks(stop)]):
             return
         rows = session.rows("stops/attempts", since=now - confirmation.EXPIRES_AFTER)
-        attempts = {(stop, way): (finished, error) for stop, way, finished, error in rows}
-        for stop, way, work in ways:
-            key = stop["id"], way
+        attempts = {(stop, hook): (finished, error) for stop, hook, finished, error in rows}
+        for stop, hook, work in hooks:
+            key = stop["id"], hook
             finished, error = attempts.get(key, (None, None))
-            may_retry = way == WEBHOOK and error and now - stop["requested"] < RETRY_FOR
+            may_retry = hook == WEBHOOK and error and now - stop["requested"] < RETRY_FOR
             is_due = finished is None or (may_retry and now - finished >= RETRY_EVERY)
-            has_room = sum(other == way for _, other in self._calls) < AT_ONCE
+            has_room = sum(other == hook for _, other in self._calls) < AT_ONCE
             if is_due and has_room and key not in self._calls:
                 self._calls[key] = BackgroundCall(work, now, self._on_done)
 
@@ -68,7 +68,7 @@ class Hooks:
         for call in self._calls.values():
             call.wait(timeout_s / len(self._calls))
 
-    def _ways(self, stop: Row) -> Iterator[tuple[str, Work]]:
+    def _hooks(self, stop: Row) -> Iterator[tuple[str, Work]]:
         settings = self._monitor.policy.stop
         if settings.webhook:
             yield WEBHOOK, partial(self._post, settings.webhook, stop)
@@ -82,16 +82,16 @@ class Hooks:
         return post(url, {**offer_of(stop), **why, "alert": stop["alert"]})
 
     def _record(
-        self, session: Session, stop: str, way: str, error: str | None, now: datetime
+        self, session: Session, stop: str, hook: str, error: str | None, now: datetime
     ) -> None:
         if error:
             error = words.shortened(
                 self._monitor.redactor.masked(error), confirmation.LONGEST_DETAIL
             )
-        session.run("stops/attempt", id=stop, way=way, error=error, now=now)
+        session.run("stops/attempt", id=stop, way=hook, error=error, now=now)
         if error is None:
-            session.run("stops/deliver", id=stop, by=way, now=now)
-            if way == COMMAND and self._monitor.policy.stop.command_confirms:
+            session.run("stops/deliver", id=stop, by=hook, now=now)
+            if hook == COMMAND and self._monitor.policy.stop.command_confirms:
                 by = "the command's success"
                 session.run("stops/confirm", id=stop, by=by, now=now, ended=now, was_over=False)
 
@@ -124,8 +124,12 @@ def run_command(command: Sequence[str], names: Mapping[str, str], folder: Path) 
             process.wait()
             return f"it was killed after {TIMEOUT_S} s"
         errors.seek(max(0, errors.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        said = errors.read(_TAIL_BYTES).decode(errors="replace").strip().rpartition("\n")[2]
-    return f"it exited with status {status}{f', saying {said}' if said else ''}" if status else None
+        last_line = errors.read(_TAIL_BYTES).decode(errors="replace").strip().rpartition("\n")[2]
+    return (
+        f"it exited with status {status}{f', saying {last_line}' if last_line else ''}"
+        if status
+        else None
+    )
 
 
 def post(url: str, body: Mapping[str, object]) -> str | None:

@@ -1,8 +1,8 @@
 """Tell from start and end events whether the agent or run that a stop meant has ended.
 
-Names are used again. One that starts after an end, or under another `harness_id`, is a namesake:
-the stop is not for it, and its end confirms nothing. One that starts again with neither is the
-same, resumed by a restarted harness.
+Names are reused. An agent or run that starts after an end, or under another `harness_id`, is a
+successor: the stop is not for it, and its end confirms nothing. Any other new start is the same
+agent or run, resumed by a restarted harness.
 """
 
 from collections.abc import Collection, Sequence
@@ -18,7 +18,7 @@ _ONE_PROCESS = "client-"
 
 
 @dataclass(frozen=True)
-class Mark:
+class Transition:
     """A start or an end. With no agent, it is the run's."""
 
     run: str
@@ -31,49 +31,56 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Fate:
+class Outcome:
     started_by: datetime
-    end: Mark | None
+    end: Transition | None
     outlived: bool
 
 
-def fate_of(
-    stop: Row, of_run: Sequence[Mark], own: Sequence[Mark], live_sensors: Collection[str]
-) -> Fate:
-    """The marks are in order of time. For the stop of a whole run, `own` is `of_run`."""
+def outcome_of(
+    stop: Row,
+    of_run: Sequence[Transition],
+    own: Sequence[Transition],
+    live_sensors: Collection[str],
+) -> Outcome:
+    """The events are in order of time. For the stop of a whole run, `own` is `of_run`."""
     alive = stop["alive"] or _ALWAYS
-    known = [mark for mark in of_run if mark.seq <= stop["seq"] or mark.ts <= alive]
-    harnesses = {mark.harness_id for mark in known if mark.harness_id}
+    known = [event for event in of_run if event.seq <= stop["seq"] or event.ts <= alive]
+    harnesses = {event.harness_id for event in known if event.harness_id}
     relaunched = _relaunch(of_run, known, harnesses)
-    starts = [mark.ts for mark in own if mark.state == "start"]
-    namesake = next((ts for ts in starts if ts >= relaunched), _NEVER)
+    starts = [event.ts for event in own if event.state == "start"]
+    successor = next((ts for ts in starts if ts >= relaunched), _NEVER)
 
-    def ends_among(marks: Sequence[Mark], since: datetime, before: datetime) -> list[Mark]:
-        ends = (mark for mark in marks if mark.state == "end" and mark.ts >= since)
-        return [mark for mark in ends if mark.ts < before or mark.harness_id in harnesses]
+    def ends_among(
+        events: Sequence[Transition], since: datetime, before: datetime
+    ) -> list[Transition]:
+        ends = (event for event in events if event.state == "end" and event.ts >= since)
+        return [event for event in ends if event.ts < before or event.harness_id in harnesses]
 
-    run_alive = max([alive, *(mark.ts for mark in known if mark.state == "start")])
-    ends = ends_among(own, alive, namesake) or ends_among(of_run, run_alive, relaunched)
-    limit = min(namesake, ends[0].ts) if ends else namesake
+    run_alive = max([alive, *(event.ts for event in known if event.state == "start")])
+    ends = ends_among(own, alive, successor) or ends_among(of_run, run_alive, relaunched)
+    limit = min(successor, ends[0].ts) if ends else successor
     started_by = max([stop["started_by"], *(ts for ts in starts if ts < limit)])
-    # Processes may share a run, which is not over while one of them is still at it.
-    latest = {mark.sensor: mark for mark in of_run}
+    # Processes may share a run, which is not over while one of them is still working.
+    latest = {event.sensor: event for event in of_run}
     holders = {
         sensor
-        for sensor, mark in latest.items()
-        if mark.state == "start" and mark.ts <= started_by and sensor in live_sensors
+        for sensor, event in latest.items()
+        if event.state == "start" and event.ts <= started_by and sensor in live_sensors
     }
     if not ends or (holders and ends[0].agent is None):
-        return Fate(started_by, None, namesake != _NEVER and not holders)
+        return Outcome(started_by, None, successor != _NEVER and not holders)
     again = next((ts for ts in starts if ts > ends[0].ts), _NEVER)
-    return Fate(started_by, [mark for mark in ends if mark.ts < again][-1], outlived=False)
+    return Outcome(started_by, [event for event in ends if event.ts < again][-1], outlived=False)
 
 
-def _relaunch(of_run: Sequence[Mark], known: Sequence[Mark], harnesses: set[str]) -> datetime:
+def _relaunch(
+    of_run: Sequence[Transition], known: Sequence[Transition], harnesses: set[str]
+) -> datetime:
     """When another harness first started the run. A process's next task is no other harness."""
-    processes = {mark.sensor for mark in known if mark.sensor.startswith(_ONE_PROCESS)}
-    for mark in of_run:
-        is_foreign = mark.harness_id and mark.harness_id not in harnesses
-        if mark.state == "start" and is_foreign and mark.sensor not in processes:
-            return mark.ts
+    processes = {event.sensor for event in known if event.sensor.startswith(_ONE_PROCESS)}
+    for event in of_run:
+        is_foreign = event.harness_id and event.harness_id not in harnesses
+        if event.state == "start" and is_foreign and event.sensor not in processes:
+            return event.ts
     return _NEVER

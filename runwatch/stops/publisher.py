@@ -24,16 +24,16 @@ SOONEST_S, LATEST_S = 1, 15
 class Publisher:
     """One cluster's. It is connected only while it has something to offer."""
 
-    def __init__(self, source: SourceSettings, topic: str, on_news: Callable[[], None]) -> None:
+    def __init__(self, source: SourceSettings, topic: str, on_change: Callable[[], None]) -> None:
         self.source, self.topic = source, topic
         self.error: str | None = None
         self.has_tried = False
-        self._on_news = on_news
+        self._on_change = on_change
         self._offers: Sequence[Offer] = ()
         self._times: dict[str, tuple[float, float]] = {}  # first sent, and next due
         self._woken = threading.Event()
         impact = f"stops are not offered on source {source.name}"
-        self._worker = Worker(f"stops on {source.name}", self._turn, impact)
+        self._worker = Worker(f"stops on {source.name}", self._step, impact)
         self._worker.start()
 
     def offer(self, offers: Sequence[Offer]) -> None:
@@ -44,7 +44,7 @@ class Publisher:
         self._worker.stop(0)
         self._woken.set()
 
-    def _turn(self) -> float:
+    def _step(self) -> float:
         try:
             with closing(Producer(self.source)) as producer:
                 while not self._worker.stopping.is_set():
@@ -69,4 +69,4 @@ class Publisher:
     def _report(self, error: str | None) -> None:
         if not self.has_tried or error != self.error:
             self.error, self.has_tried = error, True
-            self._on_news()
+            self._on_change()

@@ -1,4 +1,4 @@
-"""What was decided, and where each stop stands, in words for the operator."""
+"""The state of each stop in words, and the alert for one that has not worked."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -41,7 +41,7 @@ def decisions_of(
         until=until, rows=MOST_LISTED,
     )  # fmt: skip
     for row in rows:
-        row["state"], row["says"] = standing(row, now, policy)
+        row["state"], row["says"] = state_of(row, now, policy)
     return [{key: row[key] for key in row if key not in _INTERNAL} for row in rows]
 
 
@@ -49,7 +49,7 @@ def subject_of(run: str, agent: str | None) -> str:
     return f"run {run}" if agent is None else f"agent {agent} of run {run}"
 
 
-def standing(stop: Row, now: datetime, policy: Policy) -> tuple[str, str]:
+def state_of(stop: Row, now: datetime, policy: Policy) -> tuple[str, str]:
     """Its state, and one sentence on it."""
     if stop["requested"] is None:
         return "continue", "It was left to continue."
@@ -98,7 +98,7 @@ def _closed(stop: Row) -> tuple[str, str]:
 def faults_of(stops: Sequence[Row], now: datetime, policy: Policy) -> dict[str, Fault]:
     found: dict[str, Fault] = {}
     for stop in stops:
-        state, says = standing(stop, now, policy)
+        state, sentence = state_of(stop, now, policy)
         if state in STUCK:
             subject = subject_of(stop["run"], stop["agent"])
             title = (
@@ -106,7 +106,7 @@ def faults_of(stops: Sequence[Row], now: datetime, policy: Policy) -> dict[str, 
                 if state == "acting"
                 else f"the stop of {subject} is not confirmed"
             )
-            detail = f"{says} This is decision {stop['decision']}, by {stop['who']}."
+            detail = f"{sentence} This is decision {stop['decision']}, by {stop['who']}."
             found[f"stop {stop['decision']} {state}"] = title, detail
     if len(found) > MOST_APART:
         title = f"{len(found):,} stops are not confirmed"

@@ -10,21 +10,22 @@ from runwatch.alerts.rules import load_rules
 from runwatch.monitor import rule_examples
 from tests.support.monitors import Timeline
 
-RULES = [rule for rule in load_rules() if rule.examples]
+# An example with a policy of its own cannot be mixed with the others.
+RULES = [r for r in load_rules() if any(it.fires and not it.policy for it in r.examples)]
 SETTLED = (
     "SELECT rule, severity, run, agent, destination, title, detail, first_ts, detected_ts, "
     "last_ts, count FROM alerts WHERE state <> 'resolved' ORDER BY ALL"
 )
 
 
-def medley(dice):
+def medley(rng):
     """Every rule's examples at once: each in a run of its own, or tangled up with others."""
     events = []
     cases = [example for rule in RULES for example in rule.examples if not example.policy]
     for number, example in enumerate(cases):
-        delay, suffix = dice.uniform(0, 3_000), dice.choice([f"-{number}"] * 3 + [""])
+        delay, suffix = rng.uniform(0, 3_000), rng.choice([f"-{number}"] * 3 + [""])
         for event in rule_examples.events_of(example):
-            event["ts"] += delay + dice.random() / 1_000
+            event["ts"] += delay + rng.random() / 1_000
             if "run" in event:
                 event["run"] += suffix
             events.append(event)
@@ -44,13 +45,13 @@ def settled(path, batches, restart_after=None):
 
 @pytest.mark.parametrize(("seed", "most_delay_s"), [(1, 0), (2, 900)])
 def test_any_batching_settles_as_one_import_does(tmp_path, seed, most_delay_s):
-    dice = random.Random(seed)
-    events = medley(dice)
+    rng = random.Random(seed)
+    events = medley(rng)
     replayed = settled(tmp_path / "replay", [events])
-    assert len({row[0] for row in replayed}) >= len(RULES) - 1
+    assert {row[0] for row in replayed} == {rule.name for rule in RULES}
 
-    arriving = sorted(events, key=lambda event: event["ts"] + dice.uniform(0, most_delay_s))
-    cuts = [0, *sorted(dice.sample(range(1, len(events)), 6)), len(events)]
+    arriving = sorted(events, key=lambda event: event["ts"] + rng.uniform(0, most_delay_s))
+    cuts = [0, *sorted(rng.sample(range(1, len(events)), 6)), len(events)]
     batches = [arriving[start:end] for start, end in pairwise(cuts)]
-    live = settled(tmp_path / "live", batches, restart_after=dice.randrange(6))
+    live = settled(tmp_path / "live", batches, restart_after=rng.randrange(6))
     assert ([row for row in live if row not in replayed], live) == ([], replayed)

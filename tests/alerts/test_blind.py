@@ -19,7 +19,9 @@ def watch(timeline):
 
         def says(self, at, state="reading", since=0, **health):
             source = Health("feed", "kafka", state, since=(START + since) * SECOND, **health)
-            timeline.engine.judge_health(to_datetime((START + at) * SECOND), health_table([source]))
+            timeline.engine.evaluate_wall_clock(
+                to_datetime((START + at) * SECOND), health_table([source])
+            )
             assert not timeline.engine.failures
             return [title for (title,) in timeline.alerts("blind", "title")]
 

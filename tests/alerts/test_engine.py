@@ -1,35 +1,28 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
-from runwatch import queries
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.rules import Rule, load_rules
+from runwatch.alerts.triage import Triage
 from tests.support.events import agent, connection
 
 NOW = datetime(2026, 7, 26, tzinfo=UTC)
 
 
-@pytest.fixture
-def rule(tmp_path, monkeypatch, request):
-    def make(sql):
-        name = f"trial-{abs(hash(request.node.name))}"
-        known = queries.sql
-        monkeypatch.setattr(queries, "sql", lambda query: sql if name in query else known(query))
-        return Rule(name, "event", "", ("network",))
-
-    return make
+def rule(sql):
+    return Rule("trial", sql, "", reads=("network",))
 
 
 @pytest.mark.parametrize(
     "sql",
     ["FROM nowhere", "SELECT 1 AS wrong", "SELECT sum(hash(range)) FROM range(10000000000000)"],
 )
-def test_a_rule_that_fails_raises_an_alert_and_stops_no_other(timeline, rule, sql):
+def test_a_rule_that_fails_raises_an_alert_and_stops_no_other(timeline, sql):
     broken = rule(sql)
     engine = Engine(timeline.database.session(), [broken, *load_rules()], time_limit_s=2)
     timeline.store.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
-    engine.judge_events(timeline.store.changed, NOW)
+    engine.evaluate_events(timeline.store.changed, NOW)
     engine.report_faults(NOW, {})
     assert timeline.alerts("boundary-breach")
     assert timeline.alerts("monitor-fault", "title") == [
@@ -37,7 +30,7 @@ def test_a_rule_that_fails_raises_an_alert_and_stops_no_other(timeline, rule, sq
     ]
 
 
-def test_a_rule_is_given_the_event_time_that_changed_late_events_included(timeline, rule):
+def test_a_rule_is_given_the_event_time_that_changed_late_events_included(timeline):
     spans = rule(
         "SELECT $after::TEXT AS key, 'info' AS severity, NULL AS run, NULL AS agent, "
         "NULL AS destination, 't' AS title, NULL AS detail, $since AS first_ts, "
@@ -46,12 +39,12 @@ def test_a_rule_is_given_the_event_time_that_changed_late_events_included(timeli
     engine = Engine(timeline.database.session(), [spans])
     for moments in ((100, 36_100), (50,)):
         timeline.send(*(connection(at, "a.example") for at in moments))
-        engine.judge_events(timeline.store.changed, NOW)
+        engine.evaluate_events(timeline.store.changed, NOW)
     spanned = timeline.alerts(spans.name, "id, last_ts - first_ts")
     assert [seconds for _, seconds in spanned] == [36_000, 0]
 
 
-def test_events_stored_just_before_a_crash_are_judged_after_it_and_only_once(timeline):
+def test_events_stored_just_before_a_crash_are_evaluated_after_it_and_only_once(timeline):
     timeline.store.commit([timeline.batch(agent(0), connection(1, "paste.example"))])
     for _ in range(2):
         timeline.close()
@@ -64,8 +57,7 @@ def test_events_stored_just_before_a_crash_are_judged_after_it_and_only_once(tim
 def test_an_acknowledgement_holds_until_the_alert_gets_worse(timeline):
     timeline.send(agent(0), connection(1, "paste.example", verdict="unknown"))
     [(alert,)] = timeline.alerts("boundary-breach", "id")
-    assert timeline.engine.acknowledge(alert, "night shift", None, NOW)
-    assert not timeline.engine.acknowledge(999, "night shift", None, NOW + timedelta(1))
+    timeline.engine.handle(Triage("ack", alert, "night shift"), NOW)
     timeline.send(connection(2, "paste.example", verdict="unknown"))
     assert timeline.alerts("boundary-breach", "state, owner, count") == [
         ("acknowledged", "night shift", 2)

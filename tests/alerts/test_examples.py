@@ -19,7 +19,7 @@ def test_a_rule_does_as_its_example_says(rule, example):
 
 def test_every_rule_says_what_one_problem_is_and_shows_both_sides():
     for rule in RULES:
-        assert rule.same_problem, rule.name
+        assert rule.summary and rule.same_problem, rule.name
         if rule.clock == "event":
             assert {bool(example.fires) for example in rule.examples} == {True, False}, rule.name
 

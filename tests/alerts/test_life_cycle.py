@@ -114,7 +114,7 @@ def test_a_snooze_ends_even_across_a_restart(timeline):
     alert = handled(timeline, "snooze")
     restart(timeline)
     for moment, owner in ((NOW + HOUR / 2, "ana"), (NOW + HOUR, None)):
-        timeline.engine.judge_health(moment, health_table([]))
+        timeline.engine.evaluate_wall_clock(moment, health_table([]))
         assert state_of(timeline, alert)[1] == owner
     calls = timeline.rows(
         f"SELECT reason, late FROM notification_queue WHERE alert = {alert} ORDER BY id"
@@ -142,11 +142,11 @@ def test_a_senseless_request_says_why_and_changes_nothing(timeline, handling, wh
 
 def test_blindness_cannot_be_resolved_away(timeline):
     down = health_table([Health("feed", "kafka", "unreachable")])
-    timeline.engine.judge_health(NOW, down)
+    timeline.engine.evaluate_wall_clock(NOW, down)
     with pytest.raises(TriageError, match="clears by itself"):
         handled(timeline, "resolve", "blind")
     alert = handled(timeline, "snooze", "blind")
-    timeline.engine.judge_health(NOW + HOUR / 2, down)
+    timeline.engine.evaluate_wall_clock(NOW + HOUR / 2, down)
     timeline.send(breach(1))
     assert state_of(timeline, alert)[1] == "ana"
 

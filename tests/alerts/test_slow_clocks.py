@@ -8,7 +8,7 @@ import pytest
 from runwatch.events.times import SECOND
 from runwatch.monitor.clocks import Clocks
 from runwatch.policy.stops import AutomaticStop, StopSettings
-from runwatch.stops.automatic import called_for
+from runwatch.stops.automatic import stops_due
 from tests.support.events import START, action, agent, connection
 
 
@@ -33,7 +33,7 @@ def test_its_critical_escalates_and_stops_as_any_other(timeline, known_first):
     def stopped():
         settings = StopSettings(when=(AutomaticStop(rule="boundary-breach"),))
         with timeline.database.reading() as session:
-            made = called_for(session, settings, datetime.now(UTC), timeline.engine.skews)
+            made = stops_due(session, settings, datetime.now(UTC), timeline.engine.skews)
             return [decision.agent for decision in made]
 
     if known_first:

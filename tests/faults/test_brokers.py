@@ -73,7 +73,7 @@ def test_a_lost_leader_stops_no_other_partition_and_truncation_is_a_gap(brokers,
         brokers.send(topic, [action(input=f"{tag}{n}") for n in range(count)], partition)
 
     def heard_since(moment):
-        picture = overview.picture()
+        picture = overview.overview()
         return not picture.unheard and any(
             it.heard and it.heard > moment for it in picture.monitors
         )

@@ -23,7 +23,7 @@ def start_with(live, **rules):
 def test_rules_that_never_end_hold_up_neither_intake_nor_a_critical(
     paged, hook, monkeypatch, caplog
 ):
-    monkeypatch.setattr(writer, "BRIEF_LIMIT_S", 0.2)
+    monkeypatch.setattr(writer, "CUSTOM_LIMIT_S", 0.2)
     monkeypatch.setattr(writer, "TIME_LIMIT_S", 3600)
     start_with(
         paged,
@@ -42,7 +42,7 @@ def test_rules_that_never_end_hold_up_neither_intake_nor_a_critical(
 def test_a_slow_rule_still_raises_alerts_and_one_that_throws_is_unhealthy(
     paged, monkeypatch, caplog
 ):
-    monkeypatch.setattr(writer, "BRIEF_LIMIT_S", 0.01)
+    monkeypatch.setattr(writer, "CUSTOM_LIMIT_S", 0.01)
     slow = """
         SELECT 'k' AS key, 'at last' AS title, now() AS first_ts
         FROM range(50_000_000) HAVING max(hash(range)) > 0

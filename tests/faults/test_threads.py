@@ -25,7 +25,7 @@ def dead_threads(live):
     return live.alerts("monitor-fault", "severity, title")
 
 
-def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, cluster, monkeypatch):
+def test_threads_that_fail_are_reported_everywhere_and_carry_on(paged, hook, cluster, monkeypatch):
     monkeypatch.setattr(scheduler, "RETRY_S", 0.1)
     monkeypatch.setattr(watchdog, "SETTLING_S", 0)
     topic, log = cluster.new_topic(), paged.folder / "events.jsonl"
@@ -38,9 +38,9 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
     eventually(monitor.has_begun)
 
     with monkeypatch.context() as struck:
-        struck.setattr(monitor.writer.engine, "judge_patterns", die)
+        struck.setattr(monitor.writer.engine, "evaluate_background", die)
         struck.setattr(monitor.policy_file, "poll", die)
-        struck.setattr(dispatcher, "turn", die)
+        struck.setattr(dispatcher, "step", die)
         struck.setattr(schedule, "turn", die)
         struck.setattr("runwatch.consumers.files.matching_files", die)
         struck.setattr(surveyor.survey, "layout_of", die)
@@ -51,7 +51,7 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
             ("critical", "most rules are not running"),
             ("critical", "no handover is written at shift times"),
             ("critical", "source log is not being read"),
-            ("critical", "stops are not being carried or confirmed"),
+            ("critical", "stops are not being delivered or confirmed"),
         ]
         assert "keeps failing: SystemExit: struck down" in monitor.problem()
         eventually(lambda: all(hook.about(title) for _, title in dead_threads(paged)))
@@ -59,10 +59,10 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
         log.write_bytes(lines([breach("by-file")]))
     dispatcher.stop()
 
-    # These two are the way to an ordinary page, so they are told of by another.
+    # An ordinary notification needs these two, so their failure is an outage.
     with monkeypatch.context() as struck:
         struck.setattr(monitor.writer.store, "commit", die)
-        struck.setattr(monitor.notifier, "turn", die)
+        struck.setattr(monitor.notifier, "step", die)
         cluster.send(topic, [breach("by-kafka")])
         eventually(lambda: hook.about("runwatch is not watching"))
         eventually(lambda: "cannot write" in monitor.problem())
@@ -88,7 +88,7 @@ def test_a_thread_that_hangs_is_a_problem_until_it_moves():
         "idler", lambda: release.wait() and 60, "all is lost", stuck_after_s=0.01
     )
     worker.start()
-    impact, why = eventually(lambda: scheduler.ThreadMonitor().absent().get("idler"))
+    impact, why = eventually(lambda: scheduler.ThreadMonitor().failing().get("idler"))
     release.set()
     eventually(lambda: not worker.problem())
     worker.stop()
@@ -99,7 +99,7 @@ def test_calls_to_a_target_that_never_answers_do_not_pile_up():
     release, now = threading.Event(), datetime.now(UTC)
     before = set(threading.enumerate())
     calls = [
-        background.BackgroundCall(lambda: release.wait() and None, now, line="mute")
+        background.BackgroundCall(lambda: release.wait() and None, now, peer="mute")
         for _ in range(50)
     ]
     assert len(set(threading.enumerate()) - before) == background.MOST_HANGING
@@ -107,31 +107,31 @@ def test_calls_to_a_target_that_never_answers_do_not_pile_up():
     assert "still waiting" in calls[-1].error
     release.set()
     eventually(lambda: all(call.is_over(now) for call in calls))
-    again = background.BackgroundCall(lambda: None, now, line="mute")
+    again = background.BackgroundCall(lambda: None, now, peer="mute")
     again.wait(30)
     assert again.error is None
 
 
-def test_distress_that_flaps_makes_no_storm_and_outlasts_a_refusing_target(hook):
-    orders = NotifierSettings(from_mapping({"notify": {"urls": [hook.url()]}}).notify)
+def test_an_outage_that_flaps_makes_no_storm_and_outlasts_a_refusing_target(hook):
+    settings = NotifierSettings(from_mapping({"notify": {"urls": [hook.url()]}}).notify)
     outage = OutageNotifier()
 
     def play(seconds, is_troubled):
         for second in seconds:
             before = set(threading.enumerate())
             trouble = "no room" if is_troubled(second) else None
-            outage.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), second)
+            outage.step(trouble, settings.notify, settings.templates, datetime.now(UTC), second)
             for thread in set(threading.enumerate()) - before:
-                if thread.name == "page":  # the webhook's own may not have started yet
+                if thread.name == "outgoing call":  # the webhook's own may not have started yet
                     thread.join()
-        return [page.split()[0] for page in hook.pages()]
+        return [page.split()[0] for page in hook.notifications()]
 
     assert play(range(10), lambda second: second == 5) == []
     hook.status = 503
     assert play(range(10, 20), lambda second: second < 15) == []
     hook.status = 200
     assert play(range(20, 40), lambda _: False) == ["CRITICAL", "RESOLVED"]
-    # The third spell never ends in these 50 minutes, so it is repeated four times.
+    # The third outage never ends in these 50 minutes, so it is repeated four times.
     flapping = ["CRITICAL", "RESOLVED"] * 2 + ["CRITICAL"] * 5
     assert play(range(40, 3000), lambda second: second % 20 < 10) == flapping
     assert play(range(3000, 4000), lambda _: False) == [*flapping, "RESOLVED"]

@@ -28,11 +28,11 @@ class Joined(Console):
         folder.mkdir(exist_ok=True)
         super().__init__(folder, policy)
         self.member = Member(self.monitor, "http://127.0.0.1:8501")
-        self.frames.fleet = self.member.picture
+        self.frames.fleet = self.member.overview
         self.member.start()
 
     def standing(self, name):
-        return next((it for it in self.member.picture().monitors if it.name == name), None)
+        return next((it for it in self.member.overview().monitors if it.name == name), None)
 
     def until(self, name, state):
         eventually(lambda: (found := self.standing(name)) and found.state == state)
@@ -42,7 +42,7 @@ class Joined(Console):
 
     def banner(self):
         own = take_snapshot(self.monitor, View(), datetime.now(UTC))
-        return verdict.banner(replace(own, fleet=self.member.picture()))
+        return verdict.banner(replace(own, fleet=self.member.overview()))
 
     def edit(self, old, new):
         self.live.config.write_text(self.live.config.read_text().replace(old, new))
@@ -80,15 +80,15 @@ def test_a_late_overview_gets_a_masked_breach_and_then_the_farewell(cluster, joi
     member.send(agent(), connection(1, f"{CANARY}.example"))
     breach = member.alert("boundary-breach")
     top = join("top", "")
-    assert top.member.picture() is None
+    assert top.member.overview() is None
     assert "shows no fleet" in top.open("/fleet").text
     top.live.config.write_text(table(cluster, topic, "top", f"{PATIENT}overview = true"))
-    eventually(top.member.picture)
+    eventually(top.member.overview)
     top.until("a", "up")
     eventually(lambda: breach in [alert.id for alert in top.standing("a").alerts])
 
-    assert CANARY[4:] not in repr(top.member.picture())
-    assert "(redacted)" in repr(top.member.picture().alerts)
+    assert CANARY[4:] not in repr(top.member.overview())
+    assert "(redacted)" in repr(top.member.overview().alerts)
     assert f"http://127.0.0.1:8501/alerts?alert={breach}" in top.open("/fleet").html
     assert (top.banner().tone, top.banner().text[:5]) == ("critical", "on a:")
     assert top.faults() == {}
@@ -141,7 +141,7 @@ def test_a_long_topic_is_read_at_both_ends_and_its_text_stays_text(cluster, tmp_
     policy = table(cluster, topic, "top", f"{PATIENT}overview = true")
     with closing(Joined(tmp_path, policy)) as top:
         top.until("top", "up")
-        assert 0 < top.member.picture().bad_messages < 2_000
+        assert 0 < top.member.overview().bad_messages < 2_000
         page = top.open("/fleet")
     assert HOSTILE in page.verbatim
     assert "<img" not in page.html

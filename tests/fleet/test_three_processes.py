@@ -46,10 +46,10 @@ def test_two_monitors_share_a_topic_and_a_third_sees_a_breach_and_a_death(cluste
         b.kill()
         breach = eventually(lambda: [it for it in fleet()["alerts"] if it["run"] == "cyber-a"])[0]
         assert (breach["monitor"], breach["url"]) == ("a", f"{a.url}/?alert={breach['id']}")
-        eventually(lambda: any("monitor b has died" in page for page in hook.pages("top")))
-        eventually(lambda: any("paste" in page for page in hook.pages("a")))
-        assert not any("paste" in page for page in hook.pages("top"))
-        assert any("unwatched: cyber-b" in page for page in hook.pages("top"))
+        eventually(lambda: any("monitor b has died" in page for page in hook.notifications("top")))
+        eventually(lambda: any("paste" in page for page in hook.notifications("a")))
+        assert not any("paste" in page for page in hook.notifications("top"))
+        assert any("unwatched: cyber-b" in page for page in hook.notifications("top"))
         assert runwatch_here("status", cwd=top.folder).stdout.startswith("the fleet: CRITICAL")
 
         a.stop()

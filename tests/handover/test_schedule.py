@@ -85,7 +85,7 @@ def test_it_is_sent_with_its_picture_or_else_without(start, hook):
     [attached] = hook.attempts[0].json["attachments"]
     assert attached["filename"] == "handover-1-2026-07-26-1920.png"
     assert Image.open(io.BytesIO(base64.b64decode(attached["base64"]))).width == 1000
-    [text] = hook.pages()
+    [text] = hook.notifications()
     assert text.startswith("Shift handover 1: CRITICAL\n") and "reached paste[.]example" in text
     assert text.endswith("No picture: it could not be delivered")
     assert entry["sent_to"] == ["handover.urls[0] (json)"]
@@ -108,7 +108,7 @@ def test_a_failed_send_is_seen_and_retried_until_the_url_is_mended(start, hook, 
     schedule = start(f"{TIMES}[notify]\n{urls}")
     [entry] = turn(schedule, END + 3, END + 4, END + 5)
     [text] = [request.text for request in hook.taken]
-    assert "No picture" in text and hook.pages() == [text]
+    assert "No picture" in text and hook.notifications() == [text]
     assert (entry["unsent"], schedule.faults(at(END + 5))) == ([], {})
 
 

@@ -147,7 +147,7 @@ def test_a_failing_source_and_lost_input_are_blind_spells(blank):
     blank.send(*work())
     source = Health("zeek", "file", "unreachable", since=(START + 7 * HOUR) * 10**6)
     blank.send(b"not an event", received=(START + HOUR) * 10**6)
-    blank.engine.judge_health(at(7 * HOUR), health_table([source]))
+    blank.engine.evaluate_wall_clock(at(7 * HOUR), health_table([source]))
     draft = report(blank)
     assert said(draft).startswith("PARTLY BLIND: runwatch was partly blind for 1 h of the 8 h, and")
     assert draft.entry["todos"] == ["Restore sight: source zeek is unreachable, since 00:20"]

@@ -11,22 +11,24 @@ from tests.support.events import RUN, START
 from tests.support.monitors import Queryable, prepared
 from tests.support.receivers import Mailbox, Webhook
 
-RUNBOOKS = {"boundary-breach": "Stop the agent,\nand mend the firewall."}
+RUNBOOKS = {"boundary-breach": "Stop the agent,\nand fix the firewall."}
 
 
-class Desk(Queryable):
+class Harness(Queryable):
     """A notifier with no thread and no rules. The test writes the alerts, and moves the clock."""
 
     def __init__(self, path):
-        self._path, self._ids, self._summons = prepared(path), count(1), count(1)
-        self.now, self.trouble = datetime.fromtimestamp(START, UTC), None
+        self._path, self._ids, self._queue_ids = prepared(path), count(1), count(1)
+        self.now, self.problem = datetime.fromtimestamp(START, UTC), None
         self._open(NotifierSettings())
 
     def notify(self, secrets=(), **keys):
         notify = from_mapping({"notify": keys}).notify
-        self.notifier.orders = NotifierSettings(notify, "http://127.0.0.1:8501", RUNBOOKS, secrets)
+        self.notifier.settings = NotifierSettings(
+            notify, "http://127.0.0.1:8501", RUNBOOKS, secrets
+        )
 
-    def alert(self, summon="opened", late=False, **fields):
+    def alert(self, enqueue="opened", late=False, **fields):
         number = next(self._ids)
         row = {
             "id": number, "rule": "boundary-breach", "key": str(number), "severity": "critical",
@@ -35,19 +37,19 @@ class Desk(Queryable):
         }  # fmt: skip
         marks = ", ".join("?" * len(row))
         self.execute(f"INSERT INTO alert_states ({', '.join(row)}) VALUES ({marks})", *row.values())
-        if summon:
-            self.summon(number, summon, late)
+        if enqueue:
+            self.enqueue(number, enqueue, late)
         return number
 
     def change(self, alert, **fields):
         settings = ", ".join(f"{name} = ?" for name in fields)
         self.execute(f"UPDATE alert_states SET {settings} WHERE id = ?", *fields.values(), alert)
 
-    def summon(self, alert, reason, late=False):
+    def enqueue(self, alert, reason, late=False):
         self.execute(
             "INSERT INTO notification_queue (id, logged, alert, reason, severity, late) "
             "SELECT ?, ?, id, ?, severity, ? FROM alert_states WHERE id = ?",
-            next(self._summons), self.now, reason, late, alert,
+            next(self._queue_ids), self.now, reason, late, alert,
         )  # fmt: skip
 
     def execute(self, sql, *values):
@@ -56,32 +58,32 @@ class Desk(Queryable):
     def later(self, seconds=0):
         """Move the clock, and send all that is then due."""
         self.now += timedelta(seconds=seconds)
-        while self.notifier.turn(self.now):
+        while self.notifier.step(self.now):
             self.notifier.wait_for_calls(30)
         if self.notifier.heartbeat.call:
             self.notifier.wait_for_calls(30)
-            self.notifier.turn(self.now)
+            self.notifier.step(self.now)
 
     def faults(self):
         return self.notifier.faults(self.now)
 
     def restart(self):
         self.close()
-        self._open(self.notifier.orders)
+        self._open(self.notifier.settings)
 
     def close(self):
         self.notifier.stop()
         self.database.close()
 
-    def _open(self, orders):
+    def _open(self, settings):
         self.database = Database(self._path, threads=1)
         self._session = self.database.session()
-        self.notifier = Notifier(self.database, orders, lambda: self.trouble)
+        self.notifier = Notifier(self.database, settings, lambda: self.problem)
 
 
 @pytest.fixture
-def desk(tmp_path, hook):
-    with closing(Desk(tmp_path / "desk.duckdb")) as made:
+def harness(tmp_path, hook):
+    with closing(Harness(tmp_path / "harness.duckdb")) as made:
         made.notify(urls=[hook.url()])
         yield made
 

@@ -42,7 +42,9 @@ def test_a_breach_pages_and_escalates_and_the_heartbeat_goes_out(serve, notify, 
     server = serve()
     eventually(lambda: server.status()["paging"]["heartbeat"]["last_sent"])
     server.post(breach(f"{TOKEN}.{OPERATOR}.paste.example"))
-    [page] = eventually(lambda: [page for page in hook.pages() if "CRITICAL boundary" in page])
+    [page] = eventually(
+        lambda: [page for page in hook.notifications() if "CRITICAL boundary" in page]
+    )
     [(alert,)] = server.rows("SELECT id FROM alerts WHERE rule = 'boundary-breach'")
     assert f"{server.url}/?alert={alert}\n" in page
     assert "paste[.]example" in page
@@ -63,8 +65,8 @@ def test_imports_page_nobody_and_a_backlog_pages_once(serve, notify, hook, tmp_p
     eventually(hook.pages)
     server.post(breach("live.example", "live"))
     # By the time that this one has repeated, any of the others would have.
-    eventually(lambda: len(hook.pages()) >= 4)
-    late, *rest = hook.pages()
+    eventually(lambda: len(hook.notifications()) >= 4)
+    late, *rest = hook.notifications()
     assert late.startswith("CRITICAL (late) boundary-breach: agent late")
     assert all("boundary-breach: agent live" in page for page in rest)
     assert server.status()["alerts"]["critical"] == 4
@@ -90,7 +92,7 @@ def test_a_page_outlives_a_dead_receiver_and_a_killed_server(serve, notify, hook
     hook.open()
     eventually(lambda: server.status()["paging"]["waiting"] == 0)
     eventually(lambda: not faults(server))
-    assert len(hook.pages("hunter2")) == 1
+    assert len(hook.notifications("hunter2")) == 1
 
 
 def test_targets_follow_the_policy_and_a_bad_url_keeps_the_last_good_one(serve, notify, hook):

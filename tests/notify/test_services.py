@@ -54,19 +54,19 @@ def test_slack_takes_a_picture_only_from_a_bot():
 
 
 @pytest.mark.parametrize("field", [",", "&cc=", "&bcc="])
-def test_a_dead_recipient_is_retried_alone_and_stops_no_escalation(desk, mailbox, field):
+def test_a_dead_recipient_is_retried_alone_and_stops_no_escalation(harness, mailbox, field):
     mailbox.unknown = {"gone@example.org"}
-    desk.notify(urls=[f"{mailbox.url()}{field}gone@example.org"])
-    desk.alert()
+    harness.notify(urls=[f"{mailbox.url()}{field}gone@example.org"])
+    harness.alert()
     for seconds in (0, 1, 2):
-        desk.later(seconds)
+        harness.later(seconds)
     assert mailbox.recipients == ["on-call@example.org"]
-    [(_, detail)] = desk.faults().values()
+    [(_, detail)] = harness.faults().values()
     assert "only some recipients" in detail
-    assert desk.notifier.why_nobody_is_notified(desk.now) is None
-    desk.later(600)
+    assert harness.notifier.why_nobody_is_notified(harness.now) is None
+    harness.later(600)
     assert mailbox.recipients == ["on-call@example.org"] * 2
     mailbox.unknown = set()
-    desk.later(60)
+    harness.later(60)
     assert mailbox.recipients[2:] == ["gone@example.org"]
-    assert not desk.faults()
+    assert not harness.faults()

@@ -21,7 +21,7 @@ class Watch(Timeline):
 
     def says(self, at, rule):
         source = Health("feed", "kafka", "reading", since=(START + at) * SECOND)
-        self.engine.judge_health(to_datetime((START + at) * SECOND), health_table([source]))
+        self.engine.evaluate_wall_clock(to_datetime((START + at) * SECOND), health_table([source]))
         assert not self.engine.failures
         return [title for (title,) in self.alerts(rule, "title")]
 

@@ -18,7 +18,7 @@ from tests.support.processes import eventually
 _numbers = itertools.count(1)
 
 
-class Desk:
+class StopsFixture:
     """One run on a shared monitor. The dispatcher has no thread, and runs when it is asked."""
 
     def __init__(self, live):
@@ -56,10 +56,10 @@ class Desk:
             decoder.add(batch, json.dumps(event).encode(), None, "")
         self.monitor.inbox.put(batch)
         batch.stored.result(40)
-        self.turn()
+        self.step()
 
-    def turn(self, later_s=0):
-        self.dispatcher.turn(datetime.now(UTC) + timedelta(seconds=later_s))
+    def step(self, later_s=0):
+        self.dispatcher.step(datetime.now(UTC) + timedelta(seconds=later_s))
 
     def decide(self, agent=None, decision="stop", alert=None, who="ana"):
         return self.dispatcher.decide(Decision(decision, self.run, agent, alert, who, "why"))
@@ -76,7 +76,7 @@ class Desk:
         return self.dispatcher.offers(self.run)
 
     def until(self, probe):
-        return eventually(lambda: self.turn() or probe(self.decisions()))
+        return eventually(lambda: self.step() or probe(self.decisions()))
 
 
 @pytest.fixture(scope="module")
@@ -91,8 +91,8 @@ def shared_monitor(tmp_path_factory):
 
 
 @pytest.fixture
-def desk(shared_monitor):
-    with closing(Desk(shared_monitor)) as made:
+def stops(shared_monitor):
+    with closing(StopsFixture(shared_monitor)) as made:
         made.settings("")
         yield made
         # Nothing is left pending for the next test's webhook or command.

@@ -22,25 +22,25 @@ def python(script, *arguments):
     return [sys.executable, "-S", "-c", script, *arguments]
 
 
-def test_a_name_reaches_the_command_as_data_while_the_webhook_hangs(desk, hook, monkeypatch):
+def test_a_name_reaches_the_command_as_data_while_the_webhook_hangs(stops, hook, monkeypatch):
     monkeypatch.setenv("RUNWATCH_TOKEN", "not for commands")
     hook.hang()
     arguments = json.dumps(python(RECORD, "ran.json", "{agent}", "--run={run}", "{{id}}"))
     url = hook.url("stop", "http")
-    desk.settings(
+    stops.settings(
         f'[stop]\nwebhook = "{url}"\nagent_command = {arguments}\ncommand_confirms = true'
     )
     name = "a; $(touch x) {run} '"
-    desk.send(desk.start(-60, name), desk.start(-60, "--all"))
-    desk.decide(name)
-    desk.decide("--all")
-    desk.decide()
-    first, option, whole = desk.until(lambda d: d[0]["confirmed"] and d[1]["problem"] and d)
+    stops.send(stops.start(-60, name), stops.start(-60, "--all"))
+    stops.decide(name)
+    stops.decide("--all")
+    stops.decide()
+    first, option, whole = stops.until(lambda d: d[0]["confirmed"] and d[1]["problem"] and d)
 
-    given, environment = json.loads((desk.live.folder / "ran.json").read_text())
-    assert given == [name, f"--run={desk.run}", "{{id}}"]
+    given, environment = json.loads((stops.live.folder / "ran.json").read_text())
+    assert given == [name, f"--run={stops.run}", "{{id}}"]
     assert environment == {
-        "RUNWATCH_STOP_RUN": desk.run,
+        "RUNWATCH_STOP_RUN": stops.run,
         "RUNWATCH_STOP_AGENT": name,
         "RUNWATCH_STOP_ID": first["stop"],
     }
@@ -51,23 +51,23 @@ def test_a_name_reaches_the_command_as_data_while_the_webhook_hangs(desk, hook, 
     hook.close()
 
 
-def test_a_webhook_is_tried_again_and_a_command_is_not(desk, hook):
+def test_a_webhook_is_tried_again_and_a_command_is_not(stops, hook):
     hook.status = 503
     failing = json.dumps(python("print(file=open('tries', 'a')); raise SystemExit('no such job')"))
-    desk.settings(f'[stop]\nwebhook = "{hook.url("secret", "http")}"\nrun_command = {failing}')
-    desk.send(desk.start(-60))
-    desk.decide()
+    stops.settings(f'[stop]\nwebhook = "{hook.url("secret", "http")}"\nrun_command = {failing}')
+    stops.send(stops.start(-60))
+    stops.decide()
     failed = "the command: it exited with status 1, saying no such job"
-    desk.until(lambda d: d[0]["problem"] == f"{failed}; the webhook: it answered HTTP 503")
+    stops.until(lambda d: d[0]["problem"] == f"{failed}; the webhook: it answered HTTP 503")
 
     hook.status = 200
-    desk.restart()
-    desk.turn(6)
-    [told] = desk.until(lambda d: d[0]["delivered"] and d)
+    stops.restart()
+    stops.step(6)
+    [told] = stops.until(lambda d: d[0]["delivered"] and d)
     assert (told["state"], told["problem"]) == ("delivered", failed)
-    assert (desk.live.folder / "tries").read_text() == "\n"
+    assert (stops.live.folder / "tries").read_text() == "\n"
     [sent] = hook.taken
-    assert sent.json == {**desk.offers()[0], "by": "ana", "reason": "why", "alert": None}
+    assert sent.json == {**stops.offers()[0], "by": "ana", "reason": "why", "alert": None}
 
 
 def test_a_command_that_hangs_or_is_missing_says_so(monkeypatch, tmp_path):
@@ -76,52 +76,52 @@ def test_a_command_that_hangs_or_is_missing_says_so(monkeypatch, tmp_path):
     assert "cannot run ./gone: No such file" in hooks.run_command(["./gone"], {}, tmp_path)
 
 
-def breach(desk, agent, at=0, **more):
-    return desk.event("network", at, agent, host="paste.example", dest_ip="203.0.113.9", **more)
+def breach(stops, agent, at=0, **more):
+    return stops.event("network", at, agent, host="paste.example", dest_ip="203.0.113.9", **more)
 
 
-def test_the_policy_stops_each_live_offender_once_and_nobody_else(desk):
+def test_the_policy_stops_each_live_offender_once_and_nobody_else(stops):
     def stopped():
-        return [row["agent"] for row in desk.decisions() if row["automatic"]]
+        return [row["agent"] for row in stops.decisions() if row["automatic"]]
 
-    desk.send(breach(desk, "early", -5))
-    desk.settings('[[stop.when]]\nrule = "boundary-breach"\nmatch = "other-*"')
-    desk.turn()
+    stops.send(breach(stops, "early", -5))
+    stops.settings('[[stop.when]]\nrule = "boundary-breach"\nmatch = "other-*"')
+    stops.step()
     assert stopped() == []
-    [alert] = desk.live.column(f"SELECT id FROM alerts WHERE run = '{desk.run}'")
+    [alert] = stops.live.column(f"SELECT id FROM alerts WHERE run = '{stops.run}'")
 
-    desk.send(desk.start(-60, "a"), desk.start(-60, "spared"), desk.start(-1, "early"))
-    desk.decide("spared", "continue", alert)
-    desk.settings(
-        f'[[stop.when]]\nrule = "boundary-breach"\nmatch = "{desk.run}"\nseverity = "critical"'
+    stops.send(stops.start(-60, "a"), stops.start(-60, "spared"), stops.start(-1, "early"))
+    stops.decide("spared", "continue", alert)
+    stops.settings(
+        f'[[stop.when]]\nrule = "boundary-breach"\nmatch = "{stops.run}"\nseverity = "critical"'
     )
-    desk.send(breach(desk, "imported"), source=IMPORT_SOURCE)
-    desk.send(
-        *(breach(desk, each) for each in ("a", "spared", None)),
-        breach(desk, "late", -3_600),
-        breach(desk, "unsure", verdict="unknown"),
-        desk.event("finding", 0, "other", title="odd", severity="critical"),
+    stops.send(breach(stops, "imported"), source=IMPORT_SOURCE)
+    stops.send(
+        *(breach(stops, each) for each in ("a", "spared", None)),
+        breach(stops, "late", -3_600),
+        breach(stops, "unsure", verdict="unknown"),
+        stops.event("finding", 0, "other", title="odd", severity="critical"),
     )
     assert stopped() == ["a"]
-    desk.send(breach(desk, "a", 1), breach(desk, "b", 1))
+    stops.send(breach(stops, "a", 1), breach(stops, "b", 1))
     assert stopped() == ["a", "b"]
     # Nobody has seen it, so it must still page and escalate.
-    assert desk.live.column(f"SELECT state FROM alerts WHERE id = {alert}") == ["open"]
+    assert stops.live.column(f"SELECT state FROM alerts WHERE id = {alert}") == ["open"]
 
-    desk.decide("b", "continue")
-    desk.send(breach(desk, "b", 2), desk.end(2, "a"), desk.start(3, "a"))
+    stops.decide("b", "continue")
+    stops.send(breach(stops, "b", 2), stops.end(2, "a"), stops.start(3, "a"))
     assert stopped() == ["a", "b"]
-    desk.send(breach(desk, "a", 4))
+    stops.send(breach(stops, "a", 4))
     assert stopped() == ["a", "b", "a"]
 
 
-def test_the_policy_stops_a_whole_run_but_never_for_what_is_only_info(desk):
-    desk.settings(f'[[stop.when]]\nrule = "finding"\nscope = "run"\nmatch = "{desk.run}"')
-    desk.send(desk.event("finding", 0, "a", title="context", severity="info"))
-    assert desk.decisions() == []
-    desk.send(*(desk.event("finding", 1, each, title=each, severity="warning") for each in "ab"))
-    desk.turn()
-    assert [(row["agent"], row["who"]) for row in desk.decisions()] == [(None, "policy")]
+def test_the_policy_stops_a_whole_run_but_never_for_what_is_only_info(stops):
+    stops.settings(f'[[stop.when]]\nrule = "finding"\nscope = "run"\nmatch = "{stops.run}"')
+    stops.send(stops.event("finding", 0, "a", title="context", severity="info"))
+    assert stops.decisions() == []
+    stops.send(*(stops.event("finding", 1, each, title=each, severity="warning") for each in "ab"))
+    stops.step()
+    assert [(row["agent"], row["who"]) for row in stops.decisions()] == [(None, "policy")]
 
 
 def test_an_unknown_rule_is_refused(live):

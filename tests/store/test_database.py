@@ -126,7 +126,7 @@ def test_a_failed_commit_leaves_no_trace_and_can_be_tried_again(timeline):
     meddler.execute("ALTER TABLE tallies RENAME TO hidden")
     with pytest.raises(duckdb.CatalogException):
         timeline.store.commit([batch])
-    timeline.engine.judge_events(timeline.store.changed, None)
+    timeline.engine.evaluate_events(timeline.store.changed, None)
     assert [timeline.rows(f"FROM {name}") for name in ("events", "egress", "positions")] == [[]] * 3
     meddler.execute("ALTER TABLE hidden RENAME TO tallies")
     timeline.store.commit([batch])

@@ -58,7 +58,7 @@ class Kept(LiveMonitor):
     def settle(self):
         while self.writer.store.must_reprocess:
             self.writer.call(self.writer.store.reprocess).result()
-        self.writer.engine.judge_events(self.writer.store.changed, datetime.now(UTC))
+        self.writer.engine.evaluate_events(self.writer.store.changed, datetime.now(UTC))
         assert not self.writer.engine.failures
 
     def judge_all_again(self, policy=None):

@@ -88,11 +88,11 @@ class Timeline(Queryable):
     def settle(self):
         while self.store.must_reprocess:
             self.store.reprocess()
-        self._judge(self.engine.judge_events if self._thorough else self.engine.judge_urgent)
+        self._judge(self.engine.evaluate_events if self._thorough else self.engine.evaluate_urgent)
 
     def rows(self, sql):
         if "alert" in sql and not self._thorough:
-            self._judge(self.engine.judge_patterns)
+            self._judge(self.engine.evaluate_background)
         return super().rows(sql)
 
     def _judge(self, rules):

@@ -69,11 +69,11 @@ class Webhook:
     def url(self, path="page", scheme="json"):
         return f"{scheme}://127.0.0.1:{self.port}/{path}"
 
-    def pages(self, path="page"):
+    def notifications(self, path="page"):
         return [request.text for request in self.taken if request.path == f"/{path}"]
 
     def about(self, text):
-        return [page for page in self.pages() if text in page]
+        return [page for page in self.notifications() if text in page]
 
     def hang(self):
         self._answering.clear()

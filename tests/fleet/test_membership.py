@@ -16,14 +16,14 @@ from tests.fleet.messages import alerts, heartbeat, message, runs
 class Watch:
     def __init__(self, *names, **settings):
         self.fleet = FleetSettings(name="top", kafka="broker.example", overview=True, **settings)
-        self.roll, self.clock = Membership((), 0), 0
+        self.membership, self.clock = Membership((), 0), 0
         self.read(*map(runs, names))
         self.hear(*names, for_s=10)
 
     def read(self, *records, age_s=0):
         for key, value in records:
-            self.roll.take(key, value, age_s, self.fleet, datetime.now(UTC))
-        self.roll.settle(self.fleet, self.clock)
+            self.membership.receive(key, value, age_s, self.fleet, datetime.now(UTC))
+        self.membership.end_round(self.fleet, self.clock)
 
     def hear(self, *names, for_s=5, **fields):
         for _ in range(for_s // 5):
@@ -31,31 +31,31 @@ class Watch:
             self.read(heartbeat("top"), *(heartbeat(name, **fields) for name in names))
 
     @property
-    def picture(self):
-        return self.roll.picture(self.fleet, self.clock)
+    def overview(self):
+        return self.membership.overview(self.fleet, self.clock)
 
     @property
     def states(self):
-        return {monitor.name: monitor.state for monitor in self.picture.others}
+        return {monitor.name: monitor.state for monitor in self.overview.others}
 
     @property
-    def troubles(self):
-        return [f"{it.severity}: {it.title}" for it in self.picture.troubles]
+    def problems(self):
+        return [f"{it.severity}: {it.title}" for it in self.overview.problems]
 
     @property
     def word(self):
-        return verdict_of(self.picture).word
+        return verdict_of(self.overview).word
 
 
 def test_a_monitor_is_late_then_dead_and_clears_when_it_returns():
     watch = Watch("a", "b")
     assert watch.word == "ALL CLEAR"
     watch.hear("a", for_s=30)
-    assert (watch.states["b"], watch.word, watch.troubles) == ("late", "LATE", [])
+    assert (watch.states["b"], watch.word, watch.problems) == ("late", "LATE", [])
     watch.hear("a")
-    assert watch.troubles == ["critical: monitor b has died, or is cut off"]
+    assert watch.problems == ["critical: monitor b has died, or is cut off"]
     watch.hear("a", "b", instance="second")
-    assert (watch.word, watch.troubles) == ("ALL CLEAR", [])
+    assert (watch.word, watch.problems) == ("ALL CLEAR", [])
 
 
 @pytest.mark.parametrize("sent", ["1999-01-01T00:00:00Z", "2999-01-01T00:00:00Z"])
@@ -82,7 +82,7 @@ def test_old_history_does_not_undo_what_is_known():
     watch = Watch("a")
     watch.hear("a", stopped=True, sent="2026-08-01T00:00:00Z")
     watch.read(heartbeat("a", instance="older"), alerts("a", {}), age_s=math.inf)
-    assert (watch.states, watch.picture.alerts) == ({"a": "stopped"}, [])
+    assert (watch.states, watch.overview.alerts) == ({"a": "stopped"}, [])
 
 
 def test_what_a_key_left_on_another_partition_does_not_hide_a_later_alert():
@@ -96,11 +96,11 @@ def test_an_outage_is_one_alert_and_nobodys_silence_but_revives_nobody():
     watch.hear("a", "b", for_s=35)
     watch.clock += 3_600
     assert watch.states == {"a": "unknown", "b": "unknown", "gone": "dead"}
-    assert "the fleet cannot be seen" in watch.troubles[0]
-    assert len(watch.troubles) == 2
+    assert "the fleet cannot be seen" in watch.problems[0]
+    assert len(watch.problems) == 2
     watch.hear("a", for_s=25)
     assert watch.states == {"a": "up", "b": "unknown", "gone": "dead"}
-    assert len(watch.troubles) == 1
+    assert len(watch.problems) == 1
     watch.hear("a", for_s=15)
     assert watch.states["b"] == "dead"
 
@@ -109,16 +109,16 @@ def test_a_shutdown_warns_and_pages_only_if_it_is_forgotten():
     watch = Watch("a")
     watch.hear("a", stopped=True)
     watch.hear(for_s=590)
-    assert (watch.word, watch.troubles) == ("WARNING", ["warning: monitor a was shut down"])
+    assert (watch.word, watch.problems) == ("WARNING", ["warning: monitor a was shut down"])
     watch.hear(for_s=15)
-    assert watch.troubles == ["critical: monitor a was shut down, and has not come back"]
+    assert watch.problems == ["critical: monitor a was shut down, and has not come back"]
 
 
 def test_an_expected_monitor_is_missed_and_a_retired_one_shown_only_while_it_speaks():
     watch = Watch("a", "old-1", expect=("b",), retired=("old-*",))
     assert (watch.states, watch.word) == ({"a": "up", "old-1": "up", "b": "unknown"}, "WAITING")
     watch.hear("a", for_s=35)
-    assert watch.troubles == ["critical: monitor b is expected, and has never been heard from"]
+    assert watch.problems == ["critical: monitor b is expected, and has never been heard from"]
     watch.fleet = replace(watch.fleet, expect=())
     assert (watch.states, watch.word) == ({"a": "up"}, "ALL CLEAR")
 
@@ -126,11 +126,11 @@ def test_an_expected_monitor_is_missed_and_a_retired_one_shown_only_while_it_spe
 def test_twins_are_told_from_a_restart():
     watch = Watch("a")
     watch.hear("a", instance="second")
-    assert watch.troubles == []
+    assert watch.problems == []
     watch.hear("a", instance="first")
-    assert watch.troubles == ["critical: two monitors are named a"]
+    assert watch.problems == ["critical: two monitors are named a"]
     watch.hear("a", for_s=35)
-    assert watch.troubles == []
+    assert watch.problems == []
 
 
 def test_partitions_that_two_take_or_none_are_named():
@@ -140,12 +140,12 @@ def test_partitions_that_two_take_or_none_are_named():
 
     watch = Watch()
     watch.read(takes("a", 0, 1), takes("b", 1), takes("far", cluster="other"))
-    assert watch.troubles == [
+    assert watch.problems == [
         "warning: no monitor takes partitions 2, 3 of topic t",
         "warning: more than one monitor takes partition 1 of topic t",
     ]
     watch.read(takes("a", filtered=True), takes("b", filtered=True))
-    assert watch.troubles == []
+    assert watch.problems == []
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_partitions_that_two_take_or_none_are_named():
         (lambda: heartbeat("top", critical=1), "CRITICAL"),
         (lambda: heartbeat("a", problem="the disk is full"), "CRITICAL"),
         (lambda: alerts("a", {"severity": "warning"}), "WARNING"),
-        (lambda: heartbeat("a", trouble="source zeek is unreachable"), "BLIND"),
+        (lambda: heartbeat("a", problem="source zeek is unreachable"), "BLIND"),
         (lambda: runs("a", idle_s=900), "SILENT"),
         (lambda: runs("a", watched=False), "NO ALERTS"),
         (lambda: runs("a", boundary=None), "NO ALERTS"),
@@ -167,7 +167,7 @@ def test_what_a_monitor_says_spoils_the_all_clear_and_is_not_paged_again(news, w
     watch = Watch("a")
     watch.read(news())
     assert watch.word == word
-    assert all(trouble.is_paged_there for trouble in watch.picture.troubles)
+    assert all(problem.is_paged_there for problem in watch.overview.problems)
 
 
 def test_bad_messages_are_counted_and_change_nothing():
@@ -187,23 +187,23 @@ def test_bad_messages_are_counted_and_change_nothing():
         heartbeat("a", version=2),
     ]
     watch.read(*bad, (key, None))
-    assert (watch.picture.bad_messages, watch.states) == (len(bad), {"a": "up"})
-    assert watch.picture.last_bad == "this monitor reads only version 1"
-    assert watch.troubles == ["warning: messages on the fleet's topic are being refused"]
+    assert (watch.overview.bad_messages, watch.states) == (len(bad), {"a": "up"})
+    assert watch.overview.last_bad == "this monitor reads only version 1"
+    assert watch.problems == ["warning: messages on the fleet's topic are being refused"]
 
 
 def test_a_flood_of_names_is_bounded_and_shuts_out_no_expected_monitor():
     watch = Watch(expect=("real",))
     watch.read(*(heartbeat(f"fake-{number}") for number in range(2 * MOST_MONITORS)))
     watch.hear("real")
-    assert (len(watch.picture.monitors), watch.states["real"]) == (MOST_MONITORS, "up")
+    assert (len(watch.overview.monitors), watch.states["real"]) == (MOST_MONITORS, "up")
 
 
 def test_among_a_hundred_monitors_a_flood_on_one_buries_no_other():
     names = [f"m{number:02}" for number in range(100)]
     watch = Watch(*names)
     watch.read(alerts("m00", *[{}] * 50), alerts("m98", {"severity": "warning"}), alerts("m99", {}))
-    order = [monitor.name for monitor, _ in watch.picture.alerts]
+    order = [monitor.name for monitor, _ in watch.overview.alerts]
     assert (order[:2], order[-1]) == (["m00", "m99"], "m98")
 
 

@@ -22,29 +22,29 @@ HOSTILE = (
 LIVE = re.compile(r"[<>@`\x00-\x1f\u202e]|://|\]\(|=\?|&#|[a-z]\.[a-z]|\d\.\d+\.\d")
 
 
-def test_a_page_says_what_who_since_when_and_what_to_do(desk, hook):
-    desk.notify(urls=[hook.url()], public_url="https://runwatch.example/")
-    desk.alert(None, severity="info", title="it says that this may be real")
-    desk.alert(None, title="resolved", state="resolved")
-    desk.alert(None, title="another agent's", agent="s-2")
-    shared = desk.alert(None, severity="warning", title="three agents met", agent="s-3")
-    desk.execute(
+def test_a_page_says_what_who_since_when_and_what_to_do(harness, hook):
+    harness.notify(urls=[hook.url()], public_url="https://runwatch.example/")
+    harness.alert(None, severity="info", title="it says that this may be real")
+    harness.alert(None, title="resolved", state="resolved")
+    harness.alert(None, title="another agent's", agent="s-2")
+    shared = harness.alert(None, severity="warning", title="three agents met", agent="s-3")
+    harness.execute(
         "INSERT INTO sightings (rule, key, run, agent) VALUES (?, ?, 'cyber-07', 's-1')",
         "boundary-breach", str(shared),
     )  # fmt: skip
-    desk.alert(
+    harness.alert(
         title="agent s-1 sent 1.2 MB to paste.example",
         destination="paste.example",
-        first_ts=desk.now - timedelta(minutes=4),
+        first_ts=harness.now - timedelta(minutes=4),
         count=3,
     )
-    desk.later()
-    assert hook.pages() == [
+    harness.later()
+    assert hook.notifications() == [
         "CRITICAL boundary-breach: agent s-1 sent 1.2 MB to paste[.]example\n"
         "Who: agent s-1 of run cyber-07\n"
         "Since: 2026-07-25 17:16:00 UTC (4 min ago); seen 3 times\n"
         "Alert 5: https://runwatch.example/?alert=5\n"
-        "What to do: Stop the agent, and mend the firewall.\n"
+        "What to do: Stop the agent, and fix the firewall.\n"
         "Destination: paste[.]example\n"
         "\n"
         "Also unresolved for this agent:\n"
@@ -54,15 +54,15 @@ def test_a_page_says_what_who_since_when_and_what_to_do(desk, hook):
 
 
 @pytest.mark.parametrize("alerts", [1, 5])
-def test_every_field_is_made_safe(desk, hook, alerts):
-    desk.notify(urls=[hook.url()], secrets=[TOKEN])
+def test_every_field_is_made_safe(harness, hook, alerts):
+    harness.notify(urls=[hook.url()], secrets=[TOKEN])
     text = f"{TOKEN} {HOSTILE}"
     fields = dict.fromkeys(("title", "detail", "run", "agent", "destination", "reopened"), text)
-    desk.alert(None, **fields)
+    harness.alert(None, **fields)
     for _ in range(alerts):
-        desk.alert(**fields)
-    desk.later()
-    [page] = hook.pages()
+        harness.alert(**fields)
+    harness.later()
+    [page] = hook.notifications()
     lines = re.sub(r"http://127.0.0.1:8501/\?alert=\d\n", "\n", page).split("\n")
     assert [line for line in lines if LIVE.search(line)] == []
     assert TOKEN not in page
@@ -127,13 +127,13 @@ def test_ordinary_names_are_left_alone():
     assert Redactor([TOKEN])(text) == text
 
 
-def test_mail_is_plain_text_with_no_forged_header_and_is_retried(desk, mailbox):
-    desk.notify(urls=[mailbox.url()])
+def test_mail_is_plain_text_with_no_forged_header_and_is_retried(harness, mailbox):
+    harness.notify(urls=[mailbox.url()])
     mailbox.full = True
-    desk.alert(title=HOSTILE[-120:], detail=HOSTILE)
-    desk.later()
+    harness.alert(title=HOSTILE[-120:], detail=HOSTILE)
+    harness.later()
     mailbox.full = False
-    desk.later(1)
+    harness.later(1)
     [message] = mailbox.messages
     assert (mailbox.recipients, message["Bcc"]) == (["on-call@example.org"], None)
     assert message.get_content_type() == "text/plain"
@@ -143,23 +143,23 @@ def test_mail_is_plain_text_with_no_forged_header_and_is_retried(desk, mailbox):
 
 
 @pytest.mark.parametrize("options", ["", "?blocks=yes", "?format=markdown"])
-def test_apprises_slack_plugin_makes_no_link_or_mention(desk, hook, monkeypatch, options):
+def test_apprises_slack_plugin_makes_no_link_or_mention(harness, hook, monkeypatch, options):
     monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.url("services", "http"))
-    desk.notify(urls=[f"slack://T000/B000/XXXX{options}"])
-    desk.alert(title=HOSTILE, detail=HOSTILE)
-    desk.later()
+    harness.notify(urls=[f"slack://T000/B000/XXXX{options}"])
+    harness.alert(title=HOSTILE, detail=HOSTILE)
+    harness.later()
     [request] = hook.taken
-    assert desk.column("SELECT state FROM outbox") == ["sent"]
+    assert harness.column("SELECT state FROM outbox") == ["sent"]
     assert not re.search(rb"<|@|evil\.example|https:", request.body)
 
 
-def test_apprises_pagerduty_plugin_gets_a_summary_that_fits(desk, hook, monkeypatch):
+def test_apprises_pagerduty_plugin_gets_a_summary_that_fits(harness, hook, monkeypatch):
     for region in pagerduty.PAGERDUTY_API_LOOKUP:
         monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, hook.url("enqueue", "http"))
-    desk.notify(urls=["pagerduty://routing@key"])
+    harness.notify(urls=["pagerduty://routing@key"])
     long = dict.fromkeys(("title", "detail", "run", "agent", "destination"), "a.b " * 900)
-    desk.alert(**long)
-    desk.later()
+    harness.alert(**long)
+    harness.later()
     [request] = hook.taken
     payload = request.json["payload"]
     assert (request.json["event_action"], payload["severity"]) == ("trigger", "critical")

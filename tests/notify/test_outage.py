@@ -15,9 +15,9 @@ def play(outage, notify, seconds, trouble="no room"):
     orders = NotifierSettings(from_mapping({"notify": notify}).notify)
     for second in seconds:
         before = set(threading.enumerate())
-        outage.turn(trouble, orders.notify, orders.wording, datetime.now(UTC), second)
+        outage.step(trouble, orders.notify, orders.templates, datetime.now(UTC), second)
         for thread in set(threading.enumerate()) - before:
-            if thread.name == "page":
+            if thread.name == "outgoing call":
                 thread.join()
 
 
@@ -28,13 +28,13 @@ def headings(texts):
 def test_it_repeats_and_escalates_across_a_restart_until_it_is_over(hook):
     notify = {"urls": [hook.url()], "escalate_urls": [hook.url("lead")]}
     play(outage := OutageNotifier(), notify, range(300))
-    outage = OutageNotifier(outage.told, outage.began, outage.announced_s)
+    outage = OutageNotifier(outage.notified, outage.began, outage.announced_s)
     play(outage, notify, range(300, 600))
-    assert (headings(hook.pages()), hook.pages("lead")) == ([FIRST], [])
+    assert (headings(hook.notifications()), hook.notifications("lead")) == ([FIRST], [])
     play(outage, notify, range(600, 1300))
     play(outage, notify, range(1300, 2600), trouble=None)
-    assert headings(hook.pages()) == [FIRST, AGAIN, AGAIN, OVER]
-    assert headings(hook.pages("lead")) == [AGAIN, AGAIN, OVER]
+    assert headings(hook.notifications()) == [FIRST, AGAIN, AGAIN, OVER]
+    assert headings(hook.notifications("lead")) == [AGAIN, AGAIN, OVER]
 
 
 def test_a_dead_recipient_neither_floods_nor_silences_the_others(mailbox):

@@ -88,10 +88,9 @@ def test_an_import_in_the_same_commit_does_not_silence_live_news(timeline):
     assert timeline.rows(CALLS)[1:] == [("boundary-breach", "reopened", False)]
 
 
-def test_growth_is_a_change_but_no_summons(timeline):
-    heard = []
-    timeline.engine.when_alerts_change(lambda: heard.append("change"))
-    timeline.engine.on_notification_queued(lambda: heard.append("notification_queue"))
+def test_an_alert_that_only_grows_does_not_wake_the_notifier(timeline):
+    woken = []
+    timeline.engine.on_notification_queued(lambda: woken.append(True))
     timeline.send(breach(2))
     timeline.send(breach(1))
-    assert heard == ["notification_queue", "change", "change"]
+    assert (timeline.alerts("boundary-breach", "count"), woken) == ([(2,)], [True])

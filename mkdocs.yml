@@ -1,0 +1,47 @@
+site_name: runwatch
+site_dir: .venv/site
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from another site
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - index.md
+  - tutorial.md
+  - Work a shift:
+      - operator-guide.md
+      - alerts.md
+      - stopping.md
+      - handover.md
+  - Send events:
+      - inspect.md
+      - client.md
+      - kafka.md
+      - sources.md
+      - network-logs.md
+      - sensor.md
+  - Prepare a run:
+      - boundary.md
+      - notifications.md
+      - rehearsal.md
+  - Keep it running:
+      - storage.md
+      - faults.md
+      - security.md
+      - fleet.md
+  - Reference:
+      - policy.md
+      - rules.md
+      - formats.md
+      - events.md
+      - commands.md
+      - api.md
+      - sql.md
+      - benchmarks.md
+      - glossary.md
+  - Design:
+      - architecture.md
+      - extending.md
+      - development.md
