@@ -92,5 +92,7 @@ def test_an_alert_that_only_grows_does_not_wake_the_notifier(timeline):
     woken = []
     timeline.engine.on_notification_queued(lambda: woken.append(True))
     timeline.send(breach(2))
+    assert woken == [True]
     timeline.send(breach(1))
-    assert (timeline.alerts("boundary-breach", "count"), woken) == ([(2,)], [True])
+    assert woken == [True]
+    assert timeline.alerts("boundary-breach", "count") == [(2,)]

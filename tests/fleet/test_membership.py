@@ -156,7 +156,7 @@ def test_partitions_that_two_take_or_none_are_named():
         (lambda: heartbeat("top", critical=1), "CRITICAL"),
         (lambda: heartbeat("a", problem="the disk is full"), "CRITICAL"),
         (lambda: alerts("a", {"severity": "warning"}), "WARNING"),
-        (lambda: heartbeat("a", problem="source zeek is unreachable"), "BLIND"),
+        (lambda: heartbeat("a", trouble="source zeek is unreachable"), "BLIND"),
         (lambda: runs("a", idle_s=900), "SILENT"),
         (lambda: runs("a", watched=False), "NO ALERTS"),
         (lambda: runs("a", boundary=None), "NO ALERTS"),

@@ -33,7 +33,8 @@ class Harness(Queryable):
         row = {
             "id": number, "rule": "boundary-breach", "key": str(number), "severity": "critical",
             "run": RUN, "agent": "s-1", "title": f"trouble number {number}", "state": "open",
-            "first_ts": self.now, "last_ts": self.now, "count": 1, **fields,
+            "first_ts": self.now, "detected_ts": self.now, "last_ts": self.now, "count": 1,
+            **fields,
         }  # fmt: skip
         marks = ", ".join("?" * len(row))
         self.execute(f"INSERT INTO alert_states ({', '.join(row)}) VALUES ({marks})", *row.values())

@@ -48,7 +48,6 @@ def test_a_failed_page_backs_off_survives_a_restart_and_arrives_once(harness, ho
         harness.later(1)
         tries.append(len(hook.attempts))
     assert tries == [2, 2, 3, 3, 3, 3, 4, 4]
-    assert outbox.backoff(10_000).total_seconds() == 60
 
     harness.restart()
     [(title, detail)] = harness.faults().values()

@@ -33,7 +33,7 @@ def test_without_escalate_urls_it_repeats_to_the_same_people_at_their_pace(harne
 
 
 @pytest.mark.parametrize(
-    ("fields", "pages"), [({"summon": None}, 0), ({"severity": "warning"}, 1), ({"late": True}, 1)]
+    ("fields", "pages"), [({"enqueue": None}, 0), ({"severity": "warning"}, 1), ({"late": True}, 1)]
 )
 def test_only_a_live_critical_escalates(harness, hook, fields, pages):
     harness.notify(urls=[hook.url()], warning_urls=[hook.url()])
