@@ -122,6 +122,8 @@ class Decoder:
             if len(content) > limits.RECORD_BYTES:
                 raise BadRecordError(limits.TOO_LONG)
             form, outcomes = self._detector.read(content, self.stream, context)
+            if form.name == "csv" and type(content) is bytes:
+                content.decode()  # a spreadsheet's legacy code page must not become wrong text
         except MALFORMED as problem:
             form, outcomes = NATIVE, (Rejected(explained(problem), content),)
         key, context.key = context.key or key, None

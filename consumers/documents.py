@@ -20,7 +20,7 @@ from runwatch.store.batch import Batch
 _BATCH_RECORDS = 2_000
 _HEAD_BYTES = 4_096
 _OPENS_DOCUMENT = re.compile(
-    rb'(?:\xef\xbb\xbf)?\s*\{[^\[]*?"(?:eval"\s*:\s*\{|schema_version"\s*:\s*"ATIF'
+    rb'\s*\{[^\[]*?"(?:eval"\s*:\s*\{|schema_version"\s*:\s*"ATIF'
     rb'|(?:resourceSpans|resource_spans|batches)"\s*:\s*\[)'
 )
 _NEXT_DOCUMENT = re.compile(rb"\}\s*\n\{")

@@ -3,7 +3,6 @@
 A broken record never takes the next line with it.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -15,16 +14,19 @@ from msgspec import Struct
 from runwatch.consumers.formats.spreadsheet import header_of
 from runwatch.events import limits
 
-_SPACE = re.compile(rb"(?:[ \t\r,]|\xef\xbb\xbf)*+")
-# Truncating a file under its writer, or a crash, leaves these before the next line.
-_HOLE = re.compile(rb"\0*+")
+_SPACE = re.compile(rb"[ \t\r,]*+")
+# Skipped at the start of a line: the NULs that truncating a file under its writer leaves, and a
+# byte-order mark. A followed file is not decoded first, because its position counts bytes.
+_PADDING = re.compile(rb"(?:\0|\xef\xbb\xbf)++")
+_ROW_END = r"(?:\r\n?|\n|\Z)"  # as in Python's csv module
+_CSV_LINE = re.compile(rf"[^\r\n]*+{_ROW_END}".encode())
 _ARRAY_START = re.compile(
     rb'\[(?=[ \t\r]*+[{\]\n]|(?:[ \t]*+(?:[\w.+-]++|"[^"\n]*+")[ \t]*+,){1,64}\s*+\{)'
 )
 _TOKEN = re.compile(rb'"(?:[^"\\\n]++|\\[^\n])*+"?|[\[{]++|[\]}]++|,|\n')
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)++")
 _NEXT_RECORD = re.compile(rb"[\[{]|[ \t]++\{")
-_ADJACENT_OBJECTS = re.compile(rb"\}[ \t,]*\{")
+_ADJACENT_OBJECTS = re.compile(rb"\}[ \t\r,]*\{")
 
 # An object up to this long is taken as soon as it is complete, without waiting for its newline.
 _SHORT = 65_536
@@ -76,15 +78,16 @@ class Framer(Struct, omit_defaults=True):
         records: list[Record] = []
         at = self._skip_line(data) if self.skipping else 0
         while at < len(data):
-            at = self._whole_lines(data, at, records) if self.column == 0 else at
-            if self.column == 0 and data[at : at + 1] == b"\0":
-                at = _end_of(_HOLE, data, at)
+            if self.column == 0 and (not self.delimiter or data.startswith(b"{", at)):
+                at = self._whole_lines(data, at, records)
+            if self.column == 0 and (padding := _PADDING.match(data, at)):
+                at = padding.end()
                 continue
             if self.column == 0 and self._is_row(data, at, final):
                 if (end := self._row(data, at, records, final)) is None:
                     break
-                self._pass(data, at, end)
-                at = end
+                self.line += len(data[at:end].splitlines()) - self.skipping
+                self.column, at = end - at if self.skipping else 0, end
                 continue
             start = _end_of(_SPACE, data, at)
             self.column, at = self.column + start - at, start
@@ -114,9 +117,9 @@ class Framer(Struct, omit_defaults=True):
 
     def _is_row(self, data: bytes, at: int, final: bool) -> bool:
         if not self.delimiter and self.line <= _HEADER_WITHIN_LINES and not self.in_array:
-            line, newline, _ = data[at : at + _SHORT].partition(b"\n")
-            text = line.decode("utf-8-sig", "replace").strip("\r")
-            if (newline or final) and (header := header_of(text)):
+            line = data[at : _end_of(_CSV_LINE, data, at)][:_SHORT]
+            text = line.rstrip(b"\r\n")
+            if (text != line or final) and (header := header_of(text.decode(errors="replace"))):
                 self.delimiter = header[0]
         return bool(self.delimiter) and at < len(data)
 
@@ -133,12 +136,12 @@ class Framer(Struct, omit_defaults=True):
             records += (Record(n, 0, raw) for n, line in lines if (raw := line.rstrip(b"\r")))
             return end
         else:
-            end = data.find(b"\n", at) + 1 or len(data)
-        if data[end - 1 : end] != b"\n":
+            end = _end_of(_CSV_LINE, data, at)
+        if end == len(data) and not data.endswith(b"\n"):
             if may_wait:
                 return None
             self.skipping = not final
-        if raw := data[at:end].removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n"):
+        if raw := data[at:end].rstrip(b"\r\n"):
             records.append(Record(self.line, 0, raw))
         return end
 
@@ -182,9 +185,9 @@ class Framer(Struct, omit_defaults=True):
 def _row_patterns(delimiter: str) -> tuple[re.Pattern[bytes], ...]:
     mark = re.escape(delimiter)
     quoted = r' *+"(?:[^"]++|"")*+'
-    cell = rf'(?:{quoted}" *+|(?! *+")[^{mark}\n]*+)'
+    cell = rf'(?:{quoted}" *+|(?! *+")[^{mark}\r\n]*+)'
     before = rf"(?:{cell}{mark})*+"
-    patterns = (rf"{before}{cell}\r?(?:\n|\Z)", before + quoted, before)
+    patterns = (before + cell + _ROW_END, before + quoted, before)
     return tuple(re.compile(pattern.encode()) for pattern in patterns)
 
 
@@ -206,7 +209,7 @@ def is_one_object(line: bytes) -> bool:
 def split_whole(data: bytes, delimiter: str = "") -> list[Record]:
     """The records of a Kafka message, or of anything else that arrives complete."""
     records: list[Record] = []
-    for some in split_in_slices(as_utf8(data), delimiter):
+    for some in split_in_slices(data, delimiter):
         records += some
         if len(records) > limits.REQUEST_RECORDS:
             cause = f"a message held over {limits.REQUEST_RECORDS:,} records, and was passed over"
@@ -226,14 +229,6 @@ def split_in_slices(data: bytes, delimiter: str) -> Iterator[list[Record]]:
 def framer_for(message: bytes, delimiter: str) -> Framer:
     """`delimiter` is from a CSV header in an earlier message, which JSON has nothing to do with."""
     return Framer(delimiter="" if message.lstrip()[:1] in (b"{", b"[") else delimiter)
-
-
-def as_utf8(data: bytes) -> bytes:
-    return data.decode("utf-16", "replace").encode() if is_utf16(data) else data
-
-
-def is_utf16(head: bytes) -> bool:
-    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:

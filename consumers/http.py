@@ -10,7 +10,8 @@ from runwatch.consumers.formats.base import MALFORMED, explained
 from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC
 from runwatch.consumers.formats.native import parse_document
 from runwatch.consumers.formats.structure import has_more_values
-from runwatch.consumers.framer import Record, as_utf8, split_in_slices
+from runwatch.consumers.framer import Record, split_in_slices
+from runwatch.text import EncodingError, as_utf8
 from runwatch.consumers.imports import GZIP_MAGIC
 from runwatch.events import limits
 from runwatch.store.batch import Batch
@@ -30,7 +31,10 @@ class RefusedError(Exception):
 
 
 def decode_request(body: bytes, encoding: str, decoder: Decoder) -> Batch:
-    body = as_utf8(_inflated(body, encoding.strip().lower()))
+    try:
+        body = as_utf8(_inflated(body, encoding.strip().lower()))
+    except EncodingError as error:
+        raise RefusedError(400, str(error)) from None
     if body.startswith(ZIP_MAGIC):
         raise RefusedError(415, "this is a zip file; send an Inspect log with runwatch import")
     batch, count = decoder.new_batch(awaited=True), 0
@@ -51,7 +55,7 @@ def decode_traces(body: bytes, encoding: str, decoder: Decoder, *, protobuf: boo
     if (otlp.has_more_fields if protobuf else has_more_values)(body, limits.TRACE_VALUES):
         raise _too_many(limits.TRACE_VALUES, "keys and values")
     try:
-        request = otlp.from_protobuf(body) if protobuf else parse_document(body)
+        request = otlp.from_protobuf(body) if protobuf else parse_document(as_utf8(body))
         outcomes = otlp.FORMAT.read_object(request or {"resourceSpans": []}, context)
     except MALFORMED as problem:
         raise RefusedError(400, explained(problem)) from None

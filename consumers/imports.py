@@ -1,6 +1,5 @@
 """Store a whole file, from disk, standard input or an upload."""
 
-import codecs
 import gzip
 import io
 import zlib
@@ -14,7 +13,7 @@ from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.documents import document_batches, is_document
 from runwatch.consumers.formats.detection import Stream
 from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC
-from runwatch.consumers.framer import is_utf16
+from runwatch.text import EncodingError, utf8_chunks
 from runwatch.consumers.lines import LineReader, UnreadableError, line_batches
 from runwatch.events.limits import MEGABYTE
 from runwatch.store.batch import Receipt, Reject
@@ -22,9 +21,12 @@ from runwatch.store.inbox import Inbox
 
 GZIP_MAGIC = b"\x1f\x8b"
 _BATCH_BYTES = 2 * MEGABYTE
-DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, EncodingError)
 
 
+def describe_damage(error: Exception) -> str:
+    is_gzip = not isinstance(error, UnreadableError | EncodingError)
+    return f"the gzip data is damaged: {error}" if is_gzip else str(error)
 def import_stream(stream: io.RawIOBase, name: str, decoder: Decoder, inbox: Inbox) -> Receipt:
     """Returns once all is committed. A damaged archive keeps its good part, and adds a reject."""
     total, decoder.stream = Receipt(), Stream()
@@ -43,9 +45,7 @@ def import_stream(stream: io.RawIOBase, name: str, decoder: Decoder, inbox: Inbo
                 total.add(waiting.popleft().result())
     except DAMAGE as error:
         total.complete, batch = False, decoder.new_batch(awaited=True)
-        damage = f"the gzip data is damaged, and nothing after it was read: {error}"
-        if isinstance(error, UnreadableError):
-            damage = f"nothing more was read: {error}"
+        damage = f"nothing more was read: {describe_damage(error)}"
         batch.rejects.append(Reject(name, damage, "", f"{name} {damage}"))
         inbox.put(batch)
         waiting.append(batch.stored)
@@ -60,21 +60,7 @@ def chunks_of(stream: Any) -> Iterator[bytes]:
     content: io.BufferedIOBase | IO[bytes] = buffered
     if buffered.peek(2)[:2] == GZIP_MAGIC:
         content = gzip.GzipFile(fileobj=buffered)
-    wide: codecs.IncrementalDecoder | None = None
-    old_mac = False
-    for index, chunk in enumerate(_gathered(content)):
-        if index == 0 and is_utf16(chunk):
-            wide = codecs.getincrementaldecoder("utf-16")("replace")
-        if text := wide.decode(chunk).encode() if wide else chunk:
-            old_mac = _ends_lines_with_return(text) if index == 0 else old_mac
-            yield text.replace(b"\r", b"\n") if old_mac else text
-
-
-def _ends_lines_with_return(head: bytes) -> bool:
-    """As Excel's "CSV (Macintosh)" does. In one line of JSON, a return is an agent's text."""
-    if b"\n" in head or b"\r" not in head or head.startswith(ZIP_MAGIC):
-        return False
-    return not head.startswith(b"{") or head.startswith(b"{\r") or b"}\r{" in head
+    return utf8_chunks(_gathered(content))
 
 
 def _gathered(content: io.BufferedIOBase | IO[bytes]) -> Iterator[bytes]:

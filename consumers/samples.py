@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING
 from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.documents import document_batches, is_document
 from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.imports import DAMAGE, chunks_of
+from runwatch.consumers.imports import DAMAGE, chunks_of, describe_damage
 from runwatch.consumers.lines import LineReader
 from runwatch.events import times
 from runwatch.events.limits import MEGABYTE
@@ -36,7 +36,7 @@ def sample_file(file: IO[bytes], name: str, decoder: Decoder, size: int = MEGABY
         is_whole = len(head) <= size and not next(chunks, b"")
     except DAMAGE as error:
         damaged = decoder.new_batch()
-        damaged.rejects.append(Reject(name, f"the gzip data is damaged: {error}", ""))
+        damaged.rejects.append(Reject(name, describe_damage(error), ""))
         return damaged
     return LineReader(decoder, name).read(head[:size], final=is_whole)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from runwatch.events.model import BadRecordError, Harness
 from runwatch.policy.model import SourceSettings
-
+from runwatch.text import describe_decode_error
 Fields = dict[str, Any]
 Part = TypeVar("Part")
 
@@ -115,6 +115,8 @@ def each(parts: Iterable[Part], read: Callable[[Part], Iterable[Outcome]]) -> It
 def explained(problem: Exception) -> str:
     if isinstance(problem, BadRecordError):
         return str(problem)
+    if isinstance(problem, UnicodeDecodeError):
+        return describe_decode_error(problem)
     if isinstance(problem, KeyError):
         return f"{problem} is missing"
     if isinstance(problem, ValueError):

@@ -223,11 +223,10 @@ def _decoded(raw: bytes, context: Context) -> Any:
     is_custom = (context.settings.logformat or "").endswith("}") and squid.fits_custom(raw, context)
     if raw[:1] == b"{" and not is_custom:
         return native.parse_record(raw)
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        # As spreadsheets on Windows save it. In a log, a bad byte is only a bad byte.
-        return raw.decode("cp1252" if "csv" in context.memory else "utf-8", "replace")
+    if b"\r" in raw and context.file and not context.memory:
+        # Its first line would be read, and the others silently dropped.
+        raise BadRecordError("the lines end with CR alone; save the file with LF line ends")
+    return raw.decode(errors="replace")
 
 
 def _entered(layer: envelopes.Layer, stream: Stream, context: Context) -> Any:

@@ -1,6 +1,5 @@
 """JSON as runwatch reads it: its own events, and the records of every other JSON format."""
 
-import codecs
 import json
 import re
 from typing import Any
@@ -41,7 +40,6 @@ def parse_record(raw: bytes) -> Any:
 
 def parse_document(raw: bytes) -> Any:
     """Whatever is nested past the limit becomes text, so that the rest can be read."""
-    raw = raw.removeprefix(codecs.BOM_UTF8)
     if has_more_values(raw, limits.DOCUMENT_VALUES):
         raise BadRecordError(f"it holds over {limits.DOCUMENT_VALUES:,} keys and values")
     if not is_too_deep(raw):
@@ -86,7 +84,7 @@ def _parse_leniently(text: str) -> Any:
         if text.startswith("\x1f\udc8b"):
             raise BadRecordError("this is gzip data; send it with runwatch import") from None
         if "\0" in text[:4]:
-            raise BadRecordError("this is binary or UTF-16 data; write UTF-8 JSON") from None
+            raise BadRecordError("this is not UTF-8 text; save the file as UTF-8") from None
         problem = error.msg.removesuffix(" starting at").removesuffix(" at").lower()
         raise BadRecordError(f"not JSON: {problem} at character {error.pos + 1}") from None
 

@@ -13,7 +13,7 @@ from runwatch.consumers.kafka.batches import Message
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 from runwatch.store.batch import Batch
-
+from runwatch.text import EncodingError, as_utf8
 # A magic byte and the schema's id. Apicurio's id has 8 bytes, and Confluent's has 4.
 # AWS Glue's has 16, after a byte that is 5 if the rest is deflated.
 _REGISTRY_HEADER = re.compile(rb"\0{6}.{3}|\0.{4}|\x03[\0\x05].{16}", re.DOTALL)
@@ -34,7 +34,7 @@ def decode_messages(
         decoder.written = written * 1000 if written > 0 else None
         try:
             value = value if value[:1] == b"{" else _text_of(value)
-        except BadRecordError as error:
+        except (BadRecordError, EncodingError) as error:
             reject(batch, where, str(error), value, key)
             continue
         if is_one_object(value) and b"\n" not in value:
@@ -51,7 +51,7 @@ def _text_of(value: bytes) -> bytes:
     if value.startswith(_AVRO_STARTS):
         raise _unreadable("Avro")
     if not (header := _REGISTRY_HEADER.match(value)):
-        return value
+        return as_utf8(value)
     payload = value[header.end() :]
     if value.startswith(_DEFLATED):
         payload = _inflated(payload)

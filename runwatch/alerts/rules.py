@@ -19,6 +19,7 @@ from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy, Thresholds
 from runwatch.policy.stops import unknown_rules
 from runwatch.store.session import Session, parsed
+from runwatch.text import EncodingError, decode_text
 
 FAULT_RULE = "monitor-fault"
 FAULT_RUNBOOK = (
@@ -144,9 +145,9 @@ def _own_rules(folder: str | None) -> Iterator[Rule]:
     for path in dict.fromkeys(path.with_suffix(".sql") for path in own_rule_files(folder)):
         reading = path
         try:
-            sql = path.read_text("utf-8-sig")
+            sql = decode_text(path.read_bytes())
             reading = path.with_suffix(".toml")
-            settings = msgspec.toml.decode(reading.read_text("utf-8-sig"))
+            settings = msgspec.toml.decode(decode_text(reading.read_bytes()))
             defaults = {"clock": "event", "reads": list(SHAPES)}
             rule = msgspec.convert(
                 {**defaults, **settings, "name": path.stem, "own_sql": sql}, Rule

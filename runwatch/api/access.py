@@ -6,6 +6,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from runwatch.text import EncodingError, decode_text
 
 OPERATOR_VARIABLE = "RUNWATCH_TOKEN"
 INGEST_VARIABLE = "RUNWATCH_INGEST_TOKEN"
@@ -76,10 +77,10 @@ def _address_path(database: Path) -> Path:
 def _kept_tokens(database: Path) -> dict[str, str]:
     path = tokens_path(database)
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = decode_text(path.read_bytes()).splitlines()
     except FileNotFoundError:
         return {}
-    except (OSError, UnicodeDecodeError) as error:
+    except (OSError, EncodingError) as error:
         raise AccessError(f"cannot read the tokens in {path}: {error}") from None
     pairs = (line.partition("=") for line in lines)
     return {name.strip(): token.strip() for name, _, token in pairs if token.strip()}

@@ -1,6 +1,5 @@
 """Read the policy file. Every error names its key."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -18,7 +17,7 @@ from runwatch.policy.notices import nobody_notified as nobody_notified  # only f
 from runwatch.policy.notices import notices as notices  # only for callers
 from runwatch.policy.problems import SHORTEST_CANARY as SHORTEST_CANARY  # only for callers
 from runwatch.policy.problems import problems_in
-
+from runwatch.text import EncodingError, decode_text
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -34,21 +33,18 @@ def read_policy_file(path: Path) -> bytes:
 
 
 def parse_policy(content: bytes, path: Path) -> Policy:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = re.sub("\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
+        text = decode_text(content)
         tables = tomllib.loads(text)
         _join_dotted_keys(tables)
         policy = _resolved(model.from_mapping(_expanded(tables, "")), path.parent)
         if problems := list(problems_in(policy)):
             raise PolicyError("; ".join(problems))
-    except UnicodeDecodeError as error:
-        raise PolicyError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise PolicyError(f"{path}: not valid TOML: {error}{unseen(text, str(error))}") from None
     except msgspec.ValidationError as error:
         raise PolicyError(f"{path}: {explained(str(error))}") from None
-    except PolicyError as error:
+    except (PolicyError, EncodingError) as error:
         raise PolicyError(f"{path}: {error}") from None
     return policy
 

@@ -1,6 +1,5 @@
 """Read a file of commands for ordinary agents to type."""
 
-import codecs
 import json
 import re
 from collections import defaultdict
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runwatch.rehearsal.fetches import Fetch, Reader
+from runwatch.text import EncodingError, decode_text
 
 # Commands that name no trajectory are dealt out in stretches of this many.
 _STRETCH = 40
@@ -51,13 +51,11 @@ def read_commands(path: Path) -> list[Trajectory]:
 
 def _text(path: Path) -> str:
     try:
-        content = path.read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = decode_text(path.read_bytes())
     except OSError as error:
         raise CommandsError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise CommandsError(f"{path}: byte {error.start} is not UTF-8 text") from None
+    except EncodingError as error:
+        raise CommandsError(f"{path}: {error}") from None
     if "\0" in text:
         raise CommandsError(f"{path} is not text")
     return text

@@ -36,10 +36,6 @@ def test_every_layout_gives_the_same_records_however_it_arrives(layout, size):
     assert [json.loads(record.raw) for record in in_pieces(LAYOUTS[layout], size)] == OBJECTS
 
 
-def test_utf16_is_read():
-    assert [json.loads(record.raw) for record in split_whole(LINES.encode("utf-16"))] == OBJECTS
-
-
 @pytest.mark.parametrize(
     "broken",
     [b'{"a": "cut', b'{"a": 1,', b'{"a": [', b"{", b"[INFO] up", b"[1, 2]", b"}", b"\xff\x00"],

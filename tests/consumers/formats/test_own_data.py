@@ -87,7 +87,7 @@ def table(mark=",", ts=START, sent="48211", above="", end="\n", encoding="utf-8"
     [
         table(),
         table(end="\r\n", encoding="utf-8-sig", ts="7/25/2026 5:20:00 PM", sent='"48,211"'),
-        table(";", "25.07.2026 17:20", "48.211", above="sep=;\r\n", encoding="cp1252"),
+        table(";", "25.07.2026 17:20", "48.211", above="sep=;\r\n"),
         table("\t", "2026-07-25 19:20:00+02", "48211.0", encoding="utf-16"),
         table("|", "46228.7222222222", "48 211"),
     ],
@@ -108,8 +108,9 @@ def test_lines_may_end_with_a_return_alone(decoded, rows):
     assert (len(got.events), got.rejects) == (2, [])
 
 
-def test_csv_rows_are_the_same_however_the_file_arrives():
-    data, framer, records = table() + b"\n", Framer(), []
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_csv_rows_are_the_same_however_the_file_arrives(line_end):
+    data, framer, records = table(end=line_end, encoding="utf-8-sig") + b"\n", Framer(), []
     for end in range(1, len(data) + 1):
         records += framer.split(data[framer.offset : end], final=False)
     assert records == Framer().split(data, final=True)
