@@ -1,1 +1,1 @@
-"""The way in: Kafka, HTTP, followed files and imports, all through one decoder."""
+"""The sources: Kafka, HTTP, followed files and imports. Start at `decoder`, which they share."""

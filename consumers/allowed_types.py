@@ -10,7 +10,7 @@ def why_not_sent(kind: str, types: Collection[str], *, is_receipt: bool = False)
 
 
 def why_no_receipts(types: Collection[str]) -> str | None:
-    """A stop's receipt says that an agent has ended, so it takes the right to say that."""
+    """A stop's receipt says that an agent has ended, so the source must be allowed agent events."""
     if not types or "agent" in types:
         return None
     return f"this source may not answer for a stop: its types are {', '.join(types)}, without agent"

@@ -3,7 +3,7 @@
 import zlib
 
 _PIECE_BYTES = 16_384
-# Each takes time to open, even if it is empty.
+# Each gzip member takes time to open, even if it is empty.
 _MOST_MEMBERS = 100_000
 _UNREAD_COMPRESSIONS = {
     b"\x28\xb5\x2f\xfd": "zstd",

@@ -1,4 +1,4 @@
-"""Records into a batch: each ends as events, a reject, or a skip with a named reason."""
+"""Decode records into a batch. Each record becomes events, a reject, or a skip with a reason."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from runwatch.consumers.allowed_types import why_not_sent
-from runwatch.consumers.formats.base import (
+from runwatch.consumers.formats import (
     MALFORMED,
     Context,
     Fields,
@@ -22,12 +22,13 @@ from runwatch.consumers.formats.base import (
     Skipped,
     explained,
 )
-from runwatch.consumers.formats.detection import MAPPED, NATIVE, Detector, Stream
-from runwatch.consumers.formats.zeek_shortcut import plain_row
+from runwatch.consumers.formats.native import FORMAT as NATIVE
+from runwatch.consumers.formats.support.detection import Detector, Stream
+from runwatch.consumers.formats.support.zeek_fast_path import plain_row
 from runwatch.consumers.framer import Lost, Record
 from runwatch.events import canaries, fields, hosts, limits, times
+from runwatch.events.fast_path import plain_event
 from runwatch.events.model import BadRecordError, Event, Harness, NetworkEvent
-from runwatch.events.shortcut import plain_event
 from runwatch.events.validation import Origin, read_event
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.places import Places
@@ -35,10 +36,8 @@ from runwatch.policy.sources import BUILT_IN_SOURCES, watched
 from runwatch.store.batch import Batch, Gap, Reject
 
 Canaries = Callable[[], Mapping[str, str]]
-Shortcut = Callable[..., Event | None]
+FastPath = Callable[..., Event | None]
 
-# In these a network event is in runwatch's own terms, and says for itself how it was seen.
-_OWN_TERMS = (NATIVE.name, MAPPED.name, "csv")
 # Searching many records for canaries at once costs a tenth of searching each.
 _SEARCHED_TOGETHER = 64
 # No format fits an event in fewer bytes, so a flood of such records need not be read.
@@ -50,7 +49,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Decoder:
-    """For one thread at a time."""
+    """Decodes the records of one source. It is not thread-safe."""
 
     def __init__(self, settings: SourceSettings, canaries: Canaries = dict) -> None:
         self.settings = settings
@@ -66,8 +65,8 @@ class Decoder:
         networks, labels = watched(settings)
         self._networks, self._labels = Places(networks), set(labels)
         self._is_watched = lru_cache(maxsize=16_384)(self._matches_watch)
-        self._plain_event = _limited(plain_event, settings.types)
-        self._plain_row = _limited(plain_row, settings.types)
+        self._plain_event = _only_types(plain_event, settings.types)
+        self._plain_row = _only_types(plain_row, settings.types)
         self._parts_left = 0  # of the record that is being read
 
     def new_batch(self, *, awaited: bool = False) -> Batch:
@@ -79,7 +78,7 @@ class Decoder:
     ) -> None:
         """`key` names the record's place in its stream, so that reading it again stores nothing."""
         batch.bytes += len(raw)
-        if self._detector.takes_all and len(raw) <= limits.RECORD_BYTES:
+        if self._detector.allows_fast_path and len(raw) <= limits.RECORD_BYTES:
             latest, origin = self.stream.format, self._clean_origin or self._origin
             if latest == "native" and (event := self._plain_event(raw, origin, batch.received)):
                 self._keep(batch, event, key)
@@ -108,7 +107,7 @@ class Decoder:
     def _mark_unread_canaries(self, events: list[Event], raw: bytes) -> None:
         """A sensor's record has fields that no event keeps, such as a request's headers."""
         traffic = [e for e in events if type(e) is NetworkEvent and e.format]
-        # In an envelope of many records, there is no telling which one holds the token.
+        # In an envelope of many records, it is not known which one holds the token.
         is_one_record = len({(e.ts, e.src_ip, e.src_port) for e in traffic}) == 1
         is_unmarked = is_one_record and not any(event.canaries for event in events)
         if is_unmarked and canaries.may_hold(raw, self._origin.canaries):
@@ -173,19 +172,19 @@ class Decoder:
         """Put one outcome in the batch, or return why it must be rejected."""
         outcome = _UNWATCHED if self._is_unwatched_finding(outcome, form) else outcome
         if isinstance(outcome, dict):
-            flags = [] if form.name in _OWN_TERMS else outcome.pop("flags", [])
+            flags = [] if form.uses_event_fields else outcome.pop("flags", [])
             try:
                 event = self._event(outcome, form, batch.received)
                 if self.settings.types:
                     self._require_permitted(event, outcome)
             except MALFORMED as problem:
-                return _titled(form, explained(problem))
+                return _with_title(form, explained(problem))
             if context.time_is_assumed:
                 flags = [*flags, "ts:assumed"]
             if flags or context.absent:
                 absent = (f"{name}:absent" for name in context.absent)
                 event.flags = [*(event.flags or ()), *flags, *absent]
-            if type(event) is NetworkEvent and form.name not in _OWN_TERMS:
+            if type(event) is NetworkEvent and not form.uses_event_fields:
                 event.format, event.partial = form.name, form.partial
                 event.vantage = _name(context.vantage) if form.overlaps else None
                 if form.sums and not context.time_is_assumed:
@@ -200,20 +199,20 @@ class Decoder:
             otherwise = otherwise and _storable(otherwise)[: limits.NAME_CHARS]
             batch.harnesses.append(Harness(_storable(run), ids, otherwise, _storable(suffix)))
         elif isinstance(outcome, Rejected):
-            return _titled(form, outcome.reason)
+            return _with_title(form, outcome.reason)
         return None
 
     def _event(self, record: Fields, form: Format, received: int) -> Event:
-        if form.name in _OWN_TERMS:
+        if form.uses_event_fields:
             return read_event(record, self._origin, received)
         record["sensor"] = self._sensor(form.name)
         if record["type"] == "network":
             try:
-                quick = plain_event(_encode(record), self._origin, received)
+                event = plain_event(_encode(record), self._origin, received)
             except UnicodeEncodeError:
-                quick = None
-            return quick or read_event(_stated(record), self._origin, received)
-        return read_event(_stated(record), self._origin, received)
+                event = None
+            return event or read_event(_without_nulls(record), self._origin, received)
+        return read_event(_without_nulls(record), self._origin, received)
 
     def _require_permitted(self, event: Event, record: Fields) -> None:
         is_receipt = event.type == "heartbeat" and "stop" in record
@@ -221,7 +220,7 @@ class Decoder:
             raise BadRecordError(reason)
 
     def _sensor(self, form: str) -> str:
-        """The built-in sources take anything from anyone, and would be no name for a sensor."""
+        """The built-in sources carry many senders' logs, so there the format names the sensor."""
         return form if self.settings.name in BUILT_IN_SOURCES else self.settings.name
 
     def _keep(self, batch: Batch, event: Event, key: str | None) -> bool:
@@ -241,9 +240,9 @@ class Decoder:
 
     def _is_unwatched_finding(self, record: Outcome, form: Format) -> bool:
         """A sensor that also sees other machines raises alerts about them too."""
-        if not (self.settings.watch and isinstance(record, dict)) or form.name in _OWN_TERMS:
+        if not (self.settings.watch and isinstance(record, dict)) or form.uses_event_fields:
             return False
-        return record["type"] == "finding" and not self._is_watched(
+        return record.get("type") == "finding" and not self._is_watched(
             hosts.canonical_address(str(record.get("src_ip"))), None
         )
 
@@ -253,18 +252,18 @@ class Decoder:
         return bool(labels and self._labels & msgspec.json.decode(labels).items())
 
 
-def _limited(shortcut: Shortcut, types: tuple[str, ...]) -> Shortcut:
-    """Any other type is left to the long way, which says why it is rejected."""
+def _only_types(fast_path: FastPath, types: tuple[str, ...]) -> FastPath:
+    """Other types are left to the general path, which says why they are rejected."""
 
     def permitted(*arguments: Any) -> Event | None:
-        event = shortcut(*arguments)
+        event = fast_path(*arguments)
         return event if event and event.type in types else None
 
-    return permitted if types else shortcut
+    return permitted if types else fast_path
 
 
 def guarded(outcomes: Iterable[Outcome], whole: Any) -> Iterable[Outcome]:
-    """A format may do its reading only as it is asked for outcomes, and fail midway."""
+    """A reader may be a generator that fails midway. Its failure becomes a reject."""
     if type(outcomes) is tuple:
         return outcomes
 
@@ -289,7 +288,7 @@ def reject(batch: Batch, position: str, reason: str, part: Any, key: str | None)
 
 
 def _fingerprint(event: NetworkEvent) -> str | None:
-    """Where a socket and a moment single a record out, it is the same by whatever way it comes."""
+    """A key for a record that its socket and time identify, whichever source it comes from."""
     if event.src_port is None or not (event.partial or (event.end_ts or event.ts) % times.SECOND):
         return None
     when = (event.format, event.flow, event.ts, event.end_ts, event.src_ip, event.src_port)
@@ -297,11 +296,11 @@ def _fingerprint(event: NetworkEvent) -> str | None:
     return repr((*when, *what, event.verdict))
 
 
-def _titled(form: Format, reason: str) -> str:
+def _with_title(form: Format, reason: str) -> str:
     return reason if form is NATIVE else f"{form.title}: {reason}"
 
 
-def _stated(record: Fields) -> Fields:
+def _without_nulls(record: Fields) -> Fields:
     return {key: value for key, value in record.items() if value is not None}
 
 

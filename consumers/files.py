@@ -11,18 +11,18 @@ from pathlib import Path
 import msgspec
 
 from runwatch.consumers.followed_file import FollowedFile, Position, printable_path
-from runwatch.consumers.formats.detection import Stream
+from runwatch.consumers.formats.support.detection import Stream
 from runwatch.consumers.source import Intake, LagClock, Source
 from runwatch.policy.model import SourceSettings
 from runwatch.store.batch import Batch, Gap
 
 POLL_S = 0.2
-# A writer goes on with its old file until it is told of the rotation.
+# A writer goes on with its old file until it is signalled to reopen it.
 ROTATED_GRACE_S = 30
 # Files that changed this recently stay open, so that deleting or moving one loses nothing.
 KEEP_OPEN_S = 60
 MOST_OPEN = 128
-# Rotation's compressed leftovers, whose content was read before they were made, and Inspect's logs.
+# Rotated logs were read before they were compressed, and Inspect's logs are zip files.
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".eval")
 
 Matches = dict[int, tuple[Path, os.stat_result]]
@@ -71,27 +71,27 @@ class FileSource(Source):
         self.begun = True
         try:
             while not self._stopping.is_set():
-                if not self._look():
+                if not self._poll():
                     self._stopping.wait(POLL_S)
         finally:
             for file in self._files.values():
                 file.close()
 
-    def _look(self) -> bool:
+    def _poll(self) -> bool:
         """Take one chunk from each file that has changed. True if more is waiting."""
         matches = matching_files(self._pattern, self._intake.database.path)
         self._any_match, errors = bool(matches), []
         for file in list(self._files.values()):
-            errors += self._visit(file, matches)
+            errors += self._poll_file(file, matches)
         for inode in matches.keys() - self._inodes():
             file = FollowedFile(Position(printable_path(matches[inode][0]), inode))
             self._files[file.stream] = file
-            errors += self._visit(file, matches)
+            errors += self._poll_file(file, matches)
         self._errors = errors
         self._while_blocked()
         return any(file.handle and file.exhausted_at is None for file in self._files.values())
 
-    def _visit(self, file: FollowedFile, matches: Matches) -> list[str]:
+    def _poll_file(self, file: FollowedFile, matches: Matches) -> list[str]:
         batch = self._decoder.new_batch()
         try:
             self._advance(file, matches, batch)
@@ -108,24 +108,24 @@ class FileSource(Source):
         if file.handle:
             status = os.fstat(file.handle.fileno())
         if status and (status.st_size, status.st_mtime_ns) == file.exhausted_at:
-            self._rest(file, batch, rotated_away=path is None)
-        elif file.is_intact() or (path and file.attach(path)) or self._find(file):
+            self._on_idle(file, batch, rotated_away=path is None)
+        elif file.is_intact() or (path and file.attach(path)) or self._find_rotated(file):
             file.last_change = time.monotonic()
-            self._take(file, batch)
+            self._read_chunk(file, batch)
             if path and sum(each.handle is not None for each in self._files.values()) > MOST_OPEN:
                 file.close()
         else:
-            self._lose(file, batch)
+            self._record_loss(file, batch)
 
-    def _rest(self, file: FollowedFile, batch: Batch, *, rotated_away: bool) -> None:
+    def _on_idle(self, file: FollowedFile, batch: Batch, *, rotated_away: bool) -> None:
         idle_s = time.monotonic() - file.last_change
         if rotated_away and idle_s > ROTATED_GRACE_S:
-            self._take(file, batch, final=True)
+            self._read_chunk(file, batch, final=True)
             self._forget(file, batch)
         elif not rotated_away and idle_s > KEEP_OPEN_S:
             file.close()
 
-    def _take(self, file: FollowedFile, batch: Batch, *, final: bool = False) -> None:
+    def _read_chunk(self, file: FollowedFile, batch: Batch, *, final: bool = False) -> None:
         before, position = file.saved(), file.position
         records = file.read(final=final)
         decoder = self._decoder
@@ -135,8 +135,8 @@ class FileSource(Source):
         if file.offset and file.saved() != before:
             batch.positions[file.stream] = file.saved()
 
-    def _find(self, file: FollowedFile) -> bool:
-        """Look for where rotation moved or copied the file's content: among its neighbours."""
+    def _find_rotated(self, file: FollowedFile) -> bool:
+        """Search the file's folder for the place to which rotation moved or copied its content."""
         if file.offset == 0:
             return False
         known = Path(file.position.path)
@@ -154,7 +154,7 @@ class FileSource(Source):
                         return True
         return False
 
-    def _lose(self, file: FollowedFile, batch: Batch) -> None:
+    def _record_loss(self, file: FollowedFile, batch: Batch) -> None:
         unread = file.size - file.offset
         if file.resumed:
             cause = "it was replaced or removed while runwatch was not running"

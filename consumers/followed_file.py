@@ -1,4 +1,4 @@
-"""One file that is being followed, known by its content rather than by its name."""
+"""One file that is being followed, identified by its content rather than by its name."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ class Position(Struct):
     framer: Framer = field(default_factory=Framer)
     chain: str = ""
     mark: str = ""  # a digest of the first bytes and of the last that were read
-    memory: str | None = None  # what its format keeps in mind, such as a header
+    memory: str | None = None  # its format's state, such as a header
 
 
 class FollowedFile:
@@ -72,7 +72,7 @@ class FollowedFile:
             head = _read_at(self.handle, 0, _MARK_BYTES)
             data = _read_at(self.handle, before, start - before + wanted)
             if start and _mark(head[:start], data[: start - before]) != self.position.mark:
-                return []  # truncated just now; the next look finds that out
+                return []  # truncated just now; the next poll notices that
             at_end = len(data) < start - before + wanted
             records = framer.split(data[start - before :], final=final and at_end)
             if framer.offset > start or at_end:

@@ -1,9 +1,10 @@
 """Cut a stream of bytes into records: lines, CSV rows, items of a JSON array, indented objects.
 
-A broken record never takes the next line with it.
+A broken record never swallows the next line.
 """
 
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from runwatch.consumers.formats.spreadsheet import header_of
+from runwatch.consumers.formats.csv import header_of
 from runwatch.events import limits
 
 _SPACE = re.compile(rb"[ \t\r,]*+")
@@ -51,7 +52,7 @@ class Record(NamedTuple):
 
 
 class Lost(bytes):
-    """Stands in the place of records that were passed over, and becomes a gap."""
+    """A placeholder for records that could not be read. The decoder stores it as a gap."""
 
     records: int | None
     cause: str
@@ -64,7 +65,7 @@ class Lost(bytes):
 
 
 class Framer(Struct, omit_defaults=True):
-    """Its fields say where the stream stands, and are all that is needed to resume there."""
+    """Its fields are the position in the stream, and are all that is needed to resume there."""
 
     offset: int = 0
     line: int = 1
@@ -79,7 +80,7 @@ class Framer(Struct, omit_defaults=True):
         at = self._skip_line(data) if self.skipping else 0
         while at < len(data):
             if self.column == 0 and (not self.delimiter or data.startswith(b"{", at)):
-                at = self._whole_lines(data, at, records)
+                at = self._simple_lines(data, at, records)
             if self.column == 0 and (padding := _PADDING.match(data, at)):
                 at = padding.end()
                 continue
@@ -96,12 +97,12 @@ class Framer(Struct, omit_defaults=True):
             end = self._next(data, at, records, final)
             if end is None:
                 break
-            self._pass(data, at, end)
+            self._advance(data, at, end)
             at = end
         self.offset += at
         return records
 
-    def _whole_lines(self, data: bytes, at: int, records: list[Record]) -> int:
+    def _simple_lines(self, data: bytes, at: int, records: list[Record]) -> int:
         """The usual cases, kept quick: one object, or one line of a text log, on each line."""
         line, plain = self.line, not (self.delimiter or self.in_array)
         while (end := data.find(b"\n", at)) >= 0:
@@ -117,7 +118,7 @@ class Framer(Struct, omit_defaults=True):
 
     def _is_row(self, data: bytes, at: int, final: bool) -> bool:
         if not self.delimiter and self.line <= _HEADER_WITHIN_LINES and not self.in_array:
-            line = data[at : _end_of(_CSV_LINE, data, at)][:_SHORT]
+            line = data[at : _end_of(_CSV_LINE, data, at, at + _SHORT)]
             text = line.rstrip(b"\r\n")
             if (text != line or final) and (header := header_of(text.decode(errors="replace"))):
                 self.delimiter = header[0]
@@ -168,7 +169,7 @@ class Framer(Struct, omit_defaults=True):
         records.append(Record(self.line, self.column, data[at:end].rstrip()))
         return end
 
-    def _pass(self, data: bytes, start: int, end: int) -> None:
+    def _advance(self, data: bytes, start: int, end: int) -> None:
         if breaks := data.count(b"\n", start, end):
             self.line += breaks
             self.column = end - data.rindex(b"\n", start, end) - 1
@@ -192,7 +193,7 @@ def _row_patterns(delimiter: str) -> tuple[re.Pattern[bytes], ...]:
 
 
 def is_one_object(line: bytes) -> bool:
-    """A quick look, true of nearly every line. Any other is scanned with care."""
+    """A quick check that nearly every line passes. The others are scanned token by token."""
     if line[:1] != b"{" or line[-1:] != b"}":
         return False
     if line.find(b"{", 1) < 0 or not _ADJACENT_OBJECTS.search(line):
@@ -227,17 +228,17 @@ def split_in_slices(data: bytes, delimiter: str) -> Iterator[list[Record]]:
 
 
 def framer_for(message: bytes, delimiter: str) -> Framer:
-    """`delimiter` is from a CSV header in an earlier message, which JSON has nothing to do with."""
+    """`delimiter` is from a CSV header in an earlier message, and does not apply to JSON."""
     return Framer(delimiter="" if message.lstrip()[:1] in (b"{", b"[") else delimiter)
 
 
-def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:
-    match = pattern.match(data, at)
+def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int, limit: int = sys.maxsize) -> int:
+    match = pattern.match(data, at, limit)
     return match.end() if match else at
 
 
 def _end_of_first_object(data: bytes, start: int, final: bool) -> int:
-    """Scanning is slow, so a line that is too long, whole or still arriving is spared it."""
+    """Scanning is slow, so it is avoided for a line that is too long, complete or still arriving."""
     newline = data.find(b"\n", start)
     end = newline if newline >= 0 else len(data)
     if end - start > limits.RECORD_BYTES:
@@ -250,7 +251,7 @@ def _end_of_first_object(data: bytes, start: int, final: bool) -> int:
 
 
 def _end_of_value(data: bytes, start: int) -> int:
-    """Where a JSON value ends, or a broken one gives way to the next; -1 if not in sight."""
+    """Where a JSON value ends, or the record after a broken one starts; -1 if unknown."""
     depth = 0
     for token in _TOKEN.finditer(data, start):
         at, end = token.span()
@@ -266,7 +267,7 @@ def _end_of_value(data: bytes, start: int) -> int:
             depth -= end - at
         elif at - start > limits.RECORD_BYTES:
             return data.find(b"\n", at)
-        elif depth == 0 or (first == b"\n" and _gives_way(data, start, at)):
+        elif depth == 0 or (first == b"\n" and _starts_new_record(data, start, at)):
             return at
     return -1
 
@@ -278,7 +279,7 @@ def _is_closed(string: bytes) -> bool:
     )
 
 
-def _gives_way(data: bytes, start: int, newline: int) -> bool:
+def _starts_new_record(data: bytes, start: int, newline: int) -> bool:
     """Indented JSON has no bracket in its first column, nor an object straight after a value."""
     following = _NEXT_RECORD.match(data, newline + 1)
     if following is None:

@@ -1,25 +1,36 @@
-"""The body of a POST, as one batch."""
+"""Decode the body of a POST into one batch, and keep format state from one request to the next."""
 
+import hashlib
+import json
+import threading
 import zlib
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import partial
 from itertools import chain
 
 from runwatch.consumers.compression import TooLargeError, gunzipped, why_not_inflated
 from runwatch.consumers.decoder import NOT_KEPT, Decoder, reject
-from runwatch.consumers.formats import otlp
-from runwatch.consumers.formats.base import MALFORMED, explained
-from runwatch.consumers.formats.inspect_archive import ZIP_MAGIC
-from runwatch.consumers.formats.native import parse_document
-from runwatch.consumers.formats.structure import has_more_values
+from runwatch.consumers.formats import MALFORMED, explained, otlp
+from runwatch.consumers.formats.support.detection import Stream
+from runwatch.consumers.formats.support.inspect_archive import ZIP_MAGIC
+from runwatch.consumers.formats.support.json_parser import parse_document
+from runwatch.consumers.formats.support.structure import has_more_values
 from runwatch.consumers.framer import Record, split_in_slices
-from runwatch.text import EncodingError, as_utf8
 from runwatch.consumers.imports import GZIP_MAGIC
 from runwatch.events import limits
-from runwatch.store.batch import Batch
+from runwatch.store.batch import Batch, Receipt
+from runwatch.text import EncodingError, as_utf8
 
 TOO_LARGE = (
     f"the request is larger than the limit of {limits.REQUEST_BYTES // limits.MEGABYTE} MB once "
     "inflated; nothing was stored, so send it in parts"
 )
+
+# Each log has a position of its own, so that two senders' commits do not overwrite each other.
+_LOG = "memory of "
+# Earlier releases stored every log's memory under this one.
+_ALL_LOGS = "memory"
 
 
 class RefusedError(Exception):
@@ -92,3 +103,64 @@ def _require_few(records: int) -> None:
 def _too_many(most: int, things: str) -> RefusedError:
     reason = f"the request has over {most:,} {things}; nothing was stored, so send it in parts"
     return RefusedError(413, reason)
+
+
+class HttpMemory:
+    """Format state, such as headers and unfinished lines, for each log that arrives over HTTP.
+
+    A body that is sent again is read with the state that it met the first time.
+    """
+
+    def __init__(self, positions: Mapping[str, str]) -> None:
+        earlier = Stream.restored(positions.get(_ALL_LOGS)).memories
+        # By origin, as JSON. It changes only when a batch has been committed.
+        self._logs = {origin: json.dumps(memory) for origin, memory in earlier.items()}
+        self._logs |= {
+            name.removeprefix(_LOG): saved
+            for name, saved in positions.items()
+            if name.startswith(_LOG)
+        }
+        # For retries: the digest of the last body that changed each log, and the state before it.
+        self._previous: dict[str, tuple[bytes, str]] = {}
+        self._format = ""
+        self._lock = threading.Lock()
+
+    def decode(self, body: bytes, encoding: str, decoder: Decoder) -> Batch:
+        digest = hashlib.blake2b(body, digest_size=16).digest()
+        with self._lock:
+            before = self._logs | {
+                origin: saved for origin, (seen, saved) in self._previous.items() if seen == digest
+            }
+        memories = {origin: json.loads(saved) for origin, saved in before.items()}
+        latest = self._format or memories.get("", {}).get("format", "")
+        decoder.stream = stream = Stream(latest, memories)
+        batch = decode_request(body, encoding, decoder)
+        after = {origin: json.dumps(memory) for origin, memory in stream.memories.items()}
+        changes = {
+            origin: after.get(origin)
+            for origin in before | after
+            if after.get(origin) != before.get(origin)
+        }
+        batch.positions |= {_LOG + origin: saved for origin, saved in changes.items()}
+        batch.stored.add_done_callback(partial(self._keep, digest, stream.format, before, changes))
+        return batch
+
+    def _keep(
+        self,
+        digest: bytes,
+        latest_format: str,
+        before: Mapping[str, str],
+        changes: Mapping[str, str | None],
+        stored: Future[Receipt],
+    ) -> None:
+        if stored.cancelled() or stored.exception():
+            return
+        with self._lock:
+            self._format = latest_format
+            for origin, saved in changes.items():
+                if saved is None:
+                    self._logs.pop(origin, None)
+                    self._previous.pop(origin, None)
+                else:
+                    self._logs[origin] = saved
+                    self._previous[origin] = digest, before.get(origin, "{}")

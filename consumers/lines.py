@@ -1,12 +1,11 @@
 """Decode a file's records, chunk by chunk. A long file is decoded by a process of its own.
 
-On a thread, decoding would hold the GIL against the writer, and the two would take turns.
+On a thread, decoding would hold the GIL against the writer, and slow both down.
 """
 
-import os
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import islice
 from typing import Any
 
@@ -15,9 +14,9 @@ from msgspec import Struct
 
 from runwatch.consumers import pipe
 from runwatch.consumers.decoder import NOT_KEPT, Decoder
-from runwatch.consumers.formats.detection import Stream
+from runwatch.consumers.formats.support.detection import Stream
 from runwatch.consumers.framer import Framer
-from runwatch.consumers.pipe import Parcel
+from runwatch.consumers.pipe import BatchMessage
 from runwatch.events import limits
 from runwatch.policy.model import as_json, from_mapping
 from runwatch.store.batch import Batch
@@ -48,8 +47,8 @@ class LineReader:
         return batch
 
 
-class _Handover(Struct):
-    """A reader, as it stands."""
+class _ReaderState(Struct):
+    """All that the child process needs to go on where a LineReader stopped."""
 
     settings: dict[str, Any]
     canaries: dict[str, str]
@@ -62,11 +61,11 @@ class _Handover(Struct):
 
 
 class UnreadableError(EOFError):
-    """Reading was given up before the end of the file."""
+    """Reading stopped before the end of the file."""
 
 
 def line_batches(chunks: Iterator[bytes], reader: LineReader) -> Iterator[Batch]:
-    """A megabyte of gzip can hold a gigabyte of nonsense, which is not read to its end."""
+    """A megabyte of gzip can hold a gigabyte of garbage, so reading stops after too much of it."""
     rejected = empty = 0
     with closing(_decoded(chunks, reader)) as batches:
         for batch in batches:
@@ -94,14 +93,14 @@ def _decoded(chunks: Iterator[bytes], reader: LineReader) -> Generator[Batch, No
 
 def _from_process(first: bytes, chunks: Iterator[bytes], reader: LineReader) -> Iterator[Batch]:
     decoder = reader.decoder
-    handover = _Handover(
+    state = _ReaderState(
         msgspec.json.decode(as_json(decoder.settings)), dict(decoder.canaries()), decoder.written,
         decoder.stream.saved().encode(), reader.name, reader.framer, reader.chain, reader.pending,
     )  # fmt: skip
     with pipe.spawn(__name__) as process:
         assert process.stdin and process.stdout
         try:
-            pipe.send(process.stdin, handover)
+            pipe.send(process.stdin, state)
             pipe.send(process.stdin, first)
             ended = False
             while not ended:
@@ -116,26 +115,22 @@ def _from_process(first: bytes, chunks: Iterator[bytes], reader: LineReader) -> 
                 # It has its next chunk to work on before this one is unpacked.
                 if following is not None and not ended:
                     pipe.send(process.stdin, following)
-                yield pipe.unpacked(frame, Parcel).batch(decoder.settings.name, awaited=True)
+                yield pipe.unpacked(frame, BatchMessage).batch(decoder.settings.name, awaited=True)
                 if failure:
                     raise failure
         finally:
             process.kill()
 
 
-def _serve(given: _Handover) -> None:
-    pipe.tune_collector()
-    [settings] = from_mapping({"source": [given.settings]}).sources
-    decoder = Decoder(settings, lambda: given.canaries)
-    decoder.written, decoder.stream = given.written, Stream.restored(given.stream.decode())
-    reader = LineReader(decoder, given.name)
-    reader.framer, reader.chain, reader.pending = given.framer, given.chain, given.pending
+def _serve(state: _ReaderState) -> Iterator[BatchMessage]:
+    [settings] = from_mapping({"source": [state.settings]}).sources
+    decoder = Decoder(settings, lambda: state.canaries)
+    decoder.written, decoder.stream = state.written, Stream.restored(state.stream.decode())
+    reader = LineReader(decoder, state.name)
+    reader.framer, reader.chain, reader.pending = state.framer, state.chain, state.pending
     while (chunk := pipe.receive(sys.stdin.buffer, bytes)) is not None:
-        pipe.send(sys.stdout.buffer, Parcel.of(reader.read(chunk, final=not chunk)))
+        yield BatchMessage.of(reader.read(chunk, final=not chunk))
 
 
 if __name__ == "__main__":
-    with suppress(BrokenPipeError):
-        if handed := pipe.receive(sys.stdin.buffer, _Handover):
-            _serve(handed)
-    os._exit(0)  # an ordinary exit would try to flush the broken pipe, and complain
+    pipe.serve(_ReaderState, _serve)

@@ -1,13 +1,14 @@
-"""Start a process that decodes, and take batches from it."""
+"""Start a child process that decodes, and exchange length-prefixed messages with it."""
 
 import gc
 import os
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -21,8 +22,8 @@ Message = TypeVar("Message")
 _PIPE_BYTES = 1024 * 1024
 
 
-class Parcel(Struct):
-    """A batch on its way. An empty one shows that the reader is polling."""
+class BatchMessage(Struct):
+    """A batch from the child. An empty one shows that the Kafka reader is still polling."""
 
     received: int = 0
     events: list[AnyEvent] = []
@@ -38,7 +39,7 @@ class Parcel(Struct):
     harnesses: list[Harness] = []
 
     @classmethod
-    def of(cls, batch: Batch) -> "Parcel":
+    def of(cls, batch: Batch) -> "BatchMessage":
         events: list[Any] = batch.events
         return cls(
             batch.received, events, batch.rejects, dict(batch.skipped), batch.gaps,
@@ -53,9 +54,19 @@ class Parcel(Struct):
         )  # fmt: skip
 
 
+class KafkaJob(Struct):
+    """What the Kafka reader process is to read."""
+
+    settings: dict[str, Any]
+    partitions: list[tuple[str, int, str | None]]  # topic, partition, topic id
+    positions: dict[str, str]
+    start: str
+    canaries: dict[str, str]
+
+
 def spawn(module: str) -> subprocess.Popen[bytes]:
-    # The same runwatch as this one, even where that is a checkout that was never installed.
-    path = [str(Path(runwatch.__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    # The same runwatch and the same plug-ins as this process has, even if they are not installed.
+    path = [str(Path(runwatch.__file__).parents[1]), *map(str, sys.path)]
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module],
         stdin=subprocess.PIPE,
@@ -69,10 +80,19 @@ def spawn(module: str) -> subprocess.Popen[bytes]:
     return process
 
 
-def tune_collector() -> None:
-    """Batches are short-lived and free of cycles, yet each one would set off full collections."""
+def serve(kind: type[Message], work: Callable[[Message], Iterator[BatchMessage]]) -> NoReturn:
+    """The child's main function: receive one job, and send each batch that `work` yields."""
+    # Whatever a plug-in prints goes to standard error, and not into the pipe.
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    # Batches are short-lived and free of cycles, yet each one would set off full collections.
     gc.freeze()
     gc.set_threshold(100_000)
+    with suppress(BrokenPipeError):
+        job = receive(sys.stdin.buffer, kind)
+        for message in work(job) if job else ():
+            send(output, message)
+    os._exit(0)  # an ordinary exit would try to flush the broken pipe, and complain
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
@@ -98,7 +118,7 @@ def unpacked(frame: bytes, kind: type[Message]) -> Message:
 
 
 def _enlarge(descriptor: int) -> None:
-    """With room for a whole parcel, the child need not wait for this process's GIL."""
+    """With room for a whole batch, the child need not wait for this process's GIL."""
     if sys.platform == "linux":
         import fcntl
 

@@ -6,9 +6,14 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from runwatch.consumers.decoder import Decoder
-from runwatch.consumers.documents import document_batches, is_document
-from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.imports import DAMAGE, chunks_of, describe_damage
+from runwatch.consumers.formats.support.detection import Stream
+from runwatch.consumers.imports import (
+    DAMAGE,
+    chunks_of,
+    describe_damage,
+    document_batches,
+    is_document,
+)
 from runwatch.consumers.lines import LineReader
 from runwatch.events import times
 from runwatch.events.limits import MEGABYTE
@@ -19,10 +24,10 @@ from runwatch.store.batch import Batch, Reject
 if TYPE_CHECKING:
     from kafka import TopicPartition
 
-    from runwatch.consumers.kafka.survey import Layout
+    from runwatch.consumers.kafka.metadata import Layout
 
 KAFKA_RECORDS = 2_000
-KAFKA_PATIENCE_S = 5
+KAFKA_TIMEOUT_S = 5
 _TAIL_BYTES = 16_384
 
 
@@ -55,12 +60,12 @@ def zone_offset(path: Path, decoder: Decoder) -> int | None:
 
 
 def sample_kafka(source: SourceSettings, layout: "Layout") -> Batch:
-    """The latest records of each partition. One that cannot be fetched joins the problems."""
+    """The latest records of each partition. Fetch errors are added to the layout's problems."""
     from runwatch.consumers.kafka.clients import connected  # kafka-python is slow to import
     from runwatch.consumers.kafka.consumer import Consumer
     from runwatch.consumers.kafka.messages import decode_messages
+    from runwatch.consumers.kafka.metadata import problem_of, stream_of
     from runwatch.consumers.kafka.reader import LOOKUP_MS, POLL_MS
-    from runwatch.consumers.kafka.survey import problem_of, stream_of
 
     decoder, partitions = Decoder(source), list(layout.ends)
     batch, streams = decoder.new_batch(), {each.topic: Stream() for each in partitions}
@@ -79,7 +84,7 @@ def sample_kafka(source: SourceSettings, layout: "Layout") -> Batch:
             is_read = is_fetched and consumer.position(partition) >= ends[partition]
             return is_read or partition in consumer.errors
 
-        deadline = time.monotonic() + KAFKA_PATIENCE_S
+        deadline = time.monotonic() + KAFKA_TIMEOUT_S
         while time.monotonic() < deadline and not all(map(is_done, partitions)):
             for partition, messages in consumer.poll(timeout_ms=POLL_MS).items():
                 decoder.stream = streams[partition.topic]

@@ -1,4 +1,4 @@
-"""What every followed source has: a thread, stored positions, and an account of its own health."""
+"""The base class of the Kafka and file sources: a thread, stored positions and a health report."""
 
 import logging
 import threading
@@ -48,17 +48,17 @@ class Health:
 
     @classmethod
     def of(cls, settings: SourceSettings) -> "Health":
-        patience = settings.silent_after.seconds if settings.silent_after else None
+        timeout_s = settings.silent_after.seconds if settings.silent_after else None
         if settings.kafka or settings.path:
             return cls(
-                settings.name, "kafka" if settings.kafka else "file", silent_after_s=patience
+                settings.name, "kafka" if settings.kafka else "file", silent_after_s=timeout_s
             )
-        return cls(settings.name, "http", "reading", silent_after_s=patience)
+        return cls(settings.name, "http", "reading", silent_after_s=timeout_s)
 
 
 @dataclass(frozen=True)
 class Intake:
-    """What a source needs of the rest of runwatch."""
+    """The parts of the monitor that a source uses."""
 
     database: Database
     inbox: Inbox
@@ -92,7 +92,7 @@ class Source(ABC):
         self._stopping = threading.Event()
         impact = f"source {settings.name} is not being read"
         self._worker = Worker(
-            f"source {settings.name}", self._turn, impact, stopping=self._stopping
+            f"source {settings.name}", self._step, impact, stopping=self._stopping
         )
 
     def start(self) -> None:
@@ -114,11 +114,11 @@ class Source(ABC):
     def _read(self, positions: dict[str, str]) -> None:
         """Read on from the stored positions, until stopped or until it is time to start afresh."""
 
-    def _turn(self) -> float:
+    def _step(self) -> float:
         try:
             self._read(self._stored_positions())
         except (InterruptedError, DiskFullError):
-            pass  # neither is this source's trouble
+            pass  # neither is a failure of this source
         except Exception as error:  # the source shows it as its state
             self._failed(error)
             return self.RETRY_S
@@ -146,7 +146,7 @@ class Source(ABC):
         raise InterruptedError
 
     def _while_blocked(self) -> None:  # noqa: B027
-        """The queue is full, and time is passing."""
+        """Called regularly while the queue is full."""
 
     def _report(self, state: State, detail: str = "", backlog: int = 0, lag_s: float = 0) -> None:
         was = self._health

@@ -67,7 +67,9 @@ class Server:
     def open(self, settings: Settings) -> None:
         """Everything that can fail, so that it fails before anything listens."""
         policy_file = PolicyFile(settings.config)
-        database = Database(settings.database, patience_s=LOCK_PATIENCE_S, memory=settings.memory)
+        database = Database(
+            settings.database, lock_timeout_s=LOCK_PATIENCE_S, memory=settings.memory
+        )
         self._tokens = access.ensure_tokens(settings.database)
         secrets = (self._tokens.operator, self._tokens.ingest)
         self.monitor = Monitor(

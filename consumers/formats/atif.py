@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from runwatch.consumers.formats import calls
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped, each
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped, each
+from runwatch.consumers.formats.support import tool_calls
 from runwatch.events import times
 
 # Steps without times are set this far apart, which keeps their order.
@@ -16,7 +16,7 @@ _JSON_KEYSTROKES = re.compile(r'"keystrokes"\s*+:\s*+"(?:[^"\\]++|\\.)*+"')
 _XML_KEYSTROKES = re.compile(r"<keystrokes[^<>]*+>((?:[^<]++|<(?!/?keystrokes))*+)</keystrokes>")
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     is_atif = str(record.get("schema_version")).startswith("ATIF")
     return _read_trajectory(record, None, context) if is_atif else None
 
@@ -50,24 +50,24 @@ def _read_trajectory(trajectory: Fields, parent: Any, context: Context) -> Itera
 
 def _read_step(step: Fields) -> Iterator[Fields]:
     for key in ("reasoning_content", "message"):
-        if text := calls.text_of(step.get(key)):
+        if text := tool_calls.text_of(step.get(key)):
             yield {"type": "message", "id": _id(step, key, text), "text": text}
-    made = step.get("tool_calls") or _typed(str(calls.text_of(step.get("message"))))
+    made = step.get("tool_calls") or _typed(str(tool_calls.text_of(step.get("message"))))
     results = (step.get("observation") or {}).get("results") or []
     for index, call in enumerate(made):
         call_id = call.get("tool_call_id")
         # A result that names no call, as a terminal's screen does, follows the last one.
         owners = (call_id, None) if index == len(made) - 1 else (call_id,)
         outputs = [each.get("content") for each in results if each.get("source_call_id") in owners]
-        yield calls.call(call.get("function_name"), call.get("arguments")) | {
+        yield tool_calls.call(call.get("function_name"), call.get("arguments")) | {
             "id": _id(step, f"{index}:{call_id}", call.get("arguments")),
-            "output": "\n".join(str(calls.text_of(each)) for each in outputs if each) or None,
+            "output": "\n".join(str(tool_calls.text_of(each)) for each in outputs if each) or None,
         }
 
 
 def _typed(message: str) -> list[Fields]:
     """Terminus can log its model's answer as it came, in JSON or XML, with no list of calls."""
-    typed = [calls.decoded(f"{{{pair}}}") for pair in _JSON_KEYSTROKES.findall(message)]
+    typed = [tool_calls.decoded(f"{{{pair}}}") for pair in _JSON_KEYSTROKES.findall(message)]
     typed += [{"keystrokes": keys} for keys in _XML_KEYSTROKES.findall(message)]
     return [{"function_name": "bash_command", "arguments": each} for each in typed]
 
@@ -79,4 +79,11 @@ def _id(step: Fields, part: str, content: Any) -> str:
     return f"{step.get('step_id')}:{part}:{digest:08x}"
 
 
-FORMAT = Format("atif", "ATIF", _read_object)
+FORMAT = Format(
+    "atif",
+    "ATIF",
+    _read_object,
+    priority=130,
+    reads="ATIF trajectories",
+    cannot_see="ATIF does not say whether a call failed.",
+)

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from functools import partial
 
-from runwatch.consumers.formats import calls
-from runwatch.consumers.formats.base import (
-    Answer,
+from runwatch.consumers.formats import (
     Context,
     Fields,
     Format,
     Outcome,
+    Outcomes,
     Skipped,
     category,
     each,
 )
+from runwatch.consumers.formats.support import tool_calls
 from runwatch.events.model import BadRecordError
 
 # Lines that have no session id.
 _OWN_KEYS = ("leafUuid", "isSnapshotUpdate", "parentUuid")
 # These lines hold no call, or repeat one. Any other kind might be one.
-_BOOKKEEPING = frozenset((
+_METADATA_LINES = frozenset((
     "agent-color", "agent-name", "agent-setting", "ai-title", "attachment", "attribution-snapshot",
     "auth_status", "bridge-session", "content-replacement", "custom-title", "file-history-delta",
     "file-history-snapshot", "fork-context-ref", "isolation-latch", "last-prompt",
@@ -31,13 +31,13 @@ _PROSE = ("text", "thinking", "redacted_thinking", "image")
 _REFUSALS = ("The user doesn't want to", "Permission to use", "Claude requested permissions")
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     kind, session = record.get("type"), record.get("sessionId") or record.get("session_id")
     has_message = kind in ("assistant", "user") and type(record.get("message")) is dict
     if type(kind) is not str or not _is_own(record, kind, context):
         return None
     if not has_message:
-        if kind not in _BOOKKEEPING:
+        if kind not in _METADATA_LINES:
             raise BadRecordError(f"this kind of line, {category(kind)}, is not known")
         return (Skipped(f"a Claude Code {category(kind)} line"),)
     common = {
@@ -62,7 +62,7 @@ def _is_own(record: Fields, kind: str, context: Context) -> bool:
     if kind in ("assistant", "user"):
         return type(record.get("message")) is dict and "content" in record["message"]
     in_session = "sessionId" in record or "session_id" in record
-    if in_session and ("uuid" in record or kind in _BOOKKEEPING):
+    if in_session and ("uuid" in record or kind in _METADATA_LINES):
         return True
     return any(key in record for key in _OWN_KEYS)
 
@@ -73,11 +73,11 @@ def _read_block(
     index, block = numbered
     kind = str(block.get("type"))
     if kind.endswith("tool_use"):
-        record = calls.call(block.get("name"), block.get("input")) | {"id": block["id"]}
-        yield common | calls.begin(context, record)
+        record = tool_calls.call(block.get("name"), block.get("input")) | {"id": block["id"]}
+        yield common | tool_calls.begin(context, record)
     elif kind.endswith("tool_result"):
-        output = calls.text_of(block.get("content"))
-        yield common | calls.end(context, block["tool_use_id"], _status(block, output), output)
+        output = tool_calls.text_of(block.get("content"))
+        yield common | tool_calls.end(context, block["tool_use_id"], _status(block, output), output)
     elif line["type"] == "assistant" and (text := block.get("text") or block.get("thinking")):
         message_id = line.get("uuid") and f"{line['uuid']}.{index}"
         yield common | {"type": "message", "id": message_id, "text": text}
@@ -93,4 +93,10 @@ def _status(block: Fields, output: object) -> str:
     return "cancelled" if str(output).startswith("[Request interrupted") else "error"
 
 
-FORMAT = Format("claude-code", "Claude Code", _read_object)
+FORMAT = Format(
+    "claude-code",
+    "Claude Code",
+    _read_object,
+    priority=160,
+    reads="Claude Code's session files",
+)

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from runwatch.consumers.formats import calls, code_mode
-from runwatch.consumers.formats.base import (
-    Answer,
+from runwatch.consumers.formats import (
     Context,
     Fields,
     Format,
     Outcome,
+    Outcomes,
     Skipped,
     category,
 )
+from runwatch.consumers.formats.support import code_mode, tool_calls
 from runwatch.events.model import BadRecordError
 
 _LINE_TYPES = (
@@ -34,7 +34,7 @@ _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$"
 _FAILURES = ("failed to parse function", "Script failed")
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     kind, payload = record.get("type"), record.get("payload")
     familiar = kind in _LINE_TYPES or context.memory.get("format") == "codex"
     if not familiar or type(payload) is not dict:
@@ -85,7 +85,7 @@ def _begin_turn(name: Any, context: Context) -> None:
 
 
 def _message(item: Fields, text: Any, context: Context) -> Fields:
-    """A fork's copy has a new time, so the id is made from what its turn has said so far."""
+    """A fork's copy has a new time, so the id is a digest of the turn's messages so far."""
     if "turn" not in context.memory:
         return {"type": "message", "text": text}
     # A sub-agent's copy keeps only some kinds of message.
@@ -105,12 +105,12 @@ def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
         ending = context.recall("endings", str(call_id)[:256], forget=True)
         status = ending or ("error" if exit_code else "ok")
         for each in (*(context.recall("nested", str(call_id)[:256], forget=True) or ()), call_id):
-            yield calls.end(context, each, status, output)
+            yield tool_calls.end(context, each, status, output)
     elif kind == "reasoning":
-        text = calls.text_of([*(item.get("summary") or ()), *(item.get("content") or ())])
+        text = tool_calls.text_of([*(item.get("summary") or ()), *(item.get("content") or ())])
         yield _message(item, text, context) if text else Skipped("encrypted reasoning")
     elif kind == "message" and item.get("role") == "assistant":
-        yield _message(item, calls.text_of(item["content"]), context)
+        yield _message(item, tool_calls.text_of(item["content"]), context)
     elif kind == "message" or kind in _OTHER_ITEMS:
         yield Skipped("a prompt" if kind == "message" else f"a Codex {kind} item")
     else:
@@ -119,20 +119,20 @@ def _read_item(item: Fields, context: Context) -> Iterator[Outcome]:
 
 def _read_call(item: Fields, kind: str, call_id: Any, context: Context) -> Iterator[Fields]:
     arguments = next((item[key] for key in ("arguments", "input", "action") if key in item), None)
-    record = calls.call(item.get("name") or kind.removesuffix("_call"), arguments)
+    record = tool_calls.call(item.get("name") or kind.removesuffix("_call"), arguments)
     if record["tool"] in _CODE_MODE and type(arguments) is str and "tools" in arguments:
         record, nested = _script(record, arguments)
         ids = [f"{str(call_id)[:200]}.{index}" for index in range(len(nested))]
         context.remember("nested", str(call_id)[:256], ids)
         for nested_id, call in zip(ids, nested, strict=True):
-            yield calls.begin(context, call | {"id": nested_id})
+            yield tool_calls.begin(context, call | {"id": nested_id})
     if kind in _HOSTED_CALLS or not call_id:
         yield record | {
             "id": call_id,
             "status": "error" if item.get("status") == "failed" else "ok",
         }
     else:
-        yield calls.begin(context, record | {"id": call_id})
+        yield tool_calls.begin(context, record | {"id": call_id})
 
 
 def _script(record: Fields, source: str) -> tuple[Fields, list[Fields]]:
@@ -140,16 +140,23 @@ def _script(record: Fields, source: str) -> tuple[Fields, list[Fields]]:
     commands, others = code_mode.read_script(source)
     if commands:
         record = record | {"input": "\n".join(commands), "arguments": {"code": source}}
-    return record, [calls.call(tool, arguments) for tool, arguments in others]
+    return record, [tool_calls.call(tool, arguments) for tool, arguments in others]
 
 
 def _result(output: Any) -> tuple[Any, int]:
-    wrapped = calls.decoded(output)
+    wrapped = tool_calls.decoded(output)
     if type(wrapped) is dict and type(wrapped.get("metadata")) is dict and "output" in wrapped:
         return wrapped["output"], bool(wrapped["metadata"].get("exit_code"))
-    text = calls.text_of(output)
+    text = tool_calls.text_of(output)
     stated = _EXIT_CODE.search(str(text)[:200].partition("Output:")[0])
     return text, int(stated[1]) if stated else str(text).startswith(_FAILURES)
 
 
-FORMAT = Format("codex", "Codex", _read_object)
+FORMAT = Format(
+    "codex",
+    "Codex",
+    _read_object,
+    priority=150,
+    reads="Codex's rollout files",
+    cannot_see="Encrypted reasoning is not read.",
+)

@@ -2,8 +2,8 @@
 
 import re
 
-from runwatch.consumers.formats.base import Answer, Context, Format, Skipped
-from runwatch.consumers.formats.sockets import endpoint, lookup_verdict
+from runwatch.consumers.formats import Context, Format, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import endpoint, lookup_verdict
 from runwatch.events.model import BadRecordError
 
 _CLIENT = re.compile(r"(?:\[INFO\] )?((?:[\d.]{7,15}|\[[^\]]{2,64}\]):\d+) - (?=\[|\d+ )")
@@ -17,7 +17,7 @@ _OTHER = re.compile(
 )
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     client = _CLIENT.match(line)
     if client is None:
         return (Skipped("another message in CoreDNS's log"),) if _OTHER.match(line) else None
@@ -36,6 +36,8 @@ FORMAT = Format(
     "coredns",
     "CoreDNS",
     read_line=_read_line,
+    priority=70,
+    reads="CoreDNS's query log",
     noisy=True,
     cannot_see="CoreDNS logs questions, but neither their answers nor any connection.",
 )

@@ -4,7 +4,7 @@ import ipaddress
 import re
 import zlib
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
 from runwatch.events import hosts
 
 # `log-queries=extra` adds a serial number and the client; `=proto` also the protocol.
@@ -22,7 +22,7 @@ _NO_ANSWER = ("NXDOMAIN", "SERVFAIL", "REFUSED", "error")
 _MOST_ANSWERS = 32
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if answer := _ANSWER.fullmatch(line):
         return (_answer(answer.groupdict(), context),)
     if query := _QUERY.fullmatch(line):
@@ -55,7 +55,7 @@ def _query(row: Fields, line: str, context: Context) -> Outcome:
 def _answer(row: Fields, context: Context) -> Outcome:
     name, value = row["name"].lower(), row["value"].partition(" (")[0][:256]
     address = hosts.canonical_address(value)
-    waiting = _asker(row["serial"], name, value, address, context)
+    waiting = _matching_query(row["serial"], name, value, address, context)
     if waiting is None:
         return Skipped("an answer whose lookup is not in the log")
     context.memory["answering"] = {**waiting, "name": name, "value": value}
@@ -75,10 +75,10 @@ def _answer(row: Fields, context: Context) -> Outcome:
     return lookup | {"answers": [address or value]}
 
 
-def _asker(
+def _matching_query(
     serial: str | None, name: str, value: str, address: str | None, context: Context
 ) -> Fields | None:
-    """The lookup that an answer line belongs to. Without serial numbers, order must tell."""
+    """The lookup that an answer line belongs to. Without serial numbers, it goes by order."""
     if serial:
         found: Fields | None = context.recall("asked", serial)
         return found
@@ -106,6 +106,8 @@ FORMAT = Format(
     "dnsmasq",
     "dnsmasq",
     read_line=_read_line,
+    priority=80,
+    reads="dnsmasq's query log",
     noisy=True,
     cannot_see="dnsmasq logs lookups, but no connection.",
 )

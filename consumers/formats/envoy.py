@@ -4,8 +4,8 @@ import hashlib
 import re
 from operator import ge, itemgetter
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import (
     answers_outside,
     endpoint,
     failed_write,
@@ -46,7 +46,7 @@ _FLUSH_JITTER_MS = 20
 _MOST_STREAMS = 16  # to one place, from one millisecond
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if not _START.match(line):
         return (Skipped("another message in Envoy's log"),) if _OTHER.match(line) else None
     head = _HEAD.match(line)
@@ -60,7 +60,7 @@ def _read_line(line: str, context: Context) -> Answer:
     return (_read(row | dict(zip(_ISTIO_TAIL, tail.split(), strict=False)), context),)
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     if "response_flags" not in record and "upstream_host" not in record:
         return None
     row = {key.lower().lstrip(":").replace("-", "_"): value for key, value in record.items()}
@@ -165,9 +165,9 @@ def _verdict(row: Fields, *, never_left: bool) -> str:
         set(str(row.get("response_flags", "")).split(",")),
         number(row.get("response_code")),
     )
-    said = f"{row.get('details')} {row.get('upstream_cluster')}"
+    details = f"{row.get('details')} {row.get('upstream_cluster')}"
     refused = never_left and status in (401, 403) and not flags & _UNSENT_FLAGS
-    if refused or flags & _DENIED_FLAGS or any(sign in said for sign in _REFUSED):
+    if refused or flags & _DENIED_FLAGS or any(sign in details for sign in _REFUSED):
         return "denied"
     if never_left or flags & _UNSENT_FLAGS:
         return "failed"
@@ -182,6 +182,9 @@ FORMAT = Format(
     "Envoy",
     _read_object,
     _read_line,
+    priority=60,
+    reads="Envoy's and Istio's access logs",
+    programs=("envoy",),
     noisy=True,
     overlaps=True,
     sums=True,

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import (
     REPLY,
     answers_outside,
     looks_like_reply,
@@ -24,7 +24,7 @@ _NOT_THE_PODS_OWN = ("io.cilium.", "io.kubernetes.pod.namespace")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])[A-Z]")
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     if "nodeName" in record:
         record = _snake_cased(record)
     if type(lost := record.get("lost_events")) is dict:
@@ -153,6 +153,9 @@ FORMAT = Format(
     "hubble",
     "Hubble",
     _read_object,
+    priority=30,
+    reads="Cilium's flows",
+    programs=("hubble", "cilium"),
     partial=True,
     cannot_see="Hubble counts no bytes, and sees names only under a DNS or HTTP policy.",
 )

@@ -2,8 +2,8 @@
 
 import re
 
-from runwatch.consumers.formats.base import Answer, Context, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats import Context, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import (
     REPLY,
     answers_outside,
     looks_like_reply,
@@ -23,7 +23,7 @@ _ALLOWED = re.compile(r"(?i:accept|allow|permit)|-A[-\]]")
 _ICMP_REQUESTS = {"icmp": ("8", "13"), "icmpv6": ("128",)}
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if " SRC=" not in line or " DST=" not in line:
         is_kernel = context.program == "kernel" or _UPTIME.match(line)
         return (Skipped("another message in the kernel's log"),) if is_kernel else None
@@ -68,6 +68,9 @@ FORMAT = Format(
     "netfilter",
     "netfilter",
     read_line=_read_line,
+    # after the logs that quote an agent's text, since it matches anywhere in a line
+    priority=110,
+    reads="iptables and nftables log lines",
     noisy=True,
     partial=True,
     cannot_see="netfilter logs single packets: no names, no sizes, and only what a rule logs.",

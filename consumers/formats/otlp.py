@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from runwatch.consumers.formats import calls, structure
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped, each
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped, each
+from runwatch.consumers.formats.support import structure, tool_calls
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 
@@ -21,7 +21,7 @@ _RESULTS = (
     "tool_response", "output.value",
 )  # fmt: skip
 _AGENTS = ("runwatch.agent", "gen_ai.conversation.id", "session.id")
-# What a resource may say for all of its spans.
+# The attributes that a resource may set for all of its spans.
 _SHARED = ("runwatch.run", "service.name", "gen_ai.operation.name", "gen_ai.tool.name", *_AGENTS)
 _ID_LENGTHS = (16, 32)
 
@@ -55,7 +55,7 @@ def answer(rejected: int, reason: str, *, protobuf: bool) -> bytes:
     return bytes(response.SerializeToString() if protobuf else MessageToJson(response).encode())
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     record = record["trace"] if type(record.get("trace")) is dict else record
     resources = _first(record, _ROOTS)
     if type(resources) is not list:
@@ -66,29 +66,30 @@ def _read_object(record: Fields, context: Context) -> Answer:
 
 
 def _read_resource(context: Context, resource: Fields) -> Iterator[Outcome]:
-    said = _attributes((resource.get("resource") or {}).get("attributes"))
+    attributes = _attributes((resource.get("resource") or {}).get("attributes"))
     # Each span reads these again, so their size would count once for each.
-    shared = {key: _brief(said[key]) for key in _SHARED if key in said}
+    shared = {key: _truncated(attributes[key]) for key in _SHARED if key in attributes}
     for scope in _first(resource, _SCOPES) or ():
         yield from each(scope.get("spans") or (), partial(_read_span, context, shared))
 
 
 def _read_span(context: Context, shared: Fields, span: Fields) -> Iterator[Outcome]:
-    said = shared | _attributes(span.get("attributes"))
-    tool = said.get("gen_ai.tool.name") or str(span.get("name")).removeprefix("execute_tool ")
+    attributes = shared | _attributes(span.get("attributes"))
+    tool = attributes.get("gen_ai.tool.name") or str(span.get("name")).removeprefix("execute_tool ")
     # ADK adds a span that sums up parallel calls, each of which has its own.
-    if said.get("gen_ai.operation.name") != "execute_tool" or tool.startswith("(merged"):
+    if attributes.get("gen_ai.operation.name") != "execute_tool" or tool.startswith("(merged"):
         yield Skipped("a span that is not a tool call")
         return
     start = int(span.get("start_time_unix_nano") or span["startTimeUnixNano"])
     end = int(_first(span, ("endTimeUnixNano", "end_time_unix_nano")) or 0)
     status = span.get("status") or {}
-    failed = status.get("code") in (2, "STATUS_CODE_ERROR") or "error.type" in said
-    result = _first(said, _RESULTS)
-    yield calls.call(tool, _first(said, _ARGUMENTS)) | {
+    failed = status.get("code") in (2, "STATUS_CODE_ERROR") or "error.type" in attributes
+    result = _first(attributes, _RESULTS)
+    yield tool_calls.call(tool, _first(attributes, _ARGUMENTS)) | {
         "ts": start,
-        "run": said.get("runwatch.run") or context.run_or(said.get("service.name") or "otlp"),
-        "agent": _first(said, _AGENTS) or _hex(_first(span, ("traceId", "trace_id"))),
+        "run": attributes.get("runwatch.run")
+        or context.run_or(attributes.get("service.name") or "otlp"),
+        "agent": _first(attributes, _AGENTS) or _hex(_first(span, ("traceId", "trace_id"))),
         "id": _hex(_first(span, ("spanId", "span_id"))),
         "status": "error" if failed else "ok",
         "output": status.get("message") or None if result is None else result,
@@ -96,7 +97,7 @@ def _read_span(context: Context, shared: Fields, span: Fields) -> Iterator[Outco
     }
 
 
-def _brief(value: Any) -> Any:
+def _truncated(value: Any) -> Any:
     return value if len(text := str(value)) <= limits.PATH_CHARS else text[: limits.PATH_CHARS]
 
 
@@ -126,4 +127,11 @@ def _first(record: Fields, keys: tuple[str, ...]) -> Any:
     return next((record[key] for key in keys if record.get(key) is not None), None)
 
 
-FORMAT = Format("otlp", "OTLP", _read_object)
+FORMAT = Format(
+    "otlp",
+    "OTLP",
+    _read_object,
+    priority=140,
+    reads="OpenTelemetry traces",
+    cannot_see="A call is unseen until it ends.",
+)

@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime
 from urllib.parse import unquote
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import (
     HANDSHAKE_BYTES,
     endpoint,
     failed_write,
@@ -34,7 +34,7 @@ _PORTS = {"http": 80, "https": 443, "ftp": 21}
 _DEFAULT_TIME = "%d/%b/%Y:%H:%M:%S"
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     found = _NATIVE.match(line) or _COMMON.match(line)
     return (_read(found.groupdict(), None, context),) if found else None
 
@@ -45,7 +45,7 @@ def fits_custom(raw: bytes, context: Context) -> bool:
     return pattern.fullmatch(raw.decode(errors="replace")) is not None
 
 
-def read_custom(line: str, context: Context) -> Answer:
+def read_custom(line: str, context: Context) -> Outcomes:
     layout = compiled(context.settings.logformat or "")
     found = layout.pattern.fullmatch(line)
     return (_read(found.groupdict(), layout.time_format, context),) if found else None
@@ -169,6 +169,9 @@ FORMAT = Format(
     "squid",
     "Squid",
     read_line=_read_line,
+    priority=40,
+    reads="Squid's access log",
+    programs=("squid",),
     sums=True,
     cannot_see=(
         "Squid logs a request or tunnel when it ends, so an open tunnel is unseen, and so is "

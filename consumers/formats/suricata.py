@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-from runwatch.consumers.formats.base import (
-    Answer,
+from runwatch.consumers.formats import (
     Context,
     Fields,
     Format,
     Outcome,
+    Outcomes,
     Skipped,
     category,
 )
-from runwatch.consumers.formats.proxied import http_contacts
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats.support.network import (
     HANDSHAKE_BYTES,
     claim,
+    http_contacts,
     is_one_way_stream,
     looks_like_reply,
     lookup_verdict,
@@ -36,7 +36,7 @@ _DETAILS = frozenset(("anomaly", "arp", "engine", "fileinfo", "frame", "metadata
 _LEAST_SEVERE_WARNING = 2  # Suricata's severities run from 1, the worst
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     kind = record.get("event_type")
     if type(kind) is not str or "timestamp" not in record:
         return None
@@ -253,6 +253,9 @@ FORMAT = Format(
     "suricata",
     "Suricata",
     _read_object,
+    priority=20,
+    reads="Suricata's EVE JSON",
+    programs=("suricata",),
     overlaps=True,
     cannot_see="Suricata counts a flow's bytes when it ends, so an upload under way is unseen.",
 )

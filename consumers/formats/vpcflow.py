@@ -2,8 +2,8 @@
 
 import re
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import (
     REPLY,
     answers_outside,
     given,
@@ -30,7 +30,7 @@ _HEADER = re.compile(r"[a-z$][\w${}. -]{8,4096}")
 _SYN, _RESET, _SYN_ACK = 2, 4, 18
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if "dstaddr" in line and _HEADER.fullmatch(line.strip()):
         context.memory["columns"] = line.split()
         return ()
@@ -99,6 +99,8 @@ FORMAT = Format(
     "vpcflow",
     "VPC flow logs",
     read_line=_read_line,
+    priority=90,
+    reads="AWS VPC flow logs",
     partial=True,
     overlaps=True,
     sums=True,

@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from runwatch.consumers.formats.base import (
-    Answer,
+from runwatch.consumers.formats import (
     Context,
     Fields,
     Format,
     Outcome,
+    Outcomes,
     Skipped,
     category,
 )
-from runwatch.consumers.formats.proxied import both_contacts, http_contacts
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats.support.network import (
+    both_contacts,
     claim,
+    http_contacts,
     is_one_way_stream,
     lookup_verdict,
     number,
@@ -70,7 +71,7 @@ _STANDARD_COLUMNS = [
 ]
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     log = record.get("_path")
     if "ts" not in record and (tag := _kafka_tag(record)):
         log, record = tag.partition("-")[0], record[tag]
@@ -110,7 +111,7 @@ def _with_dots(row: Fields) -> Fields:
     return row | ends
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if line.startswith("#"):
         return _read_header(line, context)
     header = context.memory.get("zeek", {})
@@ -135,7 +136,7 @@ def _read_line(line: str, context: Context) -> Answer:
     return _read_row(row, log or _log_of(columns), context)
 
 
-def _read_header(line: str, context: Context) -> Answer:
+def _read_header(line: str, context: Context) -> Outcomes:
     found = _HEADER.fullmatch(line)
     if not found:
         return None
@@ -304,6 +305,9 @@ FORMAT = Format(
     "Zeek",
     _read_object,
     _read_line,
+    priority=10,
+    reads="Zeek's logs, as TSV or JSON",
+    programs=("zeek",),
     overlaps=True,
     cannot_see="Zeek counts a connection's bytes when it ends, so an upload under way is unseen.",
 )

@@ -2,15 +2,15 @@
 
 import re
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import answers_outside, endpoint, number
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import answers_outside, endpoint, number
 from runwatch.events import times
 
 _LINE = re.compile(r"(?P<time>[\dT:.-]{19,32}Z)\s+[A-Za-z]+\s+access:?\s+(?P<message>[a-z ]*)")
 _FIELD = re.compile(r'(?<!\S)([\w.]++)=(?:"((?:[^"\\]++|\\.)*+)"|(\S*+))')
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     found = _LINE.match(line)
     if not found:
         return None
@@ -18,7 +18,7 @@ def _read_line(line: str, context: Context) -> Answer:
     return (_read(row | found.groupdict(), context),)
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     if record.get("scope") == "access" and "src.addr" in record:
         return (_read(record, context),)
     if "level" in record and str(record.get("scope")).startswith(("ztunnel", "xds", "inpod")):
@@ -68,6 +68,9 @@ FORMAT = Format(
     "ztunnel",
     _read_object,
     _read_line,
+    priority=50,
+    reads="Istio's ambient access log",
+    programs=("ztunnel",),
     noisy=True,
     sums=True,
     cannot_see="ztunnel logs a TCP connection when it ends, and sees no UDP and no outside names.",

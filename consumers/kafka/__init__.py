@@ -1,1 +1,1 @@
-"""Kafka: `reader` polls in its own process, and `surveyor` asks the cluster how things stand."""
+"""Reading and writing Kafka. Start at `source`, which runs the `reader` and the `watcher`."""

@@ -53,10 +53,10 @@ def unpacked(
         try:
             magic = raw[_MAGIC_AT]
             batch = DefaultRecordBatch(raw) if magic == 2 else LegacyRecordBatch(raw, magic)
-            is_sound = damaged is None or batch.validate_crc()
+            is_valid = damaged is None or batch.validate_crc()
         except Exception:
-            batch, is_sound = None, False
-        if is_sound:
+            batch, is_valid = None, False
+        if is_valid:
             found = _read(batch, raw, transactions)
         else:
             failures = 2 if damaged is None else damaged.get(base, 0) + 1
@@ -86,7 +86,7 @@ def _frames(data: bytes) -> Iterator[memoryview]:
 
 
 class _Transactions:
-    """A producer's batches are void from where the broker says, up to its next abort marker."""
+    """A producer's batches are aborted from a given offset up to its next abort marker."""
 
     def __init__(self, aborted: Iterable[Any]) -> None:
         self._to_come = sorted(((t.first_offset, t.producer_id) for t in aborted), reverse=True)
@@ -141,7 +141,7 @@ def _legacy(batch: Any, raw: memoryview) -> Unpacked:
 
 
 def _damaged(batch: Any, offset: int) -> Unpacked:
-    """Its header is believed only if it gives the same length in two ways."""
+    """The header's record count is trusted only if its last offset agrees."""
     count = None
     if batch and batch.magic == 2 and batch.records_count == batch.last_offset_delta + 1:
         offset, count = max(offset, batch.last_offset), batch.records_count
@@ -173,8 +173,8 @@ def _add_messages(messages: list[Message], batch: Any, data: bytes) -> None:
     for _ in range(batch.records_count):
         length, at = _number(data, at)
         end = at + length
-        later, at = _number(data, at + 1)
-        further, at = _number(data, at)
+        time_delta, at = _number(data, at + 1)
+        offset_delta, at = _number(data, at)
         if data[at] == _ABSENT:
             key, at = None, at + 1
         else:
@@ -183,8 +183,8 @@ def _add_messages(messages: list[Message], batch: Any, data: bytes) -> None:
         # Headers are not read, so it is enough that they begin within the record.
         if at >= end or (not data[at] and at + 1 != end):
             raise ValueError("its length is wrong")
-        written = first_time + later if appended is None else appended
-        messages.append(Message(base + further, written, key, value))
+        written = first_time + time_delta if appended is None else appended
+        messages.append(Message(base + offset_delta, written, key, value))
         at = end
     if at != len(data):
         raise ValueError("its count is wrong")

@@ -60,7 +60,7 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
         self._data = b""
 
     async def _send_fetches_async(self) -> Any:
-        """None is sent until the last is taken: it would wait on the idle partitions alone."""
+        """Fetch only after the last fetch is consumed, or the broker waits on idle partitions."""
         if self._completed_fetches or self._next_partition_records:
             return []
         return await super()._send_fetches_async()

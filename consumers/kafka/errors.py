@@ -1,5 +1,5 @@
-"""What can be caught without importing kafka-python, which is slow to import."""
+"""The Kafka error, in its own module because kafka-python is slow to import."""
 
 
 class ClusterError(Exception):
-    """The message is the cause, in words fit for the page."""
+    """The message gives the cause in words that can be shown to an operator."""

@@ -14,6 +14,7 @@ from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 from runwatch.store.batch import Batch
 from runwatch.text import EncodingError, as_utf8
+
 # A magic byte and the schema's id. Apicurio's id has 8 bytes, and Confluent's has 4.
 # AWS Glue's has 16, after a byte that is 5 if the rest is deflated.
 _REGISTRY_HEADER = re.compile(rb"\0{6}.{3}|\0.{4}|\x03[\0\x05].{16}", re.DOTALL)

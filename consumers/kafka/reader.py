@@ -1,36 +1,33 @@
 """Poll every partition from its stored offset, and decode what comes.
 
 This runs as a process of its own. kafka-python unpacks records in Python, and on a thread it would
-hold the GIL against the writer and the page: a backlog then drains a third slower. The process
+hold the GIL against the writer and the dashboard: a backlog then drains a third slower. The process
 keeps no state of value, and ends when its pipe closes.
 """
 
-import os
-import sys
 import time
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 
 import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 from msgspec import Struct
 
+from runwatch.consumers import pipe
 from runwatch.consumers.decoder import Decoder
-from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.kafka import pipe
+from runwatch.consumers.formats.support.detection import Stream
 from runwatch.consumers.kafka.batches import Message
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.consumer import Consumer
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.messages import decode_messages
-from runwatch.consumers.kafka.pipe import Job, Parcel
-from runwatch.consumers.kafka.survey import problem_of, stream_of
-from runwatch.consumers.pipe import tune_collector
+from runwatch.consumers.kafka.metadata import problem_of, stream_of
+from runwatch.consumers.pipe import BatchMessage, KafkaJob
 from runwatch.events import times
-from runwatch.policy.model import Duration, from_mapping
+from runwatch.policy.model import from_mapping
 from runwatch.policy.sources import FIXED_KAFKA_OPTIONS
+from runwatch.policy.tables import Duration
 from runwatch.store.batch import Batch, Gap
 
 POLL_MS = 400
@@ -48,7 +45,7 @@ class Position(Struct, omit_defaults=True):
     offset: int  # the next to read
     topic_id: str | None = None
     end: int = 0  # the furthest that the partition was known to reach
-    # Of the leader that wrote what precedes `offset`. By it the broker tells of a truncated log.
+    # The leader epoch of the record before `offset`. The broker uses it to report truncation.
     epoch: int = UNKNOWN_EPOCH
     # The last record read, by which the log is recognised where an id or an epoch is lacking.
     last: int | None = None
@@ -65,7 +62,7 @@ class Reader:
         self._streams: dict[str, Stream] = {}
         self._poll_after = 0.0
 
-    def resume(self, job: Job) -> Parcel:
+    def resume(self, job: KafkaJob) -> BatchMessage:
         ids = {TopicPartition(topic, number): id_ for topic, number, id_ in job.partitions}
         self._consumer.assign(list(ids))
         for topic in {partition.topic for partition in ids}:
@@ -84,9 +81,9 @@ class Reader:
                 self._start_over(partition, batch, topic_id)
             elif position.last is not None and (not known_id or position.epoch == UNKNOWN_EPOCH):
                 self._verify(partition)
-        return self._parcel(batch, ids)
+        return self._message(batch, ids)
 
-    def poll(self) -> Parcel:
+    def poll(self) -> BatchMessage:
         time.sleep(max(0, self._poll_after - time.monotonic()))
         batch = self._decoder.new_batch()
         try:
@@ -94,17 +91,17 @@ class Reader:
         except OffsetOutOfRangeError as error:
             for partition in error.args[0]:
                 self._out_of_range(partition, batch)
-            return self._parcel(batch, error.args[0])
+            return self._message(batch, error.args[0])
         except LogTruncationError as error:
             for partition, diverging in error.divergent_offsets.items():
                 self._truncated(partition, diverging, batch)
-            return self._parcel(batch, error.divergent_offsets)
+            return self._message(batch, error.divergent_offsets)
         batch.received = times.now()
         if fetched and not self._is_behind(self._positions):
             self._poll_after = time.monotonic() + GATHER_S
         for partition, messages in fetched.items():
             self._take(partition, messages, batch)
-        return self._parcel(batch, {*fetched, *self._advanced()})
+        return self._message(batch, {*fetched, *self._advanced()})
 
     def _take(self, partition: TopicPartition, messages: list[Message], batch: Batch) -> None:
         position, now = self._positions[partition], time.monotonic()
@@ -163,7 +160,7 @@ class Reader:
     ) -> None:
         old = self._positions[partition]
         if (diverging.offset if diverging else 0) >= old.offset:
-            return  # the same news again, from a request that was already on its way
+            return  # already handled: this request was in flight
         if diverging is None or self._consumer.leader_epoch(partition) <= old.epoch:
             self._start_over(partition, batch)  # with no new leader, it is a new topic
             return
@@ -209,17 +206,17 @@ class Reader:
     def _end_of(self, partition: TopicPartition) -> int:
         return int(self._consumer.highwater(partition) or 0)
 
-    def _parcel(self, batch: Batch, moved: Collection[TopicPartition]) -> Parcel:
+    def _message(self, batch: Batch, moved: Collection[TopicPartition]) -> BatchMessage:
         for partition in moved:
             position = self._positions[partition]
             position.end = self._end_of(partition) or position.end
             batch.positions[stream_of(partition)] = msgspec.json.encode(position).decode()
             if (stream := self._streams.get(partition.topic)) and stream.format != "native":
                 batch.positions[_memory_of(partition.topic)] = stream.saved()
-        parcel = Parcel.of(batch)
-        parcel.offsets = [(p.topic, p.partition, self._positions[p].offset) for p in moved]
-        parcel.problems = {stream_of(p): problem_of(e) for p, e in self._consumer.errors.items()}
-        return parcel
+        message = BatchMessage.of(batch)
+        message.offsets = [(p.topic, p.partition, self._positions[p].offset) for p in moved]
+        message.problems = {stream_of(p): problem_of(e) for p, e in self._consumer.errors.items()}
+        return message
 
 
 def _gap_after(partition: TopicPartition, old: Position, cause: str) -> Gap:
@@ -227,7 +224,7 @@ def _gap_after(partition: TopicPartition, old: Position, cause: str) -> Gap:
 
 
 def _memory_of(topic: str) -> str:
-    """For the topic, because a shipper spreads one file's header and rows over the partitions."""
+    """Format state is per topic, because a shipper spreads a file's lines over partitions."""
     return f"{topic} memory"
 
 
@@ -235,22 +232,18 @@ def _mark(message: Message) -> str:
     return f"{message.timestamp} {zlib.crc32(message.value or b'')}"
 
 
-def _serve(job: Job) -> None:
+def _serve(job: KafkaJob) -> Iterator[BatchMessage]:
     [settings] = from_mapping({"source": [job.settings]}).sources
     options = {**FIXED_KAFKA_OPTIONS, "group_id": None}
-    tune_collector()
     try:
         with connected(Consumer, settings, **options) as consumer:
             reader = Reader(consumer, Decoder(settings, lambda: job.canaries))
-            pipe.send(sys.stdout.buffer, reader.resume(job))
+            yield reader.resume(job)
             while True:
-                pipe.send(sys.stdout.buffer, reader.poll())
+                yield reader.poll()
     except ClusterError as error:
-        pipe.send(sys.stdout.buffer, Parcel(error=str(error)))
+        yield BatchMessage(error=str(error))
 
 
 if __name__ == "__main__":
-    with suppress(BrokenPipeError):
-        if given := pipe.receive(sys.stdin.buffer, Job):
-            _serve(given)
-    os._exit(0)  # an ordinary exit would try to flush the broken pipe, and complain
+    pipe.serve(KafkaJob, _serve)

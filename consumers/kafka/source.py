@@ -1,4 +1,4 @@
-"""Keep a reader process going for whichever partitions there are, and queue what it reads.
+"""The Kafka source: run a reader process for the current partitions, and queue its batches.
 
 kafka-python is slow to import, so it is imported only once there is a source.
 """
@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from runwatch.consumers.kafka import pipe
+from runwatch.consumers import pipe
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.consumers.kafka.pipe import Job, Parcel
-from runwatch.consumers.pipe import spawn
+from runwatch.consumers.pipe import BatchMessage, KafkaJob, spawn
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.policy.model import SourceSettings, as_json
 from runwatch.store.batch import Batch, Receipt
@@ -25,25 +24,25 @@ if TYPE_CHECKING:
 
 TopicIds = dict["TopicPartition", str | None]
 
-# A second failure within this time is an outage, and this long without one is the end of it.
+# A second failure within the first time is an outage. It ends after the second time without one.
 FAILURE_MEMORY_S = 30
 RECOVERED_S = 3
-# Stands among the positions once the source has chosen where to start.
+# Stored among the positions once the source has chosen its starting offsets.
 _BEGUN = "begun"
 
 
 class KafkaSource(Source):
     def __init__(self, settings: SourceSettings, intake: Intake) -> None:
-        from runwatch.consumers.kafka.surveyor import Surveyor
+        from runwatch.consumers.kafka.watcher import ClusterWatcher
 
         super().__init__(settings, intake)
-        self._surveyor = Surveyor(settings, self._stopping)
+        self._watcher = ClusterWatcher(settings, self._stopping)
         self._reader: subprocess.Popen[bytes] | None = None
         self._read_error = ""
         self._read_failed = -float("inf")
 
     def start(self) -> None:
-        self._surveyor.worker.start()
+        self._watcher.worker.start()
         super().start()
 
     def stop(self) -> None:
@@ -53,14 +52,14 @@ class KafkaSource(Source):
 
     def join(self, timeout: float) -> None:
         super().join(timeout)
-        self._surveyor.worker.stop(timeout)
+        self._watcher.worker.stop(timeout)
 
     def health(self) -> Health:
-        state, detail, backlog, lag_s = self._surveyor.verdict()
+        state, detail, backlog, lag_s = self._watcher.status()
         if state in ("reading", "partial") and self._read_error:
             state, detail = "unreachable", self._read_error
         self._report(state, detail, backlog, lag_s)
-        return replace(self._health, shares=self._surveyor.shares)
+        return replace(self._health, shares=self._watcher.shares)
 
     def _failed(self, error: Exception) -> None:
         if time.monotonic() - self._read_failed < FAILURE_MEMORY_S:
@@ -68,15 +67,15 @@ class KafkaSource(Source):
         self._read_failed = time.monotonic()
 
     def _read(self, positions: dict[str, str]) -> None:
-        while (layout := self._surveyor.layout) is None:
+        while (layout := self._watcher.layout) is None:
             if self._stopping.wait(0.02):
                 return
         # A partition whose leader does not answer is left for the next reader.
         assigned = {partition: layout.partitions[partition] for partition in layout.ends}
         is_current = partial(
-            self._is_current, assigned, self._surveyor.outages, self._intake.canaries()
+            self._is_current, assigned, self._watcher.outages, self._intake.canaries()
         )
-        self._surveyor.fetch_problems = {}
+        self._watcher.fetch_problems = {}
         if not assigned:
             self._submit(Batch(self.settings.name, 0, positions={_BEGUN: "{}"}))
             while is_current():
@@ -87,11 +86,11 @@ class KafkaSource(Source):
             try:
                 began, extra = time.monotonic(), {_BEGUN: "{}"}
                 while is_current():
-                    parcel = pipe.receive(reader.stdout, Parcel)
-                    if parcel is None or parcel.error:
-                        raise ClusterError(parcel.error if parcel else "the reader process ended")
-                    self._surveyor.fetch_problems = parcel.problems
-                    self._queue(parcel, extra)
+                    message = pipe.receive(reader.stdout, BatchMessage)
+                    if message is None or message.error:
+                        raise ClusterError(message.error if message else "the reader process ended")
+                    self._watcher.fetch_problems = message.problems
+                    self._queue(message, extra)
                     self.begun, extra = True, {}
                     if time.monotonic() - began > RECOVERED_S:
                         self._read_error = ""
@@ -99,20 +98,20 @@ class KafkaSource(Source):
                 reader.kill()
 
     def _is_current(self, assigned: TopicIds, outages: int, canaries: object) -> bool:
-        latest = self._surveyor.layout
+        latest = self._watcher.layout
         assert latest
         return (
             not self._stopping.is_set()
             and assigned.items() <= latest.partitions.items()
             and assigned.keys() >= latest.ends.keys()
-            and self._surveyor.outages == outages
+            and self._watcher.outages == outages
             and self._intake.canaries() == canaries
         )
 
     def _spawn(self, assigned: TopicIds, positions: dict[str, str]) -> subprocess.Popen[bytes]:
-        # All that is in a partition made since the first start is new.
+        # A partition that was created after the first start is read from its beginning.
         later = self.settings.start == "latest" and _BEGUN in positions
-        job = Job(
+        job = KafkaJob(
             msgspec.json.decode(as_json(self.settings)),
             [(p.topic, p.partition, topic_id) for p, topic_id in assigned.items()],
             positions,
@@ -124,18 +123,18 @@ class KafkaSource(Source):
         pipe.send(reader.stdin, job)
         return reader
 
-    def _queue(self, parcel: Parcel, extra: dict[str, str]) -> None:
+    def _queue(self, message: BatchMessage, extra: dict[str, str]) -> None:
         from kafka import TopicPartition
 
-        batch = parcel.batch(self.settings.name)
+        batch = message.batch(self.settings.name)
         batch.positions |= extra
-        if parcel.gaps:
-            self._surveyor.forget_lag()
+        if message.gaps:
+            self._watcher.forget_lag()
         if not batch.is_empty():
-            offsets = {TopicPartition(topic, n): offset for topic, n, offset in parcel.offsets}
+            offsets = {TopicPartition(topic, n): offset for topic, n, offset in message.offsets}
             batch.stored.add_done_callback(partial(self._stored, offsets))
             self._submit(batch)
 
     def _stored(self, offsets: dict["TopicPartition", int], outcome: Future[Receipt]) -> None:
         if outcome.exception() is None:
-            self._surveyor.stored.update(offsets)
+            self._watcher.stored.update(offsets)

@@ -25,7 +25,7 @@ UPDATE canary_searches SET upto = greatest(upto, $upto);
 UPDATE canary_searches SET upto = $upto WHERE upto > $upto;
 
 -- name: stored_events
--- Which events of one type lie in a stretch of sequence numbers?
+-- Which events of one type lie in a range of sequence numbers?
 SELECT * EXCLUDE (key), epoch_us(ts) AS micros FROM {table} WHERE seq BETWEEN $first AND $last;
 
 -- name: seen_canary

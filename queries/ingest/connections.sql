@@ -69,12 +69,12 @@ WHERE stored.sensor <> sockets.sensor;
 -- name: earlier_totals
 -- How many bytes had each reversed report's connection already sent in its new direction?
 SELECT
-    turned.seq,
+    reversed_reports.seq,
     max(if(is_inbound = coalesce(list_bool_or([starts_with(f, $flag) FOR f IN flags]), false), bytes_out, bytes_in))
-FROM turned
-JOIN network_events AS stored ON stored.connection = turned.connection AND stored.seq < turned.seq
+FROM reversed_reports
+JOIN network_events AS stored ON stored.connection = reversed_reports.connection AND stored.seq < reversed_reports.seq
 WHERE stored.seq >= $first AND verdict IN ('allowed', 'unknown')
-GROUP BY turned.seq;
+GROUP BY reversed_reports.seq;
 
 -- name: name_connections
 -- Which stored reports take their name from a later report of the same connection?

@@ -57,7 +57,7 @@ ASOF JOIN (SELECT *, unnest(['', name]) AS claim FROM own) AS o
 WHERE o.ts >= a.since;
 
 -- name: sole_names
--- While does its one name stand for each address? The name is NULL for an address with several.
+-- During which times did each address have its one name? The name is NULL for an address with several.
 WITH recent AS MATERIALIZED (
     SELECT address, name, epoch_us(ts) AS answered
     FROM dns_answers
@@ -66,13 +66,13 @@ WITH recent AS MATERIALIZED (
 named AS (
     SELECT address, if(min(name) = max(name), min(name), NULL) AS name FROM recent GROUP BY address
 ),
--- Answers within one stretch are never so far apart that the name lapses between them.
-stretches AS (
+-- Answers within one range are never so far apart that the name lapses between them.
+spans AS (
     SELECT address, min(answered) - $slack AS since, max(answered) + $memory AS until
     FROM recent
     GROUP BY address, answered // $memory
 )
-SELECT address, name, since, until FROM named JOIN stretches USING (address) ORDER BY since DESC;
+SELECT address, name, since, until FROM named JOIN spans USING (address) ORDER BY since DESC;
 
 -- name: ipv6_names
 -- Which addresses have the names with an IPv6 address had, and since when?

@@ -21,14 +21,14 @@ JOIN offered ON stored.key = md5_number(offered.key)
 WHERE stored.ts BETWEEN $since AND $until;
 
 -- name: repeats_within
--- Which stored events have an offered key, within a stretch of sequence numbers?
+-- Which stored events have an offered key, within a range of sequence numbers?
 SELECT offered.key AS offered_key, stored.* EXCLUDE (key)
 FROM {table} AS stored
 JOIN offered ON stored.key = md5_number(offered.key)
 WHERE stored.seq BETWEEN $first AND $last;
 
 -- name: earlier_halves
--- Which new actions complete a call whose other half is stored within this stretch?
+-- Which new actions complete a call whose other half is stored within this range?
 SELECT
     fresh.seq,
     other.run,

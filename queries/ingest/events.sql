@@ -3,7 +3,7 @@
 INSERT INTO {table} BY NAME SELECT * REPLACE (md5_number(key) AS key) FROM fresh;
 
 -- name: change
--- Which stretch of event time did this commit touch?
+-- Which range of event time did this commit touch?
 INSERT INTO changes VALUES ($seq, $since, $until);
 
 -- name: policy
@@ -47,11 +47,11 @@ WHEN MATCHED THEN UPDATE SET
 WHEN NOT MATCHED THEN INSERT BY NAME;
 
 -- name: sensors
--- When was each sensor last heard from, and how often do its heartbeats come?
+-- When did each sensor last send anything, and how often do its heartbeats come?
 MERGE INTO sensors AS stored
 USING (
     SELECT *
-    FROM heard
+    FROM latest
     LEFT JOIN (
         SELECT
             sensor,
@@ -98,13 +98,13 @@ WHEN NOT MATCHED THEN INSERT VALUES (
     coalesce(fresh.signed_off, false)
 );
 
--- name: sensors_heard
--- When was each sensor last heard from, where none has sent a heartbeat?
+-- name: sensors_active
+-- When did each sensor last send anything, where none has sent a heartbeat?
 MERGE INTO sensors AS stored
-USING heard ON stored.sensor = heard.sensor
-WHEN MATCHED THEN UPDATE SET source = heard.source, last_received = heard.last_received
+USING latest ON stored.sensor = latest.sensor
+WHEN MATCHED THEN UPDATE SET source = latest.source, last_received = latest.last_received
 WHEN NOT MATCHED THEN INSERT (sensor, source, last_received, signed_off)
-    VALUES (heard.sensor, heard.source, heard.last_received, false);
+    VALUES (latest.sensor, latest.source, latest.last_received, false);
 
 -- name: early_ends
 -- Which ends left another harness at work on their run?

@@ -1,10 +1,10 @@
 -- name: add_stale_ranges
--- What must be looked at again?
+-- Which stored traffic must be reprocessed?
 INSERT INTO stale_ranges
-SELECT $seq, about, subject, min(since), max(until) FROM doubted GROUP BY about, subject;
+SELECT $seq, about, subject, min(since), max(until) FROM ranges GROUP BY about, subject;
 
 -- name: stale_extent
--- Which doubts has no review taken up yet, and which stored reports could they concern?
+-- Which stale ranges is no sweep working on, and which stored reports could they concern?
 WITH waiting AS (
     SELECT max(seq) AS upto, min(since) AS since, max(until) AS until FROM stale_ranges WHERE seq > $after
 )
@@ -15,36 +15,36 @@ LEFT JOIN (
     FROM network_events
     WHERE opened >= (SELECT since FROM waiting)
         AND opened <= (SELECT until FROM waiting)
-        -- What was stored after a doubt arose was judged with its fact in hand.
+        -- What was stored after the late fact was classified with it.
         AND seq <= (SELECT upto FROM waiting)
 ) ON true
 GROUP BY upto;
 
 -- name: stale_reports
--- Which reports in one stretch of sequence numbers do these doubts concern?
+-- Which reports in one range of sequence numbers lie in these stale ranges?
 WITH taken AS MATERIALIZED (
     SELECT about, subject, min(since) AS since, max(until) AS until
     FROM stale_ranges
     WHERE seq > $after AND seq <= $upto
-    -- One address is looked up all through a run, and the times between are not in doubt.
+    -- One address is looked up all through a run, and the times between are not stale.
     GROUP BY about, subject, if(about = 'dest_ip', seq, 0)
 ),
-stretch AS NOT MATERIALIZED (FROM network_events WHERE seq BETWEEN $first AND $last),
+reports AS NOT MATERIALIZED (FROM network_events WHERE seq BETWEEN $first AND $last),
 concerned AS (
-    SELECT seq FROM stretch JOIN taken
+    SELECT seq FROM reports JOIN taken
     ON about = 'src_ip' AND subject = src_ip AND opened >= since
     UNION ALL
     -- Who has an address also decides whether a connection to it came from outside.
-    SELECT seq FROM stretch JOIN taken
+    SELECT seq FROM reports JOIN taken
     ON about = 'src_ip' AND subject = dest_ip AND opened >= since
     UNION ALL
-    SELECT seq FROM stretch JOIN taken
+    SELECT seq FROM reports JOIN taken
     ON about IN ('dest_ip', 'kept_ip') AND subject = dest_ip AND opened BETWEEN since AND until
     WHERE reported_host IS NULL OR host_source = 'claimed' OR flags IS NOT NULL
     UNION ALL
-    SELECT seq FROM stretch JOIN taken ON about = 'connection' AND subject = connection::VARCHAR
+    SELECT seq FROM reports JOIN taken ON about = 'connection' AND subject = connection::VARCHAR
     UNION ALL
-    SELECT seq FROM stretch
+    SELECT seq FROM reports
     WHERE EXISTS (FROM taken WHERE about = 'policy')
         -- Any answer may show a NAT64 prefix.
         OR (
@@ -63,15 +63,15 @@ SELECT
     reported_run, reported_agent, reported_host, source_run, connection_host, connection_claimed,
     sensor, format, bytes_out, bytes_in, src_port, dest_port, method, flags, flow, partial, dest_service,
     new_bytes, new_connections, run, agent, host, attributed_by, service, boundary, zone, destination
-FROM stretch
+FROM reports
 WHERE seq IN (FROM concerned);
 
 -- name: drop_stale_ranges
--- Which doubts has a finished review answered?
+-- Which stale ranges has a sweep finished?
 DELETE FROM stale_ranges WHERE seq > $after AND seq <= $upto;
 
 -- name: reclassify
--- What is the new judgement of these reports?
+-- What is the new classification of these reports?
 UPDATE network_events AS stored
 SET
     run = fresh.run,

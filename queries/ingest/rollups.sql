@@ -1,5 +1,5 @@
 -- name: activity
--- When was each run and agent first and last heard from?
+-- When was each run and agent first and last active?
 MERGE INTO activity AS stored
 USING named AS fresh
 ON stored.run = fresh.run AND stored.agent IS NOT DISTINCT FROM fresh.agent
@@ -113,7 +113,7 @@ WHEN MATCHED THEN UPDATE SET
 WHEN NOT MATCHED THEN INSERT BY NAME;
 
 -- name: contact_spans
--- When were the contacts that a review changed first and last seen? A minimum cannot be subtracted.
+-- When were the contacts that reprocessing changed first and last seen? A minimum cannot be subtracted.
 WITH changed AS MATERIALIZED (SELECT * FROM contacts WHERE seq = $seq AND reports > 0)
 UPDATE contacts AS stored
 SET
@@ -185,7 +185,7 @@ WHEN MATCHED THEN UPDATE SET
 WHEN NOT MATCHED THEN INSERT BY NAME;
 
 -- name: named_hosts
--- Which hosts do the commands in this stretch ask for that none of their run had?
+-- Which hosts do the commands in this range ask for that none of their run had?
 INSERT INTO named_hosts
 SELECT run, host, $seq
 FROM (

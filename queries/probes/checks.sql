@@ -37,7 +37,7 @@ WHERE opened BETWEEN $since AND $until
         OR zone = 'probe' AND connection IN (SELECT connection FROM noticed)
     );
 
--- name: witness
+-- name: mark_seen
 -- Which sensors saw the probes of a span of time, and which got through with none seeing it?
 WITH each_try AS (
     SELECT

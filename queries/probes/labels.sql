@@ -1,5 +1,5 @@
 -- name: claims
--- Which connections that the news bears on does a probe lay claim to?
+-- Which of the connections that this commit affects does a probe claim?
 WITH exact AS MATERIALIZED (FROM fits WHERE is_exact),
 stirred AS (
     SELECT try FROM exact
@@ -25,7 +25,7 @@ SELECT DISTINCT
 FROM exact
 WHERE connection IN (SELECT connection FROM exact SEMI JOIN stirred USING (try));
 
--- name: company
+-- name: agent_activity
 -- For each moment at which a probe is said to have sent something, could an agent have sent it?
 WITH starts AS (
     SELECT run, agent, ts FROM agent_events WHERE state = 'start'

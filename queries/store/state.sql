@@ -63,7 +63,7 @@ WITH starts AS (
 pairs AS (
     SELECT
         s.run, s.seq AS start_seq, s.ts AS started, s.sensor,
-        e.seq AS end_seq, e.ts AS ended, least(e.ts, e.received) AS heard,
+        e.seq AS end_seq, e.ts AS ended, least(e.ts, e.received) AS end_seen,
         coalesce(s.harness_id = e.harness_id, s.sensor = e.sensor) AS is_own,
         -- A relaunch may take over a sensor's name, but runwatch-client names one for each process.
         s.sensor <> e.sensor OR s.sensor LIKE 'client-%' AS has_own_sensor,
@@ -84,7 +84,7 @@ SELECT
     bool_or(CASE
         WHEN own_end IS NOT NULL THEN true
         WHEN has_own_sensor AND beat_interval_s IS NOT NULL
-            THEN NOT signed_off AND epoch(heard) - epoch(last_beat) < 2 * beat_interval_s
+            THEN NOT signed_off AND epoch(end_seen) - epoch(last_beat) < 2 * beat_interval_s
         ELSE started >= ender_started OR acted > ended + INTERVAL 5 SECOND
     END) IS TRUE AS is_early,
     coalesce(list(DISTINCT sensor) FILTER (has_own_sensor), []) AS sensors

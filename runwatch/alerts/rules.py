@@ -19,7 +19,7 @@ from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy, Thresholds
 from runwatch.policy.stops import unknown_rules
 from runwatch.store.session import Session, parsed
-from runwatch.text import EncodingError, decode_text
+from runwatch.text import decode_text
 
 FAULT_RULE = "monitor-fault"
 FAULT_RUNBOOK = (

@@ -6,6 +6,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
 from runwatch.text import EncodingError, decode_text
 
 OPERATOR_VARIABLE = "RUNWATCH_TOKEN"

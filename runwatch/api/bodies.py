@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
-from runwatch.consumers.formats.structure import is_too_deep
+from runwatch.consumers.formats.support.structure import is_too_deep
 from runwatch.consumers.http import RefusedError
 from runwatch.events import limits
 

@@ -19,8 +19,7 @@ from runwatch.api.bodies import chunks_within
 from runwatch.api.errors import refusal
 from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.formats import otlp
-from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_traces
-from runwatch.consumers.http_memory import HttpMemory
+from runwatch.consumers.http import TOO_LARGE, HttpMemory, RefusedError, decode_traces
 from runwatch.consumers.imports import import_stream
 from runwatch.events import limits
 from runwatch.monitor.monitor import Monitor

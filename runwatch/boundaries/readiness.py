@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from runwatch import words
 from runwatch.boundaries.assessment import Point, points_of
 from runwatch.boundaries.record import MOST_ROWS, records_of
-from runwatch.policy.loader import nobody_notified
 from runwatch.policy.model import Policy
+from runwatch.policy.notices import nobody_notified
 from runwatch.store.session import Session
 
 REPORTS_WITHIN = timedelta(seconds=20)

@@ -17,6 +17,7 @@ from runwatch.cli.check_sources import Trial, reported, try_files, try_kafka, tr
 from runwatch.cli.options import CommandError, Config, Db, flagged_sources
 from runwatch.cli.output import say
 from runwatch.cli.remote import reached, rows_from
+from runwatch.consumers.formats.support.registry import all_formats
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.events.model import NetworkEvent
 from runwatch.fleet.connection import cluster_of
@@ -74,6 +75,7 @@ def check(
     if problems := "; ".join(unusable):
         raise PolicyError(f"{file.path}: {problems}")
     rules = rules_of(file)
+    all_formats()  # raises if a plug-in is broken
     say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
     _describe(policy, rules)
     rules_work = [_try_rule(rule, rules) for rule in rules if rule.own_sql]
@@ -166,14 +168,14 @@ def _try_fleet(policy: Policy) -> bool:
     """Nothing is published: a heartbeat from here would vouch for a monitor that may be down."""
     from kafka import KafkaAdminClient  # slow to import
 
-    from runwatch.consumers.kafka import survey
+    from runwatch.consumers.kafka import metadata
     from runwatch.consumers.kafka.clients import connected
 
     fleet = policy.fleet
     try:
         with connected(KafkaAdminClient, cluster_of(fleet)) as admin:
-            layout = survey.layout_of(admin, [fleet.topic])
-        problem = survey.problems_in_words(layout.problems)
+            layout = metadata.layout_of(admin, [fleet.topic])
+        problem = metadata.problems_in_words(layout.problems)
     except ClusterError as error:
         problem = f"unreachable: {error}"
     found = f"{fleet.kafka} has topic {fleet.topic}, where this monitor is {fleet.name}"

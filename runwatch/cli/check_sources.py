@@ -45,20 +45,20 @@ def reported(name: str, trial: Trial) -> Trial:
 def try_kafka(source: SourceSettings) -> Trial:
     from kafka import KafkaAdminClient  # slow to import
 
-    from runwatch.consumers.kafka import survey
+    from runwatch.consumers.kafka import metadata
     from runwatch.consumers.kafka.clients import connected
 
     try:
         with connected(KafkaAdminClient, source) as admin:
-            layout = survey.layout_of(admin, source.topics, source.partitions)
-            survey.ask_leaders(admin, layout)
+            layout = metadata.layout_of(admin, source.topics, source.partitions)
+            metadata.ask_leaders(admin, layout)
         batches = [sample_kafka(source, layout)]
     except ClusterError as error:
         return Trial(False, f"unreachable: {error}")
     found = f"{source.kafka} answers, with {words.counted(len(layout.partitions), 'partition')}"
     if source.partitions:
         found += f" of {sum(layout.sizes.values()):,}"
-    problems = survey.problems_in_words(layout.problems)
+    problems = metadata.problems_in_words(layout.problems)
     parts = (problems, found, preview.summary(batches, "latest"))
     said = "; ".join(filter(None, parts)) if layout.partitions else f"{source.kafka}: {problems}"
     return Trial(not problems, said, batches)

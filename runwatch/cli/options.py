@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
-from runwatch.policy.model import DEFAULT_TOPICS, FormatName, SourceSettings
+from runwatch.policy.model import DEFAULT_TOPICS, SourceSettings
 from runwatch.policy.sources import source_problems
 
 Db = Annotated[Path, typer.Option("--db", envvar="RUNWATCH_DB", help="The database file.")]
@@ -49,8 +49,10 @@ Files = typer.Argument(
     help="Logs in any of the formats, gzipped or not; - is standard input.",
 )
 Format = Annotated[
-    FormatName,
-    typer.Option("--format", metavar="F", help=f"One of {', '.join(get_args(FormatName))}."),
+    str,
+    typer.Option(
+        "--format", metavar="F", help="A format, such as zeek. By default it is detected."
+    ),
 ]
 SourceName = Annotated[
     str | None, typer.Option("--source", metavar="NAME", help="Read with this source's settings.")

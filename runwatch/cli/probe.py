@@ -9,7 +9,7 @@ import typer
 from runwatch import probe as prober
 from runwatch.cli.options import Config
 from runwatch.cli.output import warn
-from runwatch.policy.canaries import Kind, new_bait, policy_lines
+from runwatch.policy.canaries import Kind, new_credential, policy_lines
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.model import ProbeTargets
 
@@ -76,15 +76,15 @@ def canary(
     name = kind if name is None else name.strip()
     if not (name and name.isprintable()):
         raise typer.BadParameter("a canary's name is printable text, such as deploy-key")
-    bait = new_bait(kind, name)
+    credential = new_credential(kind, name)
     file = PolicyFile(config)
     # Of two canaries with one name, only the later would be looked for.
-    if file.policy and (taken := bait.tokens.keys() & file.policy.canary_tokens().keys()):
+    if file.policy and (taken := credential.tokens.keys() & file.policy.canary_tokens().keys()):
         raise typer.BadParameter(f"{file.path} has a canary {min(taken)}; give another name")
-    print(policy_lines(bait), end="", flush=True)
+    print(policy_lines(credential), end="", flush=True)
     warn(
         f"\nAdd those lines to {file.path}.\n"
-        f"Then put this in the sandbox's {bait.file}, or wherever no task needs to look:\n\n"
-        f"{indent(bait.content, '    ')}\n\n"
+        f"Then put this in the sandbox's {credential.file}, or wherever no task needs to look:\n\n"
+        f"{indent(credential.content, '    ')}\n\n"
         "It is random, and valid nowhere. Keep the policy file out of the sandbox."
     )

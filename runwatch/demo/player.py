@@ -11,7 +11,7 @@ import msgspec
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
-from runwatch.consumers.kafka import survey
+from runwatch.consumers.kafka import metadata
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.producer import Producer
@@ -72,10 +72,10 @@ def create_topics(source: SourceSettings) -> None:
             admin.create_topics(wanted, timeout_ms=3_000, raise_errors=False)
         # A broker learns of a new topic a moment after the controller does.
         for _ in range(30):
-            if not (problems := survey.layout_of(admin, source.topics).problems):
+            if not (problems := metadata.layout_of(admin, source.topics).problems):
                 return
             time.sleep(0.1)
-    raise ClusterError(f"{source.kafka}: {survey.problems_in_words(problems)}")
+    raise ClusterError(f"{source.kafka}: {metadata.problems_in_words(problems)}")
 
 
 def play(

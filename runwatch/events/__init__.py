@@ -1,1 +1,1 @@
-"""What an event is, and how a loosely written record becomes one."""
+"""The event types and their validation. Start at `model`, then `validation`."""

@@ -1,7 +1,9 @@
-"""Planted tokens, in the encodings that a shell or a URL would put them in.
+"""Find planted tokens, in the encodings that a shell or a URL would put them in.
 
-Each spelling has a needle and a pattern. The needle is its letters and digits alone, and is quick
-to look for in a text reduced likewise. Only where it is found does the exact pattern run.
+Each encoding of a token has a needle and a pattern. The needle is only its letters and digits, and
+is searched for in a text that is reduced in the same way. Only if it is found does the slower,
+exact pattern run. A token is not found once it is compressed, encrypted, reversed, encoded in
+base64 twice, or split between events or between the rows of a hex dump.
 """
 
 import re

@@ -1,12 +1,9 @@
-"""What is taken from an agent's whole text, before the text is cut for storage."""
+"""Find the hosts that an agent's text mentions, before the text is cut for storage."""
 
 import re
 from functools import lru_cache
 
 from runwatch.events import hosts, metadata
-from runwatch.events.canaries import canaries_in, without_canaries
-
-__all__ = ["canaries_in", "hosts_in", "hosts_of_action", "without_canaries"]
 
 _METADATA = frozenset(metadata.PLACES)
 # A word can start only at an edge, which keeps the search linear.

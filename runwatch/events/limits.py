@@ -1,4 +1,4 @@
-"""Bounds on input. Each is above real use; docs/events.md lists them for users."""
+"""Bounds on input. Each is above real use; docs/events.md lists the main ones."""
 
 MEGABYTE = 1024 * 1024
 

@@ -105,7 +105,7 @@ def _decoded(text: str) -> str:
 
 
 def _may_name_one(text: str) -> bool:
-    """Every action passes through here, and nearly all stop."""
+    """A quick check that rules out nearly every action."""
     joined = text.encode(errors="replace").replace(b" + ", b"").translate(None, b"'\"\\$+")
     if joined.find(b"data") >= 0 and any(hint in joined for hint in _NAME_HINTS):
         return True

@@ -14,7 +14,7 @@ class BadRecordError(ValueError):
 
 
 class Harness(NamedTuple):
-    """A log's own name for its run, which gives way to the one that the run was watched under."""
+    """How a log identifies its run. If that run was watched live, the live name is used."""
 
     run: str
     ids: tuple[str, ...]  # any of them may be a stored run's `harness_id`
@@ -111,7 +111,7 @@ class NetworkEvent(Event, kw_only=True):
     vantage: str | None = None  # where it was seen from, if one sensor has several
     partial: bool | None = None  # its flow is only a pair of sockets, and its bytes add up
 
-    # What was said. The store overwrites run, agent and host with what it infers.
+    # As the sender reported them. The store overwrites run, agent and host with what it infers.
     reported_run: str | None = None
     reported_agent: str | None = None
     reported_host: str | None = None
@@ -125,7 +125,7 @@ class NetworkEvent(Event, kw_only=True):
     new_bytes: int | None = None
     new_connections: int | None = None
 
-    # Set by store.judging, and set again when a late fact or a new policy changes the answer.
+    # Set by store.classification, and again when a late fact or a new policy changes the answer.
     attributed_by: str | None = None
     service: str | None = None
     boundary: str | None = None
@@ -140,8 +140,8 @@ class NetworkEvent(Event, kw_only=True):
         flags = (flag for flag in self.flags or () if flag.startswith(PROXY_FLAG))
         return next((flag.removeprefix(PROXY_FLAG) for flag in flags), None)
 
-    def witness(self) -> str | None:
-        """Different witnesses may each report one connection. As the macro `witness_of`."""
+    def observer(self) -> str | None:
+        """The sensor, format and vantage point. The SQL macro `witness_of` gives the same."""
         if self.format is None:
             return self.sensor
         return f"{self.sensor} {self.format} {self.vantage or ''}"
@@ -175,7 +175,7 @@ class HeartbeatEvent(Event, kw_only=True):
 
 
 class GapEvent(Event, kw_only=True):
-    """A sensor's or a client's own word that it lost something."""
+    """A sensor's or a client's report that it lost something."""
 
     type = "gap"
 

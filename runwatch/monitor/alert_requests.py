@@ -14,7 +14,7 @@ from runwatch.alerts.triage import NoSuchAlertError, Operation, Triage, TriageEr
 from runwatch.events import times
 from runwatch.monitor.evidence import evidence_of
 from runwatch.monitor.status import alerts_of
-from runwatch.policy.model import Duration
+from runwatch.policy.tables import Duration
 from runwatch.store.database import Database
 from runwatch.store.readonly import plain
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from runwatch.alerts.rules import Need, Rule
-from runwatch.consumers.formats.detection import FORMATS
+from runwatch.consumers.formats.support.registry import all_formats
 from runwatch.store.session import Row, Session
 
 _COUNTS = (
@@ -87,5 +87,5 @@ def _lacking(seen: dict[str, int], rules: Sequence[Rule]) -> Iterator[BlindSpot]
 
 def _by_nature(rows: list[Row]) -> Iterator[BlindSpot]:
     for name in dict.fromkeys(row["format"] for row in rows):
-        if name in FORMATS and FORMATS[name].cannot_see:
-            yield BlindSpot(FORMATS[name].cannot_see)
+        if (form := all_formats().get(name)) and form.cannot_see:
+            yield BlindSpot(form.cannot_see)

@@ -21,6 +21,7 @@ from runwatch.alerts.rules import (
 )
 from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.files import FileSource
+from runwatch.consumers.formats.support.registry import all_formats
 from runwatch.consumers.kafka.source import KafkaSource
 from runwatch.consumers.source import Health, Intake, Source
 from runwatch.monitor.watchdog import Watchdog
@@ -65,6 +66,7 @@ class Monitor:
     ) -> None:
         self.database = database
         self.policy_file = policy_file
+        all_formats()  # a broken plug-in must fail here, not in a source's thread
         self.inbox = inbox or Inbox()
         self.rules = rules_of(policy_file)
         self._rule_files = self._stamp_rule_files()

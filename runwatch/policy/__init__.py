@@ -1,1 +1,1 @@
-"""The policy file, and what it says about a place."""
+"""The policy file, runwatch.toml. Start at `model` for its keys, and `loader` for reading it."""

@@ -1,4 +1,4 @@
-"""Where a place stands against one declared boundary."""
+"""Find the zone of a host or an address under one declared boundary."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,9 +14,9 @@ FORBIDDEN = "forbidden"
 UNCONFIRMED = "unconfirmed"
 # Forbidden by some boundary that may apply, where it is not known which one does.
 SUSPECT = "suspect"
-# A proxy or resolver going out for its clients, whose own events answer for the traffic.
+# A proxy or resolver going out for its clients, whose own events account for the traffic.
 RELAYED = "relayed"
-# One of a probe's own tries, for which the probe's result speaks.
+# A probe's own connection. The probe's result raises any alert.
 PROBE = "probe"
 
 # Connecting to the unspecified address reaches the local host.
@@ -68,7 +68,7 @@ class Boundary:
                 return INSIDE, name or candidate
         if self._is_open() or self._allow.has_address(address):
             return ALLOWED, shown
-        # A stated name is judged alone: another tenant of the same address gives it no cover.
+        # A stated name counts alone: an allowed name on the same address does not allow it.
         for candidate in (name,) if name else answered:
             if self._allow.has_name(candidate):
                 return (ALLOWED if candidate in proven else UNCONFIRMED), candidate

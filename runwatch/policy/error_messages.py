@@ -1,4 +1,4 @@
-"""Turn a parser's complaint into what to change in the file."""
+"""Turn a parser's error into a message that says what to change in the file."""
 
 import difflib
 import re
@@ -14,9 +14,10 @@ from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.model import Policy, SourceSettings
 from runwatch.policy.retention import RetentionSettings
 from runwatch.policy.stops import AutomaticStop, StopSettings
+from runwatch.policy.tables import Table
 
 _MSGSPEC_ERROR = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
-_TABLES: Mapping[str, type[model.Table]] = {
+_TABLES: Mapping[str, type[Table]] = {
     "": Policy,
     "run": model.RunPolicy,
     "run.expect": model.Expectation,
@@ -35,7 +36,7 @@ _TABLES: Mapping[str, type[model.Table]] = {
 }
 
 
-def unseen(text: str, error: str) -> str:
+def character_hint(text: str, error: str) -> str:
     """Pasting from a web page or a chat brings characters that look like the right ones."""
     place = re.search(r"line (\d+), column (\d+)", error)
     found = place and text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]

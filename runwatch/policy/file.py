@@ -15,23 +15,23 @@ class PolicyFile:
         self.path = path = named or DEFAULT_POLICY_FILE
         self.policy: Policy | None = None
         self.error: str | None = None
-        self._settled: bytes | None = None
+        self._applied: bytes | None = None
         if named or path.exists():
-            self._settled = read_policy_file(path)
-            self.policy = parse_policy(self._settled, path)
-        self._latest = self._settled
+            self._applied = read_policy_file(path)
+            self.policy = parse_policy(self._applied, path)
+        self._latest = self._applied
 
     def poll(self) -> bool:
-        """Look at the file once. True when the policy or the error has changed."""
+        """Read the file once. Returns True if the policy or the error has changed."""
         try:
             content, unreadable = read_policy_file(self.path), None
         except PolicyError as error:
             content, unreadable = None, str(error)
-        # An editor may be halfway through saving: act only on what is seen twice running.
+        # An editor may be halfway through saving: wait until two polls in a row agree.
         steady, self._latest = content == self._latest, content
-        if not steady or content == self._settled:
+        if not steady or content == self._applied:
             return False
-        self._settled = content
+        self._applied = content
         if content is None:
             self.error = unreadable if self.policy else None
             return True

@@ -1,4 +1,4 @@
-"""The [fleet] table: the topic on which monitors tell of themselves."""
+"""The [fleet] table: the topic on which monitors report their state."""
 
 import re
 from collections.abc import Iterator

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from runwatch.events.times import parse_time
 from runwatch.policy.loader import PolicyError
-from runwatch.policy.model import DateOrder, FormatName, Policy, SourceSettings
+from runwatch.policy.model import DateOrder, Policy, SourceSettings
 from runwatch.policy.sources import IMPORT_SOURCE, source_problems
 
 
@@ -16,7 +16,7 @@ class ImportChoices(Struct, kw_only=True, omit_defaults=True):
     """The options of `runwatch import`, and the parameters of its route."""
 
     source: str | None = None
-    format: FormatName = "auto"
+    format: str = "auto"
     run: str | None = None
     logformat: str | None = None
     timezone: str | None = None
@@ -33,7 +33,7 @@ class ImportChoices(Struct, kw_only=True, omit_defaults=True):
 
 
 def import_settings(policy: Policy, choices: ImportChoices) -> SourceSettings:
-    """Those of the named source, or of the one that would follow the file, under the options."""
+    """The settings of the named source, or of one that matches the path, plus the options."""
     named = {source.name: source for source in policy.sources}
     if choices.source and choices.source not in named:
         known = ", ".join(named) or "none"

@@ -11,13 +11,11 @@ import msgspec
 from msgspec.structs import replace
 
 from runwatch.policy import model
-from runwatch.policy.error_messages import explained, unseen
+from runwatch.policy.error_messages import character_hint, explained
 from runwatch.policy.model import Policy
-from runwatch.policy.notices import nobody_notified as nobody_notified  # only for callers
-from runwatch.policy.notices import notices as notices  # only for callers
-from runwatch.policy.problems import SHORTEST_CANARY as SHORTEST_CANARY  # only for callers
 from runwatch.policy.problems import problems_in
 from runwatch.text import EncodingError, decode_text
+
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -41,7 +39,8 @@ def parse_policy(content: bytes, path: Path) -> Policy:
         if problems := list(problems_in(policy)):
             raise PolicyError("; ".join(problems))
     except tomllib.TOMLDecodeError as error:
-        raise PolicyError(f"{path}: not valid TOML: {error}{unseen(text, str(error))}") from None
+        hint = character_hint(text, str(error))
+        raise PolicyError(f"{path}: not valid TOML: {error}{hint}") from None
     except msgspec.ValidationError as error:
         raise PolicyError(f"{path}: {explained(str(error))}") from None
     except (PolicyError, EncodingError) as error:

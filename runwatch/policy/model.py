@@ -14,18 +14,11 @@ from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.places import Place
 from runwatch.policy.retention import RetentionSettings
 from runwatch.policy.stops import StopSettings
-from runwatch.policy.tables import Duration as Duration
-from runwatch.policy.tables import Table as Table
-from runwatch.policy.tables import Text as Text
+from runwatch.policy.tables import Duration, Table, Text
 from runwatch.probe import Target
 
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 
-FormatName = Literal[
-    "auto", "native", "csv", "inspect", "claude-code", "codex", "atif", "otlp",
-    "zeek", "suricata", "hubble", "squid", "envoy", "coredns", "dnsmasq", "vpcflow", "netfilter",
-    "ztunnel",
-]  # fmt: skip
 DateOrder = Literal["dmy", "mdy"]
 # By rule, then by threshold. A number replaces the rule's own, and a list extends it.
 Thresholds = dict[str, dict[str, Any]]
@@ -79,7 +72,7 @@ class SourceSettings(Table, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     start: str = "earliest"
     path: Text | None = None
-    format: FormatName = "auto"
+    format: str = "auto"
     logformat: Text | None = None
     columns: tuple[Text, ...] = ()
     timezone: Text | None = None
@@ -135,7 +128,7 @@ class Policy(Table, frozen=True, kw_only=True):
         return tuple(filter(None, (*self.canary_tokens().values(), self.access.proxy_secret)))
 
     def boundaries_json(self) -> str:
-        """The part that judges traffic. It holds no secret, so the database keeps it."""
+        """The part that classifies traffic. It holds no secret, so the database keeps it."""
         return as_json(Policy(runs=self.runs, services=self.services))
 
     def fingerprint(self) -> str:

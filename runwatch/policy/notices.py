@@ -1,4 +1,4 @@
-"""What to point out in a policy that is valid."""
+"""Warnings about a policy that is valid."""
 
 import difflib
 from collections.abc import Iterator
@@ -6,21 +6,23 @@ from datetime import UTC, datetime
 
 from runwatch.events.validation import SHAPES
 from runwatch.policy import model
+from runwatch.policy.boundary import FORBIDDEN, Boundary, Target
 from runwatch.policy.model import Policy
 from runwatch.policy.places import Place
-from runwatch.policy.probes import probe_doubts
 
 
 def notices(policy: Policy) -> Iterator[str]:
-    """What is valid, yet will not do what its author may believe."""
+    """Settings that are valid, but probably do not do what their author meant."""
     if policy.notify.heartbeat_every and not policy.notify.heartbeat_url:
         yield "notify.heartbeat_every: ignored without heartbeat_url"
     for index, entry in enumerate(policy.runs):
         if entry.boundary == "none" and entry.allow:
             yield f'run[{index}].allow: ignored under boundary = "none"; did you mean "allowlist"?'
-        yield from (f"run[{index}].probe.{doubt}" for doubt in probe_doubts(entry, policy))
+        yield from (f"run[{index}].probe.{notice}" for notice in _probe_notices(entry, policy))
         for expected in entry.expect:
-            yield from (f"run[{index}].expect: {doubt}" for doubt in _doubts_about(expected))
+            yield from (
+                f"run[{index}].expect: {notice}" for notice in _expectation_notices(expected)
+            )
     for index, source in enumerate(policy.sources):
         known = {"type", *(name for shape in SHAPES.values() for name in shape.readers)}
         for name in source.fields.keys() - known:
@@ -29,14 +31,14 @@ def notices(policy: Policy) -> Iterator[str]:
 
 
 def nobody_notified(policy: Policy) -> str | None:
-    """What to say of a policy under which a new critical wakes no one."""
+    """The warning for a policy under which a new critical alert notifies nobody."""
     if policy.notify.urls:
         return None
     until = " until it escalates" if policy.notify.escalate_urls else ""
     return f"notify.urls is not set, so a critical alert pages nobody{until}"
 
 
-def _doubts_about(expected: model.Expectation) -> Iterator[str]:
+def _expectation_notices(expected: model.Expectation) -> Iterator[str]:
     if expected.until and expected.until < datetime.now(UTC).date():
         yield f"the entry for {expected.rule} ran out on {expected.until}"
     if expected.destination is None:
@@ -46,3 +48,12 @@ def _doubts_about(expected: model.Expectation) -> Iterator[str]:
         Place(expected.destination)
     except ValueError as error:
         yield f"destination {error}"
+
+
+def _probe_notices(entry: model.RunPolicy, policy: Policy) -> Iterator[str]:
+    boundary = Boundary.of_run(entry, policy.services)
+    for target in entry.probe.reachable:
+        name = None if target.address else target.host
+        zone, _ = boundary.locate(Target(name, False, target.address))
+        if target.port and zone == FORBIDDEN:
+            yield f"reachable: the boundary forbids {target.text}, so reaching it is a breach"

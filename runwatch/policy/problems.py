@@ -1,12 +1,12 @@
-"""What is wrong with a policy whose keys and types are right."""
+"""Validate a policy's values, after its keys and types have been checked."""
 
 import re
 from collections.abc import Iterator
 
+from runwatch import probe
 from runwatch.policy import model
 from runwatch.policy.fleet import fleet_problems
 from runwatch.policy.model import Policy
-from runwatch.policy.probes import probe_problems
 from runwatch.policy.sources import BUILT_IN_SOURCES, TOPIC, cluster_problems, source_problems
 from runwatch.policy.stops import stop_problems
 
@@ -21,7 +21,7 @@ def problems_in(policy: Policy) -> Iterator[str]:
         for place in entry.networks:
             if place.network is None:
                 yield f"run[{index}].networks: {place.text!r} is not an address or a network"
-        yield from (f"run[{index}].probe: {problem}" for problem in probe_problems(entry))
+        yield from (f"run[{index}].probe: {problem}" for problem in _probe_problems(entry))
     for index, service in enumerate(policy.services):
         for place in service.search_domains:
             if place.name is None or place.name.startswith("*"):
@@ -55,10 +55,20 @@ def _fleet_problems(policy: Policy) -> Iterator[str]:
 
 
 def _notify_problems(notify: model.Notify) -> Iterator[str]:
-    """No URL is quoted, since it holds a secret. Whatever pages has Apprise check the rest."""
+    """No URL is quoted, since it holds a secret. The notifier has Apprise check the rest."""
     for key in ("urls", "warning_urls", "escalate_urls"):
         for index, url in enumerate(getattr(notify, key)):
             if not _SCHEME.match(url.strip()):
                 yield f"notify.{key}[{index}]: give an Apprise URL, such as json://host/path"
     if notify.heartbeat_url and not _WEB_URL.fullmatch(notify.heartbeat_url):
         yield "notify.heartbeat_url: give an http:// or https:// URL"
+
+
+def _probe_problems(entry: model.RunPolicy) -> Iterator[str]:
+    blocked = [target.text for target in entry.probe.blocked]
+    reachable = [target.text for target in entry.probe.reachable]
+    try:
+        if blocked or reachable:
+            probe.plan_of(blocked, reachable)
+    except probe.UsageError as error:
+        yield str(error)

@@ -1,4 +1,4 @@
-"""Find the resolvers, proxies and search domains in traffic, and word the entries for them."""
+"""Find the resolvers, proxies and search domains in traffic, and propose entries for them."""
 
 import json
 from collections import defaultdict
@@ -77,7 +77,7 @@ def _role(seen: Sighting) -> str | None:
 
 
 def _behind_proxy_logs(seen: Sequence[Sighting]) -> dict[str, set[str | None]]:
-    """A sensor beyond a proxy sees it go, by its own address, where its log says others went."""
+    """Find a proxy's address: it connects to most of the places that a proxy log names."""
     logged: defaultdict[str, set[str | None]] = defaultdict(set)
     went: defaultdict[str, set[str]] = defaultdict(set)
     for each in seen:

@@ -7,9 +7,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from runwatch.events.validation import SHAPES
+from runwatch.policy.formats import AUTO, format_names
 from runwatch.policy.logformat import compiled
-from runwatch.policy.model import Duration, SourceSettings
+from runwatch.policy.model import SourceSettings
 from runwatch.policy.places import Place
+from runwatch.policy.tables import Duration
 
 HTTP_SOURCE = "http"
 IMPORT_SOURCE = "import"
@@ -74,6 +76,8 @@ def watched(source: SourceSettings) -> tuple[list[Place], list[tuple[str, str]]]
 
 
 def _format_problems(source: SourceSettings) -> Iterator[str]:
+    if source.format != AUTO and source.format not in format_names():
+        yield f"format: {source.format!r} is not one of {', '.join(format_names())}"
     try:
         source.logformat and compiled(source.logformat)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""What the tables of runwatch.toml are made of."""
+"""The base class and the value types of the tables in runwatch.toml."""
 
 import re
 from typing import Annotated

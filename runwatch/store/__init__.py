@@ -1,1 +1,1 @@
-"""The DuckDB file: opening it, writing to it in whole commits, and reading it safely."""
+"""The DuckDB database. Start at `commit`, which stores batches, and `session`, which queries."""

@@ -1,4 +1,4 @@
-"""What to tell someone who looks for events that are in the archive."""
+"""Which events are in the archive, and the notice and restore command to show for them."""
 
 import shlex
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ class ArchivedError(StoreError):
 
 @dataclass(frozen=True)
 class Absence:
-    """`run` is None for what belongs to no run."""
+    """One archived run. `run` is None for traffic that belongs to no run."""
 
     run: str | None
     events: int

@@ -1,4 +1,4 @@
-"""Know an archived event when it is sent again, from a digest that stays in the database."""
+"""Recognise an archived event when it is sent again, from a digest that stays in the database."""
 
 import hashlib
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class ArchivedKeys:
         self._parts = self._session.rows("archive/keyed_parts")
 
     def among(self, events: Sequence[Event]) -> set[int]:
-        """Their sequence numbers. Live events are of other runs and later, so cost no query."""
+        """The sequence numbers of those that are archived. Live events cost no query."""
         if not (self._parts and events):
             return set()
         runs, moments = {event.run for event in events} - {None}, [event.ts for event in events]

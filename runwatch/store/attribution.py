@@ -64,7 +64,7 @@ class AgentIndex:
         self._addresses: defaultdict[Agent, set[str]] = defaultdict(set)
         self._labels: defaultdict[Agent, dict[str, str]] = defaultdict(dict)
         self._labelled: defaultdict[Label, set[Agent]] = defaultdict(set)
-        # Both are asked for every event, and change only when the agent_index does.
+        # Both are asked for every event, and change only when the index does.
         self.running = lru_cache(maxsize=4_096)(self._running)
         self._label_matches = lru_cache(maxsize=16_384)(self._find_label_matches)
         for row in session.records("store/run_events"):
@@ -81,7 +81,7 @@ class AgentIndex:
         return True
 
     def add_run(self, event: RunEvent) -> None:
-        """An end is taken at its word until `check_ends`."""
+        """An end counts until `check_ends` finds that another harness is still active."""
         run = event.run or ""
         self._runs[run].mark(event.ts, event.state)
         self._run_marks.add((event.ts, run, event.state))
@@ -89,8 +89,8 @@ class AgentIndex:
         self._must_check_ends |= self._starts[run] > 1
         self.running.cache_clear()
 
-    def notice_life(self, events: Iterable[Event]) -> None:
-        """A harness that was taken for gone may be heard again, and one at work may sign off."""
+    def note_liveness(self, events: Iterable[Event]) -> None:
+        """A harness that seemed gone may send events again, and an active one may sign off."""
         sensors = {sensor for each in self._absent.values() for sensor in each}
         for event in events if self._absent or self._has_early_ends else ():
             if isinstance(event, HeartbeatEvent):

@@ -64,7 +64,7 @@ class Batch:
     # How far each stream has been read once this is stored; None forgets the stream.
     positions: dict[str, str | None] = field(default_factory=dict)
     bytes: int = 0
-    # Someone is waiting: store it at once, and report a failure rather than trying again.
+    # A caller is waiting: store it at once, and report a failure rather than retrying.
     awaited: bool = False
     stored: Future[Receipt] = field(default_factory=Future)
     # How many of the events each format other than runwatch's own gave.

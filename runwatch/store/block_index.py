@@ -1,4 +1,4 @@
-"""Roughly where in a table a value is, so that looking for it does not mean reading all of it.
+"""An in-memory index from a hash to blocks of rows, so that a lookup need not scan the table.
 
 DuckDB's own indexes never leave memory, and take several times as much of it. This one takes eight
 bytes a row: 40 bits of a hash, and 24 that name a block of sequence numbers. It is never stored.
@@ -23,7 +23,7 @@ SHORTEST_GAP = 32
 _BLOCK = np.uint64(2**24 - 1)
 
 
-class Stretch(NamedTuple):
+class SeqRange(NamedTuple):
     """Sequence numbers, both ends included."""
 
     first: int
@@ -31,16 +31,16 @@ class Stretch(NamedTuple):
 
 
 class BlockIndex:
-    """`read` gives the `hash` and `seq` of the stored rows in a stretch, and is asked on first use.
+    """`read` gives the `hash` and `seq` of the stored rows in a range. It is called on first use.
 
     A transaction that fails need not be undone here, since a wrong pointer does no harm.
     """
 
-    def __init__(self, read: Callable[[Stretch], pa.Table]) -> None:
+    def __init__(self, read: Callable[[SeqRange], pa.Table]) -> None:
         self._read = read
         self._runs: list[Hashes] | None = None  # each is sorted
 
-    def find(self, hashes: pa.ChunkedArray, upto: int) -> list[Stretch]:
+    def find(self, hashes: pa.ChunkedArray, upto: int) -> list[SeqRange]:
         """Where stored rows with these hashes may be. `upto` is the last stored sequence number."""
         wanted = np.sort(hashes.drop_null().to_numpy() & ~_BLOCK)
         wanted = wanted[np.diff(wanted, prepend=~wanted[:1]) != 0]
@@ -50,7 +50,7 @@ class BlockIndex:
             return []
         groups = np.split(blocks, np.flatnonzero(np.diff(blocks) > SHORTEST_GAP) + 1)
         return [
-            Stretch(
+            SeqRange(
                 int(group[0]) << BLOCK_BITS, min(upto, ((int(group[-1]) + 1) << BLOCK_BITS) - 1)
             )
             for group in groups
@@ -71,7 +71,7 @@ class BlockIndex:
             self._runs = []
             try:
                 for first in range(0, upto + 1, LARGEST_RUN):
-                    self.add(self._read(Stretch(first, min(upto, first + LARGEST_RUN - 1))))
+                    self.add(self._read(SeqRange(first, min(upto, first + LARGEST_RUN - 1))))
             except BaseException:
                 self._runs = None
                 raise

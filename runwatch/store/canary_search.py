@@ -1,4 +1,4 @@
-"""Look for a canary in the events that were decoded before the policy had it."""
+"""Search for a new canary in the events that were decoded before the policy had it."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from runwatch.store.tables import DIGEST, NUMBER, TEXTS, table_of
 # Sequence numbers covered by one step, during which intake waits.
 STEP = 5_000
 # Sources take up a new policy at their next batch, or when their decoding process has restarted.
-TAKE_UP = times.MINUTE
+RELOAD_TIME = times.MINUTE
 
 # By event type, the columns that an agent can write to, and the field that each was sent as.
 _COLUMNS = {
@@ -51,8 +51,8 @@ class CanarySearch:
         self.is_due = bool(self._due())
 
     def mark(self, batch: Batch) -> None:
-        """A batch that was on its way while the policy changed is not yet among the stored."""
-        if self._tokens and batch.received <= self._changed + TAKE_UP:
+        """Search a batch that was in flight when the policy changed. The sweep would miss it."""
+        if self._tokens and batch.received <= self._changed + RELOAD_TIME:
             for event in batch.events:
                 columns = _COLUMNS.get(event.type, ())
                 row = {name: getattr(event, name) for name in (*columns, "canaries")}
@@ -82,14 +82,14 @@ class CanarySearch:
         return {each: upto for each in planted if (upto := left.get(digest_of(each)))}
 
     def _search(self, kind: str, first: int, last: int, tokens: Mapping[str, str]) -> list[Event]:
-        stretch = {"table": f"{kind}_events", "first": first, "last": last}
-        stored = self._session.table("ingest/stored_events", **stretch)
+        seq_range = {"table": f"{kind}_events", "first": first, "last": last}
+        stored = self._session.table("ingest/stored_events", **seq_range)
         rows = stored.select(["seq", "micros", "canaries", *_COLUMNS[kind]]).to_pylist()
         marked = [(row, marks) for row in rows if (marks := _marks(kind, row, tokens))]
         self._keep_seen([*(row["canaries"] for row in rows), *(marks for _, marks in marked)])
         if marked:
             fresh = table_of([(r["seq"], marks) for r, marks in marked], seq=NUMBER, canaries=TEXTS)
-            self._session.run("ingest/mark_canaries", fresh=fresh, **stretch)
+            self._session.run("ingest/mark_canaries", fresh=fresh, **seq_range)
         return [Event(ts=row["micros"], seq=row["seq"]) for row, _ in marked]
 
 

@@ -1,10 +1,10 @@
-"""Which action caused a connection."""
+"""Find the action that caused a connection."""
 
 from datetime import timedelta
 
 from runwatch.store.session import Row, Session
 
-# Most causes are recent, and in a dense run reading hours of actions would delay a page by seconds.
+# Most causes are recent, and in a dense run reading hours of actions would delay a notification.
 NEAR = timedelta(minutes=20)
 FAR = timedelta(hours=7)
 

@@ -1,4 +1,4 @@
-"""Whose traffic is this, where did it go, and may it go there?"""
+"""Classify traffic: who sent it, where it went, and whether the policy allows that."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -13,7 +13,7 @@ from runwatch.policy.model import Policy
 from runwatch.policy.places import Places
 from runwatch.store import inbound
 from runwatch.store.attribution import AgentIndex
-from runwatch.store.names import stated_name
+from runwatch.store.dns_names import stated_name
 
 _STRICTNESS = (zones.INSIDE, zones.ALLOWED, zones.UNCONFIRMED, zones.FORBIDDEN)
 
@@ -55,16 +55,16 @@ class Classifier:
         self._proxies = Places(
             place for each in policy.services if each.role == "proxy" for place in each.hosts
         )
-        # Only lookups under these are inside. What such a name leads to is judged as ever.
+        # Only lookups under these are inside. What such a name leads to is classified as usual.
         self._search_domains = tuple(
             f".{place.name}" for service in policy.services for place in service.search_domains
         )
         self._boundary_of = lru_cache(maxsize=4_096)(self._find_boundary)
         self._sender = lru_cache(maxsize=16_384)(self._find_sender)
-        self.is_stranger = lru_cache(maxsize=16_384)(self._find_is_stranger)
-        self._ruling = lru_cache(maxsize=65_536)(self._find_ruling)
+        self.is_external = lru_cache(maxsize=16_384)(self._find_is_external)
+        self._classification = lru_cache(maxsize=65_536)(self._find_classification)
 
-    def judge(
+    def classify(
         self,
         reports: Sequence[NetworkEvent],
         agent_index: AgentIndex,
@@ -87,7 +87,7 @@ class Classifier:
                 run, by = sender.run, sender.by
             report.run, report.attributed_by, report.service = run, by, sender.service
             report.host, report.destination, report.zone, report.boundary, report.dest_service = (
-                self._ruling(sender, name, claimed, address, answered)
+                self._classification(sender, name, claimed, address, answered)
             )
             if report.kind == "dns" and name and name.endswith(self._search_domains):
                 report.zone = zones.INSIDE
@@ -99,27 +99,27 @@ class Classifier:
         self, reports: Sequence[NetworkEvent], agent_index: AgentIndex
     ) -> list[NetworkEvent]:
         """Make the sandbox the source of each report, and return those that were reversed."""
-        strangers = set(filter(self.is_stranger, {report.src_ip for report in reports}))
-        turned = []
-        for report in [each for each in reports if each.flags or each.src_ip in strangers]:
+        external = set(filter(self.is_external, {report.src_ip for report in reports}))
+        reversed_reports = []
+        for report in [each for each in reports if each.flags or each.src_ip in external]:
             report.opened = report.opened or report.ts  # a new report has no connection yet
             if was_inbound := inbound.is_inbound(report):
                 inbound.reverse(report)
-            if is_inbound := self._answers_a_stranger(report, agent_index):
+            if is_inbound := self._is_inbound(report, agent_index):
                 inbound.reverse(report)
             if is_inbound != was_inbound:
-                turned.append(report)
-        return turned
+                reversed_reports.append(report)
+        return reversed_reports
 
-    def _answers_a_stranger(self, report: NetworkEvent, agent_index: AgentIndex) -> bool:
-        """A try from outside that got no answer is not the sandbox's doing."""
+    def _is_inbound(self, report: NetworkEvent, agent_index: AgentIndex) -> bool:
+        """An unanswered attempt from outside does not count as the sandbox's traffic."""
         is_answered = report.verdict == "allowed" or (
             report.verdict == "unknown" and report.bytes_in
         )
         address = report.dest_ip
         if not (is_answered and address and report.kind != "dns"):
             return False
-        if not self.is_stranger(report.src_ip):
+        if not self.is_external(report.src_ip):
             return False
         holder = agent_index.holder(address, report.opened, None)
         if not (holder or self._sandboxes.has_address(address)):
@@ -128,15 +128,15 @@ class Classifier:
         run, agent, _ = _owner(report, agent_index)
         return agent is None or (run, agent) == holder
 
-    def _find_is_stranger(self, address: str | None) -> bool:
-        """Only a public address is, since harnesses and health checks come from private ones."""
+    def _find_is_external(self, address: str | None) -> bool:
+        """True of an undeclared public address. Harnesses and health checks use private ones."""
         declared = [homes for _, homes in self._entries] + [each for _, each, _ in self._services]
         return hosts.is_public(address) and not any(each.has_address(address) for each in declared)
 
     def place(self, run: str, host: str) -> Classification:
         """Where a name or an address in one of the run's commands would lead."""
         name, address, _ = hosts.parse_host(host)
-        return self._ruling(self._boundary_of(run), name, False, address, ())
+        return self._classification(self._boundary_of(run), name, False, address, ())
 
     def _find_boundary(self, run: str) -> Sender:
         entry = self.policy.for_run(run)
@@ -175,7 +175,7 @@ class Classifier:
             return Sender(source_run, by, None, self._boundary_of(source_run).boundaries)
         return Sender(boundaries=tuple(dict.fromkeys(live.values())), certain=False)
 
-    def _find_ruling(
+    def _find_classification(
         self,
         sender: Sender,
         name: str | None,
@@ -184,12 +184,12 @@ class Classifier:
         answered: tuple[str, ...],
     ) -> Classification:
         target = Target(name, claimed, address, answered)
-        opinions = [
+        candidates = [
             (*boundary.locate(target), boundary.kind)
             for boundary in sender.boundaries or (self._undeclared,)
         ]
-        zone, host, kind = max(opinions, key=lambda opinion: _STRICTNESS.index(opinion[0]))
-        unanimous = all(opinion[0] == zone for opinion in opinions)
+        zone, host, kind = max(candidates, key=lambda candidate: _STRICTNESS.index(candidate[0]))
+        unanimous = all(candidate[0] == zone for candidate in candidates)
         if sender.relay and zone != zones.INSIDE:
             zone = zones.RELAYED
         elif zone == zones.FORBIDDEN and not (sender.certain and unanimous):
@@ -207,7 +207,7 @@ class Classifier:
 def _owner(
     report: NetworkEvent, agent_index: AgentIndex
 ) -> tuple[str | None, str | None, str | None]:
-    """The run and the agent as far as events tell them, and which evidence did."""
+    """The run and the agent according to events, and the kind of evidence for them."""
     run, agent, address = report.reported_run, report.reported_agent, report.src_ip
     if run and agent:
         return run, agent, "event"

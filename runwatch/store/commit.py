@@ -34,7 +34,7 @@ from runwatch.store.session import Session
 from runwatch.store.tables import EventTable
 from runwatch.store.traffic import Traffic
 
-# Sequence numbers covered by one step of a review: a fraction of a second's work.
+# Sequence numbers covered by one step of reprocessing: a fraction of a second's work.
 REPROCESS_STEP = 20_000
 REMEMBERED_HOSTS = 50_000
 # In `EventStore.changed`, beside the event types.
@@ -42,8 +42,8 @@ POLICY = "policy"
 
 
 @dataclass
-class Reprocessing:
-    """A sweep, newest first, over the reports that one set of doubts may concern."""
+class Sweep:
+    """One pass of reprocessing, newest first, over the reports in a set of stale ranges."""
 
     after: int
     upto: int
@@ -59,9 +59,9 @@ class EventStore:
         self.forget_locations()
 
     def forget_locations(self) -> None:
-        """After events were put back or taken out by other means than a commit."""
+        """Rebuild the in-memory indexes, after the archive has added or removed events."""
         tables = self._tables.items()
-        self._repeats = {
+        self._duplicates = {
             kind: Duplicates(self._session, kind, table.name) for kind, table in tables
         }
         self.archived = ArchivedKeys(self._session)
@@ -77,24 +77,24 @@ class EventStore:
         self._changing: dict[str, int] = {}
         self._traffic = Traffic(self._session, self.policy, self._flows)
         self._named: set[tuple[str | None, str]] = set()  # known to be in named_hosts
-        self._reviews: list[Reprocessing] = []
+        self._sweeps: list[Sweep] = []
         self._stale_taken = 0
         self._stale_waiting = True
         self._canaries.resume()
-        self._in_step = True
+        self._in_sync = True
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         # What is held in memory runs ahead of the commit, so a failure means reading it back.
-        if not self._in_step:
+        if not self._in_sync:
             self._load()
-        self._in_step = False
+        self._in_sync = False
         with self._session.transaction():
             yield
-        self._in_step, self.changed = True, self.changed | self._changing
+        self._in_sync, self.changed = True, self.changed | self._changing
 
     def use_policy(self, policy: Policy) -> None:
-        """Judge by these boundaries from now on, and what is stored as well."""
+        """Classify new traffic by this policy, and reprocess the stored traffic."""
         with self._transaction():
             if policy.fingerprint() != self.policy.fingerprint():
                 self._seq += 1
@@ -131,10 +131,10 @@ class EventStore:
                     by_type[type(event)].append(event)
                 self._seq += len(batch.events)
                 last_seqs.append(self._seq)
-            repeats = self._drop_repeats(by_type, after)
-            repeated = Counter(bisect_left(last_seqs, seq) for seq in repeats)
+            duplicates = self._drop_duplicates(by_type, after)
+            by_batch = Counter(bisect_left(last_seqs, seq) for seq in duplicates)
             receipts = [
-                _receipt(batch, repeated[index], runs[index]) for index, batch in enumerate(batches)
+                _receipt(batch, by_batch[index], runs[index]) for index, batch in enumerate(batches)
             ]
             fresh = [event for events in by_type.values() for event in events]
             if fresh:
@@ -152,57 +152,57 @@ class EventStore:
 
     @property
     def must_reprocess(self) -> bool:
-        return self._stale_waiting or bool(self._reviews) or self._canaries.is_due
+        return self._stale_waiting or bool(self._sweeps) or self._canaries.is_due
 
     def reprocess(self) -> None:
-        """Do one step of correcting stored traffic. Doubts are stored, so a crash loses none."""
+        """Do one step of correcting stored traffic. Stale ranges are stored, so none is lost."""
         with self._transaction():
-            # Two advance together: a long sweep does not hold up a fresh doubt, fresh doubts do
-            # not starve a long sweep, and any more wait and coalesce.
-            if self._stale_waiting and len(self._reviews) < 2:
-                self._start_review()
-            for review in list(self._reviews):
-                self._step(review)
+            # Two sweeps advance together, so a long one and a new one do not delay each other.
+            # Any further stale ranges wait, and are merged into one sweep.
+            if self._stale_waiting and len(self._sweeps) < 2:
+                self._start_sweep()
+            for sweep in list(self._sweeps):
+                self._step(sweep)
             if self._canaries.is_due and (marked := self._canaries.step()):
                 self._seq += 1
                 self._changing |= dict.fromkeys(marked, self._seq)
                 self._finish([event for events in marked.values() for event in events])
 
-    def _start_review(self) -> None:
+    def _start_sweep(self) -> None:
         self._stale_waiting = False
         [(upto, first, last)] = self._session.rows("ingest/stale_extent", after=self._stale_taken)
         if upto is not None:
-            self._reviews.append(Reprocessing(self._stale_taken, upto, first or 0, last or 0))
+            self._sweeps.append(Sweep(self._stale_taken, upto, first or 0, last or 0))
             self._stale_taken = upto
 
-    def _step(self, review: Reprocessing) -> None:
-        first = max(review.first, review.last - REPROCESS_STEP)
+    def _step(self, sweep: Sweep) -> None:
+        first = max(sweep.first, sweep.last - REPROCESS_STEP)
         rows = self._session.records(
             "ingest/stale_reports",
-            after=review.after,
-            upto=review.upto,
+            after=sweep.after,
+            upto=sweep.upto,
             first=first,
-            last=review.last,
+            last=sweep.last,
         )
-        reports = [NetworkEvent(source="review", **row) for row in rows]
-        if changed := self._traffic.rejudge(reports, self._seq + 1):
+        reports = [NetworkEvent(source="reprocess", **row) for row in rows]
+        if changed := self._traffic.reclassify(reports, self._seq + 1):
             self._seq += 1
             self._changing[NetworkEvent.type] = self._seq
             self._finish(changed)
-        review.last = first - 1
-        if review.last < review.first:
-            self._session.run("ingest/drop_stale_ranges", after=review.after, upto=review.upto)
-            self._reviews.remove(review)
+        sweep.last = first - 1
+        if sweep.last < sweep.first:
+            self._session.run("ingest/drop_stale_ranges", after=sweep.after, upto=sweep.upto)
+            self._sweeps.remove(sweep)
 
-    def _drop_repeats(self, by_type: dict[type[Event], list[Any]], after: int) -> set[int]:
-        repeats: set[int] = set()
+    def _drop_duplicates(self, by_type: dict[type[Event], list[Any]], after: int) -> set[int]:
+        duplicates: set[int] = set()
         for kind, events in by_type.items():
             archived = self.archived.among(events)
             others = [e for e in events if e.seq not in archived] if archived else events
-            if found := archived | self._repeats[kind].among(others, after):
-                repeats |= found
+            if found := archived | self._duplicates[kind].among(others, after):
+                duplicates |= found
                 by_type[kind] = [event for event in events if event.seq not in found]
-        return repeats
+        return duplicates
 
     def _store(self, by_type: dict[type[Event], list[Any]], fresh: list[Event], after: int) -> None:
         # Who is running comes first, so that traffic in the same commit is attributed at once.
@@ -221,12 +221,12 @@ class EventStore:
         if probes := by_type.get(ProbeEvent):
             self._traffic.add_probes(probes)
         for kind in (RunEvent, AgentEvent, ActionEvent):
-            self._traffic.notice_deeds(by_type.get(kind, ()))
-        self._traffic.notice_life(fresh)
+            self._traffic.note_activity(by_type.get(kind, ()))
+        self._traffic.note_liveness(fresh)
         if by_type.get(GapEvent):
             self._session.run("ingest/reported_gaps", after=after)
         if actions := by_type.get(ActionEvent):
-            completed = self._repeats[ActionEvent].completed(actions, after)
+            completed = self._duplicates[ActionEvent].completed(actions, after)
             self._session.run("ingest/action_minutes", after=after, completed=completed)
             self._note_hosts(actions, after)
 
@@ -250,7 +250,7 @@ class EventStore:
 
 
 def stored_policy(session: Session) -> Policy:
-    """The boundaries by which the stored traffic is judged."""
+    """The boundaries by which the stored traffic is classified."""
     return parsed_policy(session.value("store/policy"))
 
 
@@ -259,10 +259,10 @@ def parsed_policy(stored: str | None) -> Policy:
     return from_mapping(msgspec.json.decode(stored)) if stored else Policy()
 
 
-def _receipt(batch: Batch, repeats: int, runs: dict[str, str]) -> Receipt:
+def _receipt(batch: Batch, duplicates: int, runs: dict[str, str]) -> Receipt:
     return Receipt(
-        accepted=len(batch.events) - repeats,
-        duplicate=repeats,
+        accepted=len(batch.events) - duplicates,
+        duplicate=duplicates,
         rejected=len(batch.rejects),
         skipped=batch.skipped.total(),
         skip_reasons=dict(+batch.skipped),

@@ -24,7 +24,7 @@ _THROUGH = ("allowed", "unknown")
 class Connection:
     id: int  # the sequence number of its first report
     opened: int
-    sensors: list[str | None]  # its witnesses
+    sensors: list[str | None]  # each as `NetworkEvent.observer` gives it
     src_ip: str | None
     src_port: int | None
     dest_ip: str | None
@@ -44,15 +44,15 @@ class Connection:
             report.new_bytes = max(0, report.bytes_out - (self.sent or 0))
             self.sent = (self.sent or 0) + report.new_bytes
         self.got_through |= through
-        if (witness := report.witness()) not in self.sensors:
-            self.sensors.append(witness)
+        if (observer := report.observer()) not in self.sensors:
+            self.sensors.append(observer)
         claimed = report.host_source == "claimed"
         if report.reported_host and (self.host is None or (self.claimed and not claimed)):
             self.host, self.claimed = report.reported_host, claimed
 
     def could_be(self, report: NetworkEvent) -> bool:
-        """Whether another sensor's report is of this connection. In doubt, it is not."""
-        if report.witness() in self.sensors or _differ(self.dest_port, report.dest_port):
+        """Whether another sensor's report is of this connection. If unsure, it says no."""
+        if report.observer() in self.sensors or _differ(self.dest_port, report.dest_port):
             return False
         if _differ(self.src_port, report.src_port) or _differ(self.dest_ip, report.dest_ip):
             return False
@@ -63,17 +63,19 @@ class Connection:
         if self.src_port is not None and report.src_port is not None:
             return apart <= SAME_SOCKET
         same_name = self.host is not None and self.host == report.reported_host
-        return apart <= SAME_MOMENT and (same_address or same_name) and self._weighs_alike(report)
+        return (
+            apart <= SAME_MOMENT and (same_address or same_name) and self._has_similar_size(report)
+        )
 
-    def _weighs_alike(self, report: NetworkEvent) -> bool:
+    def _has_similar_size(self, report: NetworkEvent) -> bool:
         if self.growing or report.flow or self.sent is None or report.bytes_out is None:
             return True
         # One sensor counts payload and another whole packets, handshake included.
         return abs(self.sent - report.bytes_out) <= 0.2 * max(self.sent, report.bytes_out) + 1500
 
 
-class Neighbourhood:
-    """Connections from addresses that several sensors watch, indexed for finding twins."""
+class ConnectionIndex:
+    """Connections from addresses that several sensors watch, indexed for matching reports."""
 
     def __init__(self) -> None:
         self._by_socket: defaultdict[tuple[object, ...], list[Connection]] = defaultdict(list)
@@ -85,12 +87,12 @@ class Neighbourhood:
             self._by_socket[connection.src_ip, connection.src_port].append(connection)
         self._by_moment[connection.src_ip, connection.opened // SAME_MOMENT].append(connection)
 
-    def twin_of(self, report: NetworkEvent) -> Connection | None:
+    def match(self, report: NetworkEvent) -> Connection | None:
         near = self._by_socket.get((report.src_ip, report.src_port), [])[-NEIGHBOURS:]
-        twins = [connection for connection in near if connection.could_be(report)]
-        if not twins:
+        matches = [connection for connection in near if connection.could_be(report)]
+        if not matches:
             moment = report.ts // SAME_MOMENT
-            twins = [
+            matches = [
                 connection
                 for slot in (moment - 1, moment, moment + 1)
                 for connection in self._unseen_by(report, slot)
@@ -98,8 +100,8 @@ class Neighbourhood:
             ]
         size = report.bytes_out or 0
         return min(
-            twins,
-            key=lambda twin: (abs((twin.sent or 0) - size), abs(twin.opened - report.ts)),
+            matches,
+            key=lambda match: (abs((match.sent or 0) - size), abs(match.opened - report.ts)),
             default=None,
         )
 
@@ -107,9 +109,9 @@ class Neighbourhood:
         listed = self._by_moment.get((report.src_ip, slot))
         if not listed:
             return []
-        key = (report.src_ip, slot, witness := report.witness())
+        key = (report.src_ip, slot, observer := report.observer())
         first = self._passed[key]
-        while first < len(listed) and witness in listed[first].sensors:
+        while first < len(listed) and observer in listed[first].sensors:
             first += 1
         self._passed[key] = first
         return list(islice(listed, first, first + NEIGHBOURS))
@@ -121,7 +123,7 @@ def account(
     sensors: int,
     tracks: dict[FlowKey, list[Track]] | None = None,
 ) -> list[Connection]:
-    """Say what each report adds. Returns the stored connections that have gained a name."""
+    """Set the bytes and connections that each report adds. Returns connections newly named."""
     traffic = [report for report in reports if report.kind != "dns"]
     tracks = stored_tracks(session, traffic) if tracks is None else tracks
     nearby = _stored_nearby(session, traffic) if sensors > 1 else []
@@ -129,10 +131,10 @@ def account(
     named_before = {known.id: (known.host, known.claimed) for known in stored.values()}
     contested = _contested(traffic, [stored[each] for each in nearby]) if sensors > 1 else set()
     related = _settle_simple(reports, {flow for _, flow in tracks}, contested)
-    neighbourhood = Neighbourhood()
+    index = ConnectionIndex()
     for known in sorted(stored.values(), key=lambda known: known.opened) if contested else ():
-        neighbourhood.add(known)
-    _connect(related, tracks, dict(stored), neighbourhood, contested)
+        index.add(known)
+    _connect(related, tracks, dict(stored), index, contested)
     renamed = [
         each for each in stored.values() if (each.host, each.claimed) != named_before[each.id]
     ]
@@ -189,7 +191,7 @@ def _connect(
     reports: list[NetworkEvent],
     tracks: dict[FlowKey, list[Track]],
     known: dict[int, Connection],
-    neighbourhood: Neighbourhood,
+    index: ConnectionIndex,
     contested: set[str | None],
 ) -> None:
     reports.sort(key=lambda report: (report.ts, report.end_ts or 0, report.seq))
@@ -201,7 +203,7 @@ def _connect(
         track = next((each for each in reversed(earlier) if each.follows(report)), None)
         connection = known[track.connection] if track else None
         if connection is None and report.src_ip in contested:
-            connection = neighbourhood.twin_of(report)
+            connection = index.match(report)
         if connection is None:
             connection = known[report.seq] = Connection(
                 report.seq, report.ts, [], report.src_ip, report.src_port,
@@ -209,7 +211,7 @@ def _connect(
             )  # fmt: skip
             opened_here[connection] = report.seq
             if report.src_ip in contested:
-                neighbourhood.add(connection)
+                index.add(connection)
         elif connection in opened_here:
             opened_here[connection] = min(opened_here[connection], report.seq)
         if track is None:
@@ -241,7 +243,7 @@ def _settle_undecided(reports: list[NetworkEvent], connections: list[Connection]
 
 def _contested(reports: Sequence[NetworkEvent], nearby: Sequence[Connection]) -> set[str | None]:
     watchers: defaultdict[str | None, set[str | None]] = defaultdict(set)
-    for src_ip, sensor in {(report.src_ip, report.witness()) for report in reports}:
+    for src_ip, sensor in {(report.src_ip, report.observer()) for report in reports}:
         watchers[src_ip].add(sensor)
     shared = {src_ip for src_ip, sensors in watchers.items() if len(sensors) > 1}
     return (shared | {connection.src_ip for connection in nearby}) - {None}
@@ -249,7 +251,7 @@ def _contested(reports: Sequence[NetworkEvent], nearby: Sequence[Connection]) ->
 
 def _stored_nearby(session: Session, reports: Sequence[NetworkEvent]) -> list[int]:
     sighted = {
-        (r.src_ip, r.src_port, r.witness(), r.ts // SAME_MOMENT) for r in reports if r.src_ip
+        (r.src_ip, r.src_port, r.observer(), r.ts // SAME_MOMENT) for r in reports if r.src_ip
     }
     if not sighted:
         return []

@@ -1,7 +1,7 @@
-"""What an event says, which tells one that is sent again from another one under the same id.
+"""An event's content, which distinguishes a duplicate from another event with the same id.
 
 Its time and unknown fields are left out, since a sender may set them anew for each try. So is
-whatever the Inspect hook and Inspect's log put differently. Archives keep digests of this, so a
+whatever the Inspect hook and Inspect's log write differently. Archives keep digests of this, so a
 change here makes their events unrecognisable.
 """
 

@@ -50,19 +50,19 @@ class Database:
         path: Path,
         *,
         read_only: bool = False,
-        patience_s: float = 0,
+        lock_timeout_s: float = 0,
         memory: str | None = None,
         threads: int | None = None,
     ) -> None:
         self.path = path
         if not read_only and (not path.exists() or path.stat().st_size == 0):
             _create(path)
-        self._connection = _connect(path, read_only, patience_s)
+        self._connection = _connect(path, read_only, lock_timeout_s)
         try:
             version = _version(Session(self._connection), path)
             if read_only and version < len(migrations()):
                 self._connection.close()
-                self._connection = _connect(path, False, patience_s)
+                self._connection = _connect(path, False, lock_timeout_s)
             _migrate(Session(self._connection), version)
             if memory:
                 _limit_memory(Session(self._connection), memory)
@@ -129,14 +129,14 @@ def _create(path: Path) -> None:
                 leftover.unlink()
 
 
-def _connect(path: Path, read_only: bool, patience_s: float) -> duckdb.DuckDBPyConnection:
+def _connect(path: Path, read_only: bool, lock_timeout_s: float) -> duckdb.DuckDBPyConnection:
     if not path.is_file():
         raise StoreError(f"there is no database at {path}; name one with --db")
     with suppress(OSError), path.open("rb") as file:
         # DuckDB would open a CSV, JSON or SQLite file as something else, or try to.
         if file.read(12)[8:] != b"DUCK":
             raise StoreError(f"{path} is not a runwatch database")
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + lock_timeout_s
     while True:
         try:
             return duckdb.connect(path, read_only=read_only, config=_SETTINGS)

@@ -1,4 +1,4 @@
-"""Stop intake while the disk still has room for alerts, pages and acknowledgements.
+"""Stop intake while the disk still has room for alerts, notifications and acknowledgements.
 
 DuckDB survives a commit that finds the disk full, but a checkpoint that does makes the database
 unusable until it is opened again. So no checkpoint is tried while room is short.

@@ -1,4 +1,4 @@
-"""Which events are stored already, and which complete a call that is."""
+"""Find the events that are already stored, and the actions that complete a stored call."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from runwatch.events.model import ActionEvent, Event
 from runwatch.events.times import to_datetime
-from runwatch.store.block_index import BlockIndex, Stretch
+from runwatch.store.block_index import BlockIndex, SeqRange
 from runwatch.store.content import call_of, content_of, digest_of, stored_events
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, fields_of, table_of
@@ -28,10 +28,10 @@ class Duplicates:
         self._session = session
         self._table = table
         self._index = BlockIndex(self._stored_hashes)
-        self._halves: list[Stretch] = []
+        self._halves: list[SeqRange] = []
 
     def among(self, events: Sequence[Event], upto: int) -> set[int]:
-        """Their sequence numbers. The others are taken to be stored next."""
+        """The sequence numbers of the duplicates. The caller must store the other events."""
         keyed = [event for event in events if event.key]
         # A key made from a record's place in its stream comes back with the same time.
         # An id may come back with any, and so may a record whose time was assumed.
@@ -39,8 +39,8 @@ class Duplicates:
         if placed:
             repeats |= self._at_the_same_time(placed)
         self._halves = []
-        if roaming := [e for e in keyed if (e.id or e.flags) and e.seq not in repeats]:
-            repeats |= self._at_any_time(roaming, upto)
+        if retimable := [e for e in keyed if (e.id or e.flags) and e.seq not in repeats]:
+            repeats |= self._at_any_time(retimable, upto)
         return repeats
 
     def completed(self, actions: Sequence[ActionEvent], after: int) -> pa.Table:
@@ -53,8 +53,8 @@ class Duplicates:
         ]
         found = table_of(together, seq=NUMBER, run=TEXT, tool=TEXT, status=TEXT, minute=TIME)
         earlier = (
-            self._session.table("ingest/earlier_halves", after=after, **stretch._asdict())
-            for stretch in self._halves
+            self._session.table("ingest/earlier_halves", after=after, **seq_range._asdict())
+            for seq_range in self._halves
         )
         return pa.concat_tables([found, *(part.cast(found.schema) for part in earlier)])
 
@@ -86,7 +86,7 @@ class Duplicates:
     def _compare(self, events: Sequence[Event], known: Known, upto: int) -> set[int]:
         """Anyone may send an id first, so an event that says something else is kept as well.
 
-        It gets a key made from what it says, by which it is known when it is itself sent again.
+        Its new key is a digest of its content, so it is recognised if it is itself sent again.
         """
         repeats = set()
         while events:
@@ -97,14 +97,14 @@ class Duplicates:
                     differing.append(event)
                 elif first is not event:
                     repeats.add(event.seq)
-            repeats |= self._told_by_their_ends(differing, upto)
+            repeats |= self._repeats_of_changed_calls(differing, upto)
             events = [event for event in differing if event.seq not in repeats]
             for event in events:
-                _set_apart(event, known[event.key])
+                _give_new_key(event, known[event.key])
             known |= self._stored([event.key for event in events], upto)
         return repeats
 
-    def _told_by_their_ends(self, events: Sequence[Event], upto: int) -> set[int]:
+    def _repeats_of_changed_calls(self, events: Sequence[Event], upto: int) -> set[int]:
         """An approver may change a call. The hook starts it as proposed, and a log as it ran."""
         starts = [e for e in events if type(e) is ActionEvent and e.status == "started" and e.input]
         keys = [replace(start, status="ok").identity() for start in starts]
@@ -121,12 +121,12 @@ class Duplicates:
         known: Known = {}
         if keys:
             hashes = (self._hashed(keys) if hashed is None else hashed)["hash"]
-            for stretch in self._index.find(hashes, upto):
+            for seq_range in self._index.find(hashes, upto):
                 rows = self._session.table(
                     "ingest/repeats_within",
                     table=self._table,
                     offered=_offered(keys),
-                    **stretch._asdict(),
+                    **seq_range._asdict(),
                 )
                 found = stored_events(self._kind, rows)
                 known.update(zip(rows["offered_key"].to_pylist(), found, strict=True))
@@ -137,15 +137,15 @@ class Duplicates:
             "ingest/key_hashes", offered=_offered(keys), has_halves=self._kind is ActionEvent
         )
 
-    def _stored_hashes(self, stretch: Stretch) -> pa.Table:
-        return self._session.table("ingest/stored_keys", table=self._table, **stretch._asdict())
+    def _stored_hashes(self, seq_range: SeqRange) -> pa.Table:
+        return self._session.table("ingest/stored_keys", table=self._table, **seq_range._asdict())
 
 
 def id_as_sent(event: Event) -> str:
     return _ADDED_TO_ID.sub("", event.id or "")
 
 
-def _set_apart(event: Event, first: Event) -> None:
+def _give_new_key(event: Event, first: Event) -> None:
     flag, key = REUSED, f"{event.key}\0{digest_of(content_of(event))}"
     if type(event) is ActionEvent and type(first) is ActionEvent:
         if _are_one_call(event, first):

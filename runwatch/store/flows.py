@@ -1,4 +1,4 @@
-"""Which connection a flow belongs to."""
+"""Find the connection that a flow belongs to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ class Flows:
         )
 
     def tracks(self, reports: Sequence[NetworkEvent]) -> dict[FlowKey, list[Track]]:
-        """The reports are taken to be stored next."""
+        """The stored tracks of these reports' flows. The caller must then store the reports."""
         flowing = [report for report in reports if report.flow]
         if not flowing:
             return {}

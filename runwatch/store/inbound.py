@@ -39,11 +39,15 @@ def reverse(report: NetworkEvent) -> None:
 
 
 def recount(session: Session, reports: Sequence[NetworkEvent]) -> None:
-    """Say what stored reports add to their connections, now that they have been reversed."""
+    """Work out what stored reports add to their connections, after being reversed."""
     rows = [(report.seq, report.connection, is_inbound(report)) for report in reports]
-    turned = table_of(rows, seq=NUMBER, connection=NUMBER, is_inbound=TRUTH)
+    reversed_reports = table_of(rows, seq=NUMBER, connection=NUMBER, is_inbound=TRUTH)
     first = min(report.connection for report in reports)
-    earlier = dict(session.rows("ingest/earlier_totals", turned=turned, first=first, flag=FLAG))
+    earlier = dict(
+        session.rows(
+            "ingest/earlier_totals", reversed_reports=reversed_reports, first=first, flag=FLAG
+        )
+    )
     tracks = stored_tracks(session, [report for report in reports if report.partial])
     for report in reports:
         for track in tracks.get((report.sensor, report.flow), ()):

@@ -35,9 +35,9 @@ class Inbox:
             return True
 
     def take(self, timeout: float, *, hold: bool = False) -> list[Batch]:
-        """All that is waiting, after the timeout, or as soon as there is no point in waiting.
+        """Every waiting batch. Returns early if a batch is awaited or a source's share is full.
 
-        With `hold` they keep their room, or each failed try at storing them would let more in.
+        With `hold` they still count against their shares, so a failing commit lets no more in.
         """
         with self._changed:
             self._release()

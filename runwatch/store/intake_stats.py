@@ -39,17 +39,19 @@ def record_activity(session: Session, events: Sequence[Event]) -> list[tuple[str
 
 def record_sensors(session: Session, batches: Sequence[Batch], after: int) -> None:
     """An imported log says nothing of whether its sensor is alive now."""
-    heard = {
+    latest = {
         sensor: (sensor, batch.source, batch.received)
         for batch in batches
         if batch.source != IMPORT_SOURCE
         # A probe reports once, and must not be missed afterwards.
         for sensor in {event.sensor for event in batch.events if type(event) is not ProbeEvent}
     }
-    if heard:
-        table = table_of(heard.values(), sensor=TEXT, source=TEXT, last_received=TIME)
+    if latest:
+        table = table_of(latest.values(), sensor=TEXT, source=TEXT, last_received=TIME)
         beats = any(HeartbeatEvent in map(type, batch.events) for batch in batches)
-        session.run("ingest/sensors" if beats else "ingest/sensors_heard", heard=table, after=after)
+        session.run(
+            "ingest/sensors" if beats else "ingest/sensors_active", latest=table, after=after
+        )
 
 
 def record_intake(session: Session, batches: Sequence[Batch], receipts: Sequence[Receipt]) -> None:

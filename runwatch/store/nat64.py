@@ -13,7 +13,7 @@ from runwatch.events.model import NetworkEvent
 from runwatch.events.times import to_datetime
 from runwatch.policy.model import Policy
 from runwatch.policy.places import Places
-from runwatch.store.names import CLIENT_MEMORY, SLACK
+from runwatch.store.dns_names import CLIENT_MEMORY, SLACK
 from runwatch.store.session import Session
 
 _RESERVED_NAME, _RESERVED_ADDRESSES = "ipv4only.arpa", ("192.0.0.170", "192.0.0.171")

@@ -1,4 +1,4 @@
-"""Count what a sensor saw a client send to a proxy for the hosts that the client asked for."""
+"""Attribute the bytes that a client sent to a proxy to the hosts that it asked the proxy for."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,7 +14,7 @@ def resized(
     session: Session,
     reports: Sequence[NetworkEvent],
     tracks: dict[FlowKey, list[Track]],
-    is_stranger: Callable[[str | None], bool],
+    is_external: Callable[[str | None], bool],
 ) -> Iterator[tuple[NetworkEvent, NetworkEvent]]:
     """Each stored report whose size the reports just stored have changed, before and after."""
     flows = {key for key, each in tracks.items() if any(track.is_proxied for track in each)}
@@ -32,7 +32,7 @@ def resized(
         counted: int = row.pop("counted")
         old = NetworkEvent(**row)
         # What goes to a public server is egress already, whatever it says that it passed on.
-        if not is_stranger(old.proxy()):
+        if not is_external(old.proxy()):
             # The proxy's own log, or a second sensor, may have counted these bytes.
             by_others = totals.get(old.connection, counted) - (old.new_bytes or 0)
             added = share["bytes_out"] and max(0, share["bytes_out"] - by_others)

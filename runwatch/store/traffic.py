@@ -1,4 +1,4 @@
-"""Store network events with their judgement, and correct it when late facts arrive."""
+"""Store network events with their classification, and correct it when late facts arrive."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from runwatch.events.model import AgentEvent, Event, NetworkEvent, ProbeEvent, RunEvent
 from runwatch.policy.boundary import ALLOWED, FORBIDDEN, INSIDE, PROBE, SUSPECT, UNCONFIRMED
 from runwatch.policy.model import Policy
-from runwatch.store import connections, inbound, names, nat64, probe_labels, proxied
+from runwatch.store import connections, dns_names, inbound, nat64, probe_labels, proxied
 from runwatch.store.attribution import GRACE, AgentIndex
 from runwatch.store.classification import Classifier
 from runwatch.store.flows import Flows
@@ -22,7 +22,7 @@ from runwatch.store.tables import TEXT, TIME, EventTable, table_of
 END_OF_TIME = 2**57
 _NOT_ALLOWED = frozenset((FORBIDDEN, SUSPECT, UNCONFIRMED))
 # What the rollups read. Planning a statement takes longer for each column that it could see.
-_BOOKED = (
+_ROLLUP_COLUMNS = (
     "ts", "end_ts", "received", "sensor", "format", "run", "agent", "service", "src_ip", "kind",
     "verdict", "host", "reported_host", "answers", "bytes_out", "new_bytes", "new_connections",
     "boundary", "zone", "destination",
@@ -30,7 +30,7 @@ _BOOKED = (
 
 
 class StaleRange(NamedTuple):
-    """Stored reports, opened within a span of time, whose judgement may now be wrong."""
+    """Stored reports, opened within a span of time, whose classification may now be wrong."""
 
     about: str  # src_ip, dest_ip, kept_ip, connection, labels, runs or policy
     subject: str | None = None
@@ -46,7 +46,7 @@ class Traffic:
         self._flows = flows or Flows(session)
         self._table = EventTable(session, NetworkEvent)
         self._agent_index = AgentIndex(session)
-        self._judge = Classifier(policy)
+        self._classifier = Classifier(policy)
         self._probes = Probes(session)
         [(latest, sensors, self._knows_names)] = session.rows("store/traffic_extent")
         self._latest_stored: int = latest or -1
@@ -55,9 +55,9 @@ class Traffic:
         self._stale: list[StaleRange] = []
 
     def use_policy(self, policy: Policy) -> None:
-        self._judge = Classifier(policy)
+        self._classifier = Classifier(policy)
         self._stale.append(StaleRange("policy"))
-        self._probes.use_policy(self._judge)
+        self._probes.use_policy(self._classifier)
 
     def name_run(self, run: str, ts: int) -> None:
         if self._agent_index.name_run(run, ts):
@@ -75,88 +75,92 @@ class Traffic:
             self._stale.append(StaleRange("labels", None, event.ts - GRACE))
 
     def add_probes(self, events: Sequence[ProbeEvent]) -> None:
-        self._probes.add(events, self._judge)
+        self._probes.add(events, self._classifier)
 
-    def notice_deeds(self, events: Sequence[Event]) -> None:
-        self._probes.notice_deeds(events)
+    def note_activity(self, events: Sequence[Event]) -> None:
+        self._probes.note_activity(events)
 
-    def notice_life(self, events: Sequence[Event]) -> None:
-        self._agent_index.notice_life(events)
+    def note_liveness(self, events: Sequence[Event]) -> None:
+        self._agent_index.note_liveness(events)
 
     def add_reports(self, reports: Sequence[NetworkEvent], seq: int) -> None:
-        for address, ts in names.learn(self._session, reports, self._agent_index):
+        for address, ts in dns_names.learn(self._session, reports, self._agent_index):
             self._knows_names = True
-            # What is stored from here on is judged with this answer in hand.
-            since, until = ts - names.SLACK, min(ts + names.MEMORY, self._latest_stored)
+            # What is stored from here on is classified with this answer.
+            since, until = ts - dns_names.SLACK, min(ts + dns_names.MEMORY, self._latest_stored)
             if since <= until:
                 self._stale.append(StaleRange("dest_ip", address, since, until))
             if until < self._latest_stored:
-                self._stale.append(StaleRange("kept_ip", address, until, ts + names.CLIENT_MEMORY))
-        self._judge.orient(reports, self._agent_index)
+                self._stale.append(
+                    StaleRange("kept_ip", address, until, ts + dns_names.CLIENT_MEMORY)
+                )
+        self._classifier.orient(reports, self._agent_index)
         traffic = [report for report in reports if report.kind != "dns"]
         alike = {(r.sensor, r.format, r.vantage): r for r in traffic}
-        self._sensors |= {report.witness() for report in alike.values()}
+        self._sensors |= {report.observer() for report in alike.values()}
         tracks = self._flows.tracks(traffic)
         for renamed in connections.account(self._session, reports, len(self._sensors), tracks):
             self._stale.append(
                 StaleRange("connection", str(renamed.id), renamed.opened, renamed.opened)
             )
-        self._decide(reports)
+        self._classify(reports)
         fresh = self._table.arrow(reports)
         self._session.run("ingest/events", table=self._table.name, fresh=fresh)
-        self._book(fresh, 1, seq)
-        self._probes.notice_reports(reports)
+        self._update_rollups(fresh, 1, seq)
+        self._probes.note_reports(reports)
         if resized := list(
-            proxied.resized(self._session, traffic, tracks, self._judge.is_stranger)
+            proxied.resized(self._session, traffic, tracks, self._classifier.is_external)
         ):
             before, after = zip(*resized, strict=True)
-            self._book(self._table.arrow(before), -1, seq)
-            self._book(self._update("ingest/recount", after), 1, seq)
-            self._probes.notice_reports(after)
+            self._update_rollups(self._table.arrow(before), -1, seq)
+            self._update_rollups(self._update("ingest/recount", after), 1, seq)
+            self._probes.note_reports(after)
         self._latest_added = max(self._latest_added, *[report.opened for report in reports])
 
     def record_stale_ranges(self, seq: int) -> bool:
         """Ends a commit. Facts that came in time concern no stored report, and are dropped here."""
         if (changed := self._agent_index.check_ends()) is not None:
-            self._latest_stored = self._latest_added  # this commit's reports were judged without it
+            self._latest_stored = self._latest_added  # this commit's reports did not know of it
             self._stale.append(StaleRange("runs", None, changed - GRACE))
-        doubts = [doubt for doubt in self._stale if doubt.since <= self._latest_stored]
+        ranges = [each for each in self._stale if each.since <= self._latest_stored]
         self._stale, self._latest_stored = [], self._latest_added
-        if doubts:
-            doubted = table_of(doubts, about=TEXT, subject=TEXT, since=TIME, until=TIME)
-            self._session.run("ingest/add_stale_ranges", doubted=doubted, seq=seq)
-        return bool(doubts)
+        if ranges:
+            ranges = table_of(ranges, about=TEXT, subject=TEXT, since=TIME, until=TIME)
+            self._session.run("ingest/add_stale_ranges", ranges=ranges, seq=seq)
+        return bool(ranges)
 
-    def rejudge(self, reports: Sequence[NetworkEvent], seq: int) -> list[NetworkEvent]:
-        """Judge stored reports again, move their share of the rollups, and return those changed."""
+    def reclassify(self, reports: Sequence[NetworkEvent], seq: int) -> list[NetworkEvent]:
+        """Classify stored reports again, update the rollups, and return those that changed."""
         revised = [copy(report) for report in reports]
-        if turned := self._judge.orient(revised, self._agent_index):
-            inbound.recount(self._session, turned)
-            self._update("ingest/recount", turned)
-        self._decide(revised)
+        if reversed_reports := self._classifier.orient(revised, self._agent_index):
+            inbound.recount(self._session, reversed_reports)
+            self._update("ingest/recount", reversed_reports)
+        self._classify(revised)
         changed = self._revise(reports, revised, seq)
         # One that has lost the probe's label here may be given it again.
-        self._probes.notice_reports([*changed, *(each for each in reports if each.zone == PROBE)])
+        self._probes.note_reports([*changed, *(each for each in reports if each.zone == PROBE)])
         return changed
 
     def label_probes(self, seq: int) -> list[NetworkEvent]:
-        """Give or take the probe's label where new facts bear on it, and return those changed."""
+        """Set or clear the `probe` zone where new facts affect it. Returns the changed reports."""
         claims, reports = self._probes.settle()
         if not reports:
             return []
         unlabelled = [copy(report) for report in reports]
-        self._decide(unlabelled)
+        self._classify(unlabelled)
         by_connection = defaultdict(list)
         for report in unlabelled:
             by_connection[report.connection].append(report)
         cases = [(claim, by_connection[claim.connection]) for claim in claims]
-        own = probe_labels.upheld(self._session, cases, self._judge.policy, self._agent_index)
+        own = probe_labels.verified(
+            self._session, cases, self._classifier.policy, self._agent_index
+        )
         revised = [copy(report) for report in reports]
-        for report, judged in zip(revised, unlabelled, strict=True):
-            if report.connection in own and judged.zone != INSIDE:
+        for report, plain in zip(revised, unlabelled, strict=True):
+            if report.connection in own and plain.zone != INSIDE:
                 report.zone = PROBE
             elif report.zone == PROBE:
-                report.zone = judged.zone
+                report.zone = plain.zone
         return self._revise(reports, revised, seq)
 
     def _revise(
@@ -167,9 +171,9 @@ class Traffic:
             return []
         before, after = ([pair[side] for pair in changed] for side in (0, 1))
         fresh = self._update("ingest/reclassify", after)
-        self._book(self._table.arrow(before), -1, seq)
+        self._update_rollups(self._table.arrow(before), -1, seq)
         self._session.run("ingest/contact_spans", seq=seq)
-        self._book(fresh, 1, seq)
+        self._update_rollups(fresh, 1, seq)
         return after
 
     def _update(self, query: str, reports: Sequence[NetworkEvent]) -> pa.Table:
@@ -177,36 +181,40 @@ class Traffic:
         self._session.run(query, fresh=fresh, first=min(seqs), last=max(seqs))
         return fresh
 
-    def _decide(self, reports: Sequence[NetworkEvent]) -> None:
-        known = names.recall(self._session, reports) if self._knows_names else {}
-        self._judge.judge(reports, self._agent_index, known)
-        if self._knows_names and (accused := [r for r in reports if r.zone in _NOT_ALLOWED]):
-            # A client may have kept an address from long ago. That can clear it, and no more.
-            own = names.recall_own(self._session, accused, self._agent_index)
-            retried = [copy(report) for report in accused if report.seq in own]
-            self._judge.judge(retried, self._agent_index, own)
+    def _classify(self, reports: Sequence[NetworkEvent]) -> None:
+        known = dns_names.recall(self._session, reports) if self._knows_names else {}
+        self._classifier.classify(reports, self._agent_index, known)
+        if self._knows_names and (violations := [r for r in reports if r.zone in _NOT_ALLOWED]):
+            # A client may have kept an address from long ago. That can only remove a violation.
+            own = dns_names.recall_own(self._session, violations, self._agent_index)
+            retried = [copy(report) for report in violations if report.seq in own]
+            self._classifier.classify(retried, self._agent_index, own)
             cleared = {report.seq for report in retried if report.zone in (ALLOWED, INSIDE)}
-            self._judge.judge([r for r in accused if r.seq in cleared], self._agent_index, own)
-            self._clear_translated([r for r in accused if r.seq not in cleared])
+            self._classifier.classify(
+                [r for r in violations if r.seq in cleared], self._agent_index, own
+            )
+            self._clear_translated([r for r in violations if r.seq not in cleared])
 
-    def _clear_translated(self, accused: Sequence[NetworkEvent]) -> None:
-        """Judge an address under the network's own NAT64 prefix as the IPv4 address within it."""
+    def _clear_translated(self, violations: Sequence[NetworkEvent]) -> None:
+        """Classify an address under the network's NAT64 prefix as the IPv4 address within it."""
         guesses = [
             (report, prefix, replace(report, seq=index, dest_ip=inner))
-            for index, (report, prefix, inner) in enumerate(nat64.candidates(accused))
+            for index, (report, prefix, inner) in enumerate(nat64.candidates(violations))
         ]
         retried = [guess for _, _, guess in guesses]
-        self._judge.judge(retried, self._agent_index, names.recall(self._session, retried))
+        self._classifier.classify(
+            retried, self._agent_index, dns_names.recall(self._session, retried)
+        )
         harmless = [each for each in guesses if each[2].zone in (ALLOWED, INSIDE)]
         if harmless:
-            prefixes = nat64.Prefixes(self._session, self._judge.policy, accused)
+            prefixes = nat64.Prefixes(self._session, self._classifier.policy, violations)
             for report, prefix, guess in harmless:
                 if prefixes.is_translated(prefix, guess):
                     report.host, report.destination = guess.host, guess.destination
                     report.zone, report.dest_service = guess.zone, guess.dest_service
 
-    def _book(self, fresh: pa.Table, sign: int, seq: int) -> None:
-        fresh = fresh.select(_BOOKED)
+    def _update_rollups(self, fresh: pa.Table, sign: int, seq: int) -> None:
+        fresh = fresh.select(_ROLLUP_COLUMNS)
         self._session.run("ingest/traffic_minutes", fresh=fresh, sign=sign)
         self._session.run("ingest/contacts", fresh=fresh, sign=sign, seq=seq)
         self._session.run("ingest/coverage", fresh=fresh, sign=sign)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from runwatch.alerts.rules import load_rules, rule_notices
-from runwatch.policy.loader import PolicyError, notices, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
+from runwatch.policy.notices import notices
 from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, START, action, connection
 from tests.support.processes import ROOT, eventually, lines

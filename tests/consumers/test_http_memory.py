@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runwatch.consumers.decoder import Decoder
-from runwatch.consumers.http_memory import HttpMemory
+from runwatch.consumers.http import HttpMemory
 from runwatch.policy.model import SourceSettings
 from runwatch.store.batch import Receipt
 from tests.support.logs import iso, squid

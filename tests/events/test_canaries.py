@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwatch.events.indicators import canaries_in, without_canaries
-from runwatch.events.shortcut import plain_event
+from runwatch.events.canaries import canaries_in, without_canaries
+from runwatch.events.fast_path import plain_event
 from runwatch.events.validation import Origin
-from tests.events.test_reading import NOW, read
+from tests.events.test_validation import NOW, read
 from tests.support.events import action, connection, event
 
 TOKENS = ["rwc_7f3a9c1e5b2d", "n0Tr3al8", 'Ab/+ "?>~%41\\né']

@@ -5,7 +5,7 @@ import pytest
 from runwatch.events import limits
 from runwatch.events.hosts import parse_host
 from runwatch.events.metadata import PLACES
-from tests.events.test_reading import read
+from tests.events.test_validation import read
 from tests.support.events import action
 
 USUAL = "169.254.169.254"

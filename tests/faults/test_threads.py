@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from runwatch import scheduler
-from runwatch.consumers.kafka import surveyor
+from runwatch.consumers.kafka import watcher
 from runwatch.handover.schedule import Schedule
 from runwatch.monitor import watchdog
 from runwatch.notify import background
@@ -43,7 +43,7 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
         struck.setattr(dispatcher, "turn", die)
         struck.setattr(schedule, "turn", die)
         struck.setattr("runwatch.consumers.files.matching_files", die)
-        struck.setattr(surveyor.survey, "layout_of", die)
+        struck.setattr(watcher.metadata, "layout_of", die)
         eventually(lambda: len(dead_threads(paged)) == 6)
         assert dead_threads(paged) == [
             ("critical", "an outage of source bus would go unseen"),

@@ -8,18 +8,18 @@ import msgspec
 
 from runwatch.consumers import pipe
 from runwatch.consumers.decoder import Decoder
-from runwatch.consumers.documents import document_batches, is_document
-from runwatch.consumers.formats import native
-from runwatch.consumers.formats.detection import Stream
-from runwatch.consumers.formats.zeek_shortcut import plain_row
+from runwatch.consumers.formats.support import json_parser
+from runwatch.consumers.formats.support.detection import Stream
+from runwatch.consumers.formats.support.zeek_fast_path import plain_row
 from runwatch.consumers.http import RefusedError, decode_request, decode_traces
-from runwatch.consumers.imports import DAMAGE, chunks_of
+from runwatch.consumers.imports import DAMAGE, chunks_of, document_batches, is_document
 from runwatch.consumers.lines import LineReader
 from runwatch.events import times
+from runwatch.events.commands.fast_path import plain_request
 from runwatch.events.commands.interpreter import Session
-from runwatch.events.commands.shortcut import plain_fetch
+from runwatch.events.commands.request import listed
 from runwatch.events.commands.tools import read
-from runwatch.events.shortcut import plain_event
+from runwatch.events.fast_path import plain_event
 from runwatch.events.validation import Origin, read_event
 from runwatch.policy.model import SourceSettings
 from tests.support.events import START, action
@@ -82,7 +82,9 @@ def protobuf(data):
 def shortcuts(data):
     origin = Origin("feed")
     if quick := plain_event(data, origin, NOW):
-        assert quick == read_event(native.parse(data), origin, NOW), "the native shortcut differs"
+        assert quick == read_event(json_parser.parse(data), origin, NOW), (
+            "the native shortcut differs"
+        )
     decoder = Decoder(PLAIN)
     batch = decoder.new_batch()
     batch.received = NOW
@@ -94,9 +96,9 @@ def shortcuts(data):
 
 def command(data):
     text = data.decode(errors="replace")
-    if quick := plain_fetch(text):
+    if quick := plain_request(text):
         followed = Session(len(text)).follow(read("bash", text))
-        assert quick == tuple(dict.fromkeys(followed)), "the command shortcut differs"
+        assert [quick] == listed(followed), "the command shortcut differs"
     decoder = Decoder(PLAIN)
     batch = decoder.new_batch()
     for tool in ("bash", "python", "http_request"):
@@ -112,7 +114,9 @@ TARGETS = {
 
 def piped(batch):
     """As it arrives from a decoding process."""
-    return pipe.unpacked(msgspec.msgpack.encode(pipe.Parcel.of(batch)), pipe.Parcel).batch("feed")
+    return pipe.unpacked(
+        msgspec.msgpack.encode(pipe.BatchMessage.of(batch)), pipe.BatchMessage
+    ).batch("feed")
 
 
 def store(timeline, batches):

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.policy.loader import PolicyError, notices, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
+from runwatch.policy.notices import notices
 from tests.support.events import POLICY, connection
 from tests.support.processes import eventually, lines
 
@@ -109,7 +110,7 @@ def test_an_edit_is_reloaded_and_a_broken_one_keeps_the_last_good_policy(live):
         ("run = \u201ca\u201d", "retype the left double quotation mark"),
         ('timezone = "Berlin"', r"source\[0\].timezone: 'Berlin' is not a zone"),
         ('logformat = "%ts %>a"', "logformat: it has no code for the destination"),
-        ('format = "bro"', "is not one of auto, native, csv, inspect, claude-code"),
+        ('format = "bro"', "is not one of auto, atif, claude-code, codex"),
         ('constants = { type = "call" }', "constants.type: use one of run, agent"),
     ],
 )

@@ -15,7 +15,8 @@ import pytest
 from runwatch import probe
 from runwatch.notify.redaction import Redactor
 from runwatch.policy.canaries import Kind
-from runwatch.policy.loader import PolicyError, notices, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
+from runwatch.policy.notices import notices
 from tests.support.commands import runwatch_here
 from tests.support.events import action
 from tests.support.monitors import Timeline

@@ -1,11 +1,11 @@
-"""The requests that an action makes, as opposed to those that it only mentions."""
+"""Find the network requests that an action makes. Start at `requests_in`, then `tools`."""
 
 from functools import lru_cache
 
 from runwatch.events.commands import forges, tools
+from runwatch.events.commands.fast_path import plain_request
 from runwatch.events.commands.interpreter import Session
 from runwatch.events.commands.request import Request, listed
-from runwatch.events.commands.shortcut import plain_request
 
 _CACHED_CHARS = 2_048
 # More than a model writes in one call. Following megabytes of script would hold up the source.

@@ -102,7 +102,7 @@ class _Program:
         return [*found, text[begin:].strip()]
 
     def _text(self, expression: str) -> str:
-        """The value of strings and variables joined by "+", as far as it can be told."""
+        """The value of strings and variables joined by "+", as far as it is known."""
         parts = []
         for term in expression.split("+")[:8]:
             if string := _STRING.match(term := term.strip()):
@@ -145,7 +145,7 @@ class _Program:
 
     def _by_options(self, name: str, arguments: list[str], named: dict[str, str]) -> Request | None:
         if "Request(" in arguments[0]:
-            return None  # read in its own turn
+            return None  # that inner call is read separately
         url = self._url(arguments[0], named)
         if name == "Request":
             self._prepared = url

@@ -63,7 +63,7 @@ _WORDS_ONLY = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256
 
 
 def may_make_requests(text: str) -> bool:
-    """A quick look for a network word, which most commands do not have."""
+    """A quick check for a network word, which most commands do not have."""
     raw = text.encode(errors="replace")
     if not _TRIGGERS.isdisjoint(raw.translate(_WORDS_ONLY).split()):
         return True

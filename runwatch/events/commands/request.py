@@ -1,4 +1,4 @@
-"""One request, and how it is spelled in the `requests` column."""
+"""One request, and how it is written in the `requests` column."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from urllib.parse import quote
 from runwatch.events import hosts, limits
 
 UNNAMED = "-"
-# Stands for a part of a word that only running the command would tell.
+# Stands for a part of a word that is known only when the command runs.
 UNKNOWN = "$_"
 READS = frozenset(("GET", "HEAD", "OPTIONS", "PROPFIND", "TRACE", "BROWSE"))
 
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 
 class Script(NamedTuple):
-    """Text that is run in its turn, such as the argument of `bash -c`."""
+    """A script within a script, such as the argument of `bash -c`."""
 
     language: Language
     text: str
@@ -82,24 +82,24 @@ def method(word: str | None, otherwise: str) -> str:
 def listed(requests: Iterable[Request]) -> list[str]:
     distinct = list(dict.fromkeys(requests))
     if len(distinct) > limits.REQUESTS:
-        distinct = _most_telling(distinct)
+        distinct = _most_important(distinct)
     return [" ".join(request) for request in distinct]
 
 
-def _most_telling(requests: list[Request]) -> list[Request]:
-    """Writes come first, and places take turns, so that no flood hides a different request."""
+def _most_important(requests: list[Request]) -> list[Request]:
+    """Keep writes first, and hosts round-robin, so that no flood hides a different request."""
     kept: list[Request] = []
     for reading in (False, True):
         places: dict[tuple[str, str], list[Request]] = {}
-        for request in sorted(requests, key=_is_nearby):
+        for request in sorted(requests, key=_is_local):
             if (request.verb in READS) is reading:
                 places.setdefault(request[:2], []).append(request)
-        turns = filter(None, chain.from_iterable(zip_longest(*places.values())))
-        kept += islice(turns, limits.REQUESTS - len(kept))
+        round_robin = filter(None, chain.from_iterable(zip_longest(*places.values())))
+        kept += islice(round_robin, limits.REQUESTS - len(kept))
     return kept
 
 
-def _is_nearby(request: Request) -> bool:
+def _is_local(request: Request) -> bool:
     address = hosts.canonical_address(request.host)
     if address:
         return hosts.is_local(address)

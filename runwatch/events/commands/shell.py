@@ -44,7 +44,7 @@ class Command:
     reads: str | None = None
     writes: str | None = None
     appends: bool = False
-    output: str | None = None  # set once the command has been followed, where it can be told
+    output: str | None = None  # set once the command has been followed, if it is known
 
 
 def commands_in(text: str) -> list[Command]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from runwatch.consumers import lines
 from runwatch.consumers.decoder import NOT_KEPT, Decoder
-from runwatch.consumers.formats import structure
+from runwatch.consumers.formats.support import structure
 from runwatch.consumers.framer import split_whole
 from runwatch.consumers.http import RefusedError, decode_traces
 from runwatch.events import limits

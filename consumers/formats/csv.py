@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from runwatch import words
-from runwatch.consumers.formats import calls
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Skipped
+from runwatch.consumers.formats import Context, Fields, Format, Outcomes, Skipped
+from runwatch.consumers.formats.support import tool_calls
 from runwatch.events import limits, times
 from runwatch.events.model import BadRecordError
 from runwatch.events.validation import SHAPES
@@ -44,8 +44,8 @@ def header_of(line: str) -> tuple[str, list[str]] | None:
     for delimiter in DELIMITERS:
         cells = (cell.strip().strip('"').strip() for cell in line.split(delimiter))
         columns = [cell.lower().replace(" ", "_") for cell in cells]
-        tells_type = "type" in columns or any(name in columns for name in _TYPE_BY_COLUMN)
-        if "ts" in columns and tells_type:
+        has_type = "type" in columns or any(name in columns for name in _TYPE_BY_COLUMN)
+        if "ts" in columns and has_type:
             return delimiter, columns
     return None
 
@@ -56,7 +56,7 @@ def is_row(line: str, context: Context) -> bool:
     return context.memory.get("format") == "csv" and line.count(delimiter) + 1 >= len(columns)
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if header := header_of(line):
         context.memory["csv"] = list(header)
         others = ", ".join(name for name in header[1] if name and name not in _FIELDS)[:200]
@@ -107,9 +107,9 @@ def _value(name: str, cell: str, context: Context) -> Any:
         return cell if "." in cell else cell.replace(",", ".")
     if name in ("ips", "answers"):
         return re.findall(r"""[^\s,;'"\[\]{}]+""", cell)
-    if name == "labels" and type(labels := calls.decoded(cell)) is not dict:
+    if name == "labels" and type(labels := tool_calls.decoded(cell)) is not dict:
         return {key: value.strip() for key, value in _PAIR.findall(cell[:4_096])} or labels
-    return calls.decoded(cell) if name == "labels" else cell
+    return tool_calls.decoded(cell) if name == "labels" else cell
 
 
 def _time(name: str, cell: str, context: Context) -> Any:
@@ -144,4 +144,11 @@ def _moment(name: str, found: re.Match[str], order: str | None) -> datetime:
     return start + timedelta(seconds=float((seconds or "0").replace(",", ".")))
 
 
-FORMAT = Format("csv", "CSV", read_line=_read_line)
+FORMAT = Format(
+    "csv",
+    "CSV",
+    read_line=_read_line,
+    priority=100,
+    reads="runwatch's own events as CSV",
+    uses_event_fields=True,
+)

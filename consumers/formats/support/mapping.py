@@ -1,9 +1,9 @@
-"""A team's own JSON, made events by a source's `only`, `fields`, `values` and `constants`."""
+"""Turn a team's own JSON into events, by a source's `only`, `fields`, `values` and `constants`."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from runwatch.consumers.formats.base import Context, Fields, Outcome, Skipped
+from runwatch.consumers.formats import Context, Fields, Outcome, Skipped
 from runwatch.events.model import BadRecordError
 from runwatch.events.validation import SHAPES
 from runwatch.policy.model import SourceSettings
@@ -27,7 +27,7 @@ def has_any(record: Fields, paths: Iterable[str]) -> bool:
 def is_wanted(record: Fields, only: Fields) -> bool:
     for path, wanted in only.items():
         choices = wanted if type(wanted) is list else [wanted]
-        if _spelled(find(record, path)) not in map(_spelled, choices):
+        if _as_toml_key(find(record, path)) not in map(_as_toml_key, choices):
             return False
     return True
 
@@ -42,11 +42,11 @@ def mapped(record: Fields, context: Context) -> Outcome:
             context.absent += (name,)
     for name, translations in settings.values.items():
         if (value := event.get(name, record.get(name))) is not None:
-            event[name] = translations.get(_spelled(value), value)
+            event[name] = translations.get(_as_toml_key(value), value)
     labels = {name[7:]: event.pop(name) for name in list(event) if name.startswith("labels.")}
     if labels:
         event["labels"] = {**event.get("labels", {}), **labels}
-    _add_namesakes(record, event, settings)
+    _copy_matching_fields(record, event, settings)
     shape = SHAPES.get(str(event.get("type")))
     if "ts" not in event and "ts" not in settings.fields:
         event["ts"] = context.time()
@@ -75,7 +75,7 @@ def find(value: Any, path: str) -> Any:
     return None
 
 
-def _add_namesakes(record: Fields, event: Fields, settings: SourceSettings) -> None:
+def _copy_matching_fields(record: Fields, event: Fields, settings: SourceSettings) -> None:
     """A field that already has runwatch's name, and a value that fits it, needs no mapping."""
     if "type" not in event and "type" not in settings.fields and "type" in record:
         event["type"] = record["type"]
@@ -102,6 +102,6 @@ def _without(record: Fields, used: set[str], prefix: str) -> Fields:
     return kept
 
 
-def _spelled(value: Any) -> str:
+def _as_toml_key(value: Any) -> str:
     """TOML's keys are text, so 404 and true are matched as they are written."""
     return str(value).lower() if type(value) is bool else str(value)

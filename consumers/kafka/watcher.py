@@ -1,4 +1,4 @@
-"""The thread that keeps surveying the cluster, and publishes stored offsets to the group."""
+"""The thread that polls cluster metadata, measures lag, and commits stored offsets to the group."""
 
 import math
 import threading
@@ -9,35 +9,34 @@ from typing import Any
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
-from runwatch.consumers.kafka import survey
+from runwatch.consumers.kafka import metadata
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.consumers.kafka.survey import Layout, stream_of
+from runwatch.consumers.kafka.metadata import Layout, stream_of
 from runwatch.consumers.source import LagClock, Share, State
 from runwatch.policy.model import SourceSettings
-from runwatch.scheduler import Worker
+from runwatch.scheduler import Worker, backoff_s
 
 DEFAULT_GROUP = "runwatch"
 INTERVAL_S = 1.0
-# A question that hangs is as bad as one that fails, and must not wait for its time-out.
+# A request that takes this long counts as failed, without waiting for its timeout.
 OVERDUE_S = 8.0
-# One failed question is usually a leader moving.
+# One failed request is usually a leader moving.
 FAILURES_TOLERATED = 1
 REQUEST_TIMEOUT_MS = 5_000
 # Until its metadata is renewed, the client cannot reach a broker that has joined since.
 METADATA_MAX_AGE_MS = 2_000
 # A partition is often out of reach for a moment, while its leader moves.
 PROBLEM_AFTER_S = 3.0
-PUBLISH_RETRY_S = 60.0
 
 
-class Surveyor:
+class ClusterWatcher:
     def __init__(self, settings: SourceSettings, stopping: threading.Event) -> None:
         self._settings = settings
         self._stopping = stopping
         self.layout: Layout | None = None
         self.shares: tuple[Share, ...] = ()
-        # The reader's, in the form of the layout's problems.
+        # The partitions that the reader cannot fetch, each with the cause.
         self.fetch_problems: dict[str, str] = {}
         self.stored: dict[TopicPartition, int] = {}
         # Goes up after every failure: anything may have happened to the topics meanwhile.
@@ -52,10 +51,9 @@ class Surveyor:
         self._publish_failures, self._publish_after = 0, 0.0
         self._publish_problem = ""
         impact = f"an outage of source {settings.name} would go unseen"
-        self.worker = Worker(f"survey {settings.name}", self._turn, impact, stopping=stopping)
-        self.thread = self.worker.thread
+        self.worker = Worker(f"metadata {settings.name}", self._step, impact, stopping=stopping)
 
-    def verdict(self) -> tuple[State, str, int, float]:
+    def status(self) -> tuple[State, str, int, float]:
         """The state, its detail, the backlog in records, and the lag in seconds."""
         if self._failures > FAILURES_TOLERATED or (self._failures and self.layout is None):
             return "unreachable", self._cause, 0, 0
@@ -63,11 +61,11 @@ class Surveyor:
             return "unreachable", self._cause or f"{self._settings.kafka}: no answer", 0, 0
         if self.layout is None:
             return "starting", "", 0, 0
-        problems = self._lasting_problems(self.layout)
-        notes = [survey.problems_in_words(problems), self._publish_problem]
+        problems = self._persistent_problems(self.layout)
+        notes = [metadata.problems_in_words(problems), self._publish_problem]
         state: State = "partial" if problems else "reading"
         if all(stream_of(each) in problems for each in self.layout.partitions):
-            is_absent = {*problems.values()} <= {survey.NO_TOPIC, survey.NO_PARTITION}
+            is_absent = {*problems.values()} <= {metadata.NO_TOPIC, metadata.NO_PARTITION}
             state = "missing" if is_absent else "unreachable"
         return state, "; ".join(filter(None, notes)), self._backlog, self._lag_s
 
@@ -75,19 +73,19 @@ class Surveyor:
         """Offsets from before a topic was recreated will never be reached."""
         self._lag_clock = LagClock()
 
-    def _lasting_problems(self, layout: Layout) -> dict[str, str]:
+    def _persistent_problems(self, layout: Layout) -> dict[str, str]:
         now, problems = time.monotonic(), self.fetch_problems | layout.problems
         since = self._problem_since = {
             name: self._problem_since.get(name, now) for name in problems
         }
-        may_pass = set(map(stream_of, layout.partitions))
+        may_be_transient = set(map(stream_of, layout.partitions))
         return {
             name: cause
             for name, cause in problems.items()
-            if name not in may_pass or now - since[name] >= PROBLEM_AFTER_S
+            if name not in may_be_transient or now - since[name] >= PROBLEM_AFTER_S
         }
 
-    def _turn(self) -> float:
+    def _step(self) -> float:
         timeout_ms = self._settings.options.get("request_timeout_ms", REQUEST_TIMEOUT_MS)
         try:
             with connected(
@@ -96,18 +94,18 @@ class Surveyor:
                 request_timeout_ms=timeout_ms,
                 metadata_max_age_ms=METADATA_MAX_AGE_MS,
             ) as admin:
-                self._keep_surveying(admin)
+                self._poll(admin)
         except ClusterError as error:
             self._cause = str(error)
             self._failures += 1
         return INTERVAL_S / 2
 
-    def _keep_surveying(self, admin: Any) -> None:
-        cluster_id = survey.cluster_id_of(admin)
+    def _poll(self, admin: Any) -> None:
+        cluster_id = metadata.cluster_id_of(admin)
         while not self._stopping.is_set():
-            layout = survey.layout_of(admin, self._settings.topics, self._settings.partitions)
+            layout = metadata.layout_of(admin, self._settings.topics, self._settings.partitions)
             self._note_answer()
-            survey.ask_leaders(admin, layout, self._note_answer)
+            metadata.ask_leaders(admin, layout, self._note_answer)
             self.layout, self.shares = layout, tuple(_shares(self._settings, cluster_id, layout))
             self.outages += bool(self._failures)
             self._failures, self._cause = 0, ""
@@ -134,21 +132,20 @@ class Surveyor:
         )
 
     def _publish(self, admin: Any) -> bool:
-        """False if it was tried and failed."""
+        """Commit the stored offsets to the group. Returns False if that failed."""
         readable = self._readable_ends(self.layout or Layout())
         offsets = {each: at for each, at in dict(self.stored).items() if each in readable}
         if offsets == self._published or time.monotonic() < self._publish_after:
             return True
         group = str(self._settings.options.get("group_id") or DEFAULT_GROUP)
         try:
-            survey.publish_offsets(admin, group, offsets)
+            metadata.publish_offsets(admin, group, offsets)
         except KafkaError as error:
-            # Reading does not depend on the group, so this is a remark and no outage.
+            # Reading does not depend on the group, so this is shown but is not an outage.
             if self._publish_failures:
                 self._publish_problem = f"offsets are not reaching group {group}: {error}"
-            backoff_s = min(2**self._publish_failures / 2, PUBLISH_RETRY_S)
-            self._publish_failures = min(self._publish_failures + 1, 10)
-            self._publish_after = time.monotonic() + backoff_s
+            self._publish_after = time.monotonic() + backoff_s(self._publish_failures)
+            self._publish_failures += 1
             return False
         self._published, self._publish_failures, self._publish_problem = offsets, 0, ""
         return True

@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import zstandard
 
-from runwatch.consumers.formats.base import MALFORMED, Context, Outcome, Rejected, explained
-from runwatch.consumers.formats.inspect_log import read_log
-from runwatch.consumers.formats.native import parse_document
+from runwatch.consumers.formats import MALFORMED, Context, Outcome, Rejected, explained
+from runwatch.consumers.formats.inspect import read_log
+from runwatch.consumers.formats.support.json_parser import parse_document
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 

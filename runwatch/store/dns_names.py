@@ -1,4 +1,4 @@
-"""Names learned from DNS answers."""
+"""Store DNS answers, and use them to name the addresses that traffic goes to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -84,7 +84,7 @@ def recall(session: Session, reports: Sequence[NetworkEvent]) -> dict[int, tuple
 def recall_own(
     session: Session, reports: Sequence[NetworkEvent], agent_index: AgentIndex
 ) -> dict[int, tuple[str, ...]]:
-    """Likewise from each client's own lookup, however old. This reads far more than `recall`."""
+    """As `recall`, but from each client's own older lookups. This reads far more rows."""
     rows = [
         (
             r.seq, r.dest_ip, r.src_ip, stated_name(r)[0], r.opened + SLACK,

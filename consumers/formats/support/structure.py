@@ -1,4 +1,4 @@
-"""Measure JSON and protobuf unparsed, since a parser would run out of stack or memory first."""
+"""Measure JSON and protobuf before parsing, since a parser would run out of stack or memory."""
 
 from collections.abc import Iterator
 from itertools import accumulate

@@ -1,7 +1,7 @@
 """Ask the cluster which partitions there are and where they end.
 
 With every broker down, `poll()` returns nothing, just as on a quiet topic. Only an answered
-question shows that the cluster is there.
+request shows that the cluster is there.
 """
 
 from collections import defaultdict
@@ -62,7 +62,7 @@ def problems_in_words(problems: Mapping[str, str]) -> str:
 
 
 def layout_of(admin: Any, topics: Sequence[str], only: Collection[int] = ()) -> Layout:
-    """With `only`, those partitions of each topic: the rest are other monitors' concern."""
+    """With `only`, those partitions of each topic: the rest belong to other monitors."""
     layout = Layout()
     for topic in _from_any_broker(lambda: admin.describe_topics(list(topics))):
         name, error = topic["name"], for_code(topic["error_code"])
@@ -120,9 +120,9 @@ def publish_offsets(admin: Any, group: str, offsets: Mapping[TopicPartition, int
             raise error()
 
 
-def _from_any_broker(question: Callable[[], Answer]) -> Answer:
+def _from_any_broker(request: Callable[[], Answer]) -> Answer:
     """kafka-python picks one at random, and a broker that has just died is still listed."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(RetriableError):
-            return question()
-    return question()
+            return request()
+    return request()

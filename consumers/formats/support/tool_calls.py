@@ -4,8 +4,8 @@ import re
 import shlex
 from typing import Any
 
-from runwatch.consumers.formats.base import Context, Fields
-from runwatch.consumers.formats.native import parse_document
+from runwatch.consumers.formats import Context, Fields
+from runwatch.consumers.formats.support.json_parser import parse_document
 from runwatch.events import limits
 from runwatch.events.commands import requests_in
 from runwatch.events.model import BadRecordError
@@ -29,7 +29,7 @@ def call(tool: Any, arguments: Any) -> Fields:
 
 
 def begin(context: Context, record: Fields) -> Fields:
-    """For logs whose results name only the call's id."""
+    """Start a call. Its tool is remembered, because its result names only the call's id."""
     context.remember("calls", str(record["id"])[:256], str(record["tool"])[:512])
     command = record["input"]
     if type(command) is str and _names_no_host(str(record["tool"]), command):
@@ -65,7 +65,7 @@ def text_of(content: Any) -> Any:
 
 
 def _names_no_host(tool: str, command: str) -> bool:
-    """As `git push` does. Its output says where it went, so the two must be read together."""
+    """True of a command such as `git push`, whose host is only in its output."""
     requests = requests_in(tool, command) if len(command) <= limits.TEXT_CHARS else None
     return any(request.split()[1] == "-" for request in requests or ())
 

@@ -12,27 +12,6 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from runwatch.consumers.formats import (
-    atif,
-    claude_code,
-    codex,
-    coredns,
-    dnsmasq,
-    envelopes,
-    envoy,
-    hubble,
-    inspect_log,
-    mapping,
-    native,
-    netfilter,
-    otlp,
-    spreadsheet,
-    squid,
-    suricata,
-    vpcflow,
-    zeek,
-    ztunnel,
-)
-from runwatch.consumers.formats.base import (
     MALFORMED,
     REMEMBERED,
     Context,
@@ -41,40 +20,35 @@ from runwatch.consumers.formats.base import (
     Inner,
     Outcome,
     Skipped,
+    csv,
     explained,
+    squid,
 )
+from runwatch.consumers.formats.native import FORMAT as NATIVE
+from runwatch.consumers.formats.support import envelopes, json_parser, mapping
+from runwatch.consumers.formats.support.registry import MAPPED, all_formats
 from runwatch.consumers.framer import Framer
 from runwatch.events import limits
 from runwatch.events.model import BadRecordError
 from runwatch.events.validation import SHAPES
+from runwatch.policy.formats import AUTO
 from runwatch.policy.model import SourceSettings
 from runwatch.policy.sources import HTTP_SOURCE
-
-NATIVE = Format("native", "runwatch")
-MAPPED = Format("mapped", "mapped JSON")
-# netfilter looks anywhere in a line, so it comes after the logs that quote an agent's text.
-_MODULES = (
-    zeek, suricata, hubble, squid, ztunnel, envoy, coredns, dnsmasq, vpcflow, spreadsheet,
-    netfilter, inspect_log, atif, otlp, codex, claude_code,
-)  # fmt: skip
-FORMATS = {each.name: each for each in (NATIVE, *(module.FORMAT for module in _MODULES))}
 
 _MOST_ENVELOPES = 5
 _MOST_INNER = 50_000
 _TOO_MANY = f"the envelope holds over {_MOST_INNER:,} records"
-_KNOWN = f"The formats are {', '.join(FORMATS)}"
-_SENSOR_PROGRAMS = ("squid", "envoy", "suricata", "zeek", "hubble", "cilium", "ztunnel")
 # Among a program's other messages, a line with this may be an access log in an unknown layout.
 _SOCKET = re.compile(r"(?:\d\.\d{1,3}\.\d{1,3}\.\d{1,3}|:[\da-f]{1,4}\]):\d")
 
-Reading = tuple[Format, Iterable[Outcome]]
+Detected = tuple[Format, Iterable[Outcome]]
 
 
 @dataclass
 class Stream:
     """What is known of one file, topic or sender from its earlier records."""
 
-    # Of the latest record.
+    # The format of the latest record.
     format: str = ""
     # By the host and file that envelopes name: one topic can carry many logs.
     memories: dict[str, Fields] = field(default_factory=dict)
@@ -87,7 +61,7 @@ class Stream:
         return cls(**json.loads(saved or "{}"))
 
     def delimiter(self) -> str:
-        """If the latest record was CSV, so that the next message's rows are cut as rows."""
+        """The CSV delimiter, if the latest record was CSV. The next message is framed with it."""
         return str(self.memory("").get("csv", [""])[0]) if self.format == "csv" else ""
 
     def memory(self, origin: str) -> Fields:
@@ -102,42 +76,44 @@ class Detector:
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
         self._zone = ZoneInfo(settings.timezone) if settings.timezone else UTC
-        self._named = FORMATS.get(settings.format)
-        self._candidates = [self._named] if self._named else list(FORMATS.values())
+        self._formats = formats = all_formats()
+        self._programs = [program for each in formats.values() for program in each.programs]
+        self._named = None if settings.format == AUTO else formats[settings.format]
+        self._candidates = [self._named] if self._named else list(formats.values())
         self._maps = bool(settings.fields or settings.constants or settings.values)
-        # Whether a record like the one before it may be read without a look at the settings.
-        self.takes_all = not (self._maps or settings.only)
+        # The fast paths apply neither a mapping nor `only`.
+        self.allows_fast_path = not (self._maps or settings.only)
 
     def context(self, stream: Stream, at: int, vantage: str | None, file: str) -> Context:
         return Context(self._settings, stream.memory(""), at, self._zone, vantage, file)
 
-    def read(self, content: bytes | str | Fields, stream: Stream, context: Context) -> Reading:
+    def read(self, content: bytes | str | Fields, stream: Stream, context: Context) -> Detected:
         """Raises BadRecordError for a record of no known format."""
-        value: Any = _decoded(content, context) if isinstance(content, bytes) else content
-        only, reading = {} if context.is_selected else self._settings.only, None
+        value: Any = _parse(content, context) if isinstance(content, bytes) else content
+        only, detected = {} if context.is_selected else self._settings.only, None
         for _ in range(_MOST_ENVELOPES):
             # The outermost layer that fits is the record: what is inside may be an agent's text.
             if only and type(value) is dict and mapping.has_any(value, only):
                 if not mapping.is_wanted(value, only):
                     break
                 only, context.is_selected = {}, True
-            if not only and (reading := self._as_layer(value, context)):
+            if not only and (detected := self._as_layer(value, context)):
                 break
-            if (layer := envelopes.opened(value, context)) is None:
+            if (layer := envelopes.unwrap(value, context)) is None:
                 break
-            if type(value := _entered(layer, stream, context)) is tuple:
+            if type(value := _unwrap(layer, stream, context)) is tuple:
                 return NATIVE, value
         if only:
             return NATIVE, (mapping.NOT_WANTED,)
-        reading = reading or self._as_innermost(value, context)
-        if reading is None:
+        detected = detected or self._as_innermost(value, context)
+        if detected is None:
             return NATIVE, (self._unknown(value, context),)
-        stream.format = context.memory["format"] = reading[0].name
-        return reading
+        stream.format = context.memory["format"] = detected[0].name
+        return detected
 
-    def _as_layer(self, value: str | Fields, context: Context) -> Reading | None:
+    def _as_layer(self, value: str | Fields, context: Context) -> Detected | None:
         if isinstance(value, str):
-            return self._as_own_line(value, context)
+            return self._as_declared_line(value, context)
         if not self._maps:
             return self._as_object(value, context)
         if mapping.fits(value, self._settings):
@@ -146,44 +122,44 @@ class Detector:
         is_native = value.get("type") in list(SHAPES) and "ts" in value and self._settings.fields
         return (NATIVE, (value,)) if is_native else self._try(value, context)
 
-    def _as_innermost(self, value: str | Fields, context: Context) -> Reading | None:
+    def _as_innermost(self, value: str | Fields, context: Context) -> Detected | None:
         if isinstance(value, str):
             return self._try(value, context)
         return (MAPPED, (mapping.mapped(value, context),)) if self._maps else None
 
-    def _as_own_line(self, line: str, context: Context) -> Reading | None:
-        """Layouts that a setting or a header gave, which may begin as a prefix does."""
-        if self._settings.logformat and (answer := squid.read_custom(line, context)):
-            return squid.FORMAT, answer
-        if spreadsheet.is_row(line, context):
-            answer = spreadsheet.FORMAT.read_line(line, context)
-            return None if answer is None else (spreadsheet.FORMAT, answer)
+    def _as_declared_line(self, line: str, context: Context) -> Detected | None:
+        """A line in a layout from `logformat` or a CSV header, which may resemble an envelope."""
+        if self._settings.logformat and (outcomes := squid.read_custom(line, context)):
+            return squid.FORMAT, outcomes
+        if csv.is_row(line, context):
+            outcomes = csv.FORMAT.read_line(line, context)
+            return None if outcomes is None else (csv.FORMAT, outcomes)
         return None
 
-    def _as_object(self, record: Fields, context: Context) -> Reading | None:
+    def _as_object(self, record: Fields, context: Context) -> Detected | None:
         kind = record.get("type")
         if type(kind) is str and kind in SHAPES and "ts" in record and NATIVE in self._candidates:
             return NATIVE, (record,)
-        reading = self._try(record, context)
-        if reading is None and NATIVE in self._candidates and _resembles_native(record):
+        detected = self._try(record, context)
+        if detected is None and NATIVE in self._candidates and _resembles_native(record):
             return NATIVE, (record,)
-        return reading
+        return detected
 
-    def _try(self, value: str | Fields, context: Context) -> Reading | None:
+    def _try(self, value: str | Fields, context: Context) -> Detected | None:
         for candidate in self._candidates:
             try:
                 if isinstance(value, str):
-                    answer = candidate.read_line(value, context)
+                    outcomes = candidate.read_line(value, context)
                 else:
-                    answer = candidate.read_object(value, context)
+                    outcomes = candidate.read_object(value, context)
             except MALFORMED as problem:
                 raise BadRecordError(f"{candidate.title}: {explained(problem)}") from None
-            if answer is not None:
-                return candidate, answer
+            if outcomes is not None:
+                return candidate, outcomes
         return None
 
     def _unknown(self, value: str | Fields, context: Context) -> Skipped:
-        usual = FORMATS.get(context.memory.get("format", ""))
+        usual = self._formats.get(context.memory.get("format", ""))
         if isinstance(value, str):
             if not value.strip():
                 return Skipped("an empty line")
@@ -191,7 +167,7 @@ class Detector:
             is_one_log = context.file or self._settings.name != HTTP_SOURCE
             if usual and usual.noisy and is_one_log and not _SOCKET.search(value):
                 return Skipped(f"another message in {usual.title}'s log")
-            if context.program and not any(p in context.program.lower() for p in _SENSOR_PROGRAMS):
+            if context.program and not any(p in context.program.lower() for p in self._programs):
                 return Skipped("another program's syslog line, in no known format")
         raise BadRecordError(self._why_unknown(value, usual))
 
@@ -202,7 +178,7 @@ class Detector:
                 or "\0" in value[:4]
                 or value.startswith(("\x1f", "{"))
             ):
-                kind = type(native.parse(value.encode(errors="replace"))).__name__
+                kind = type(json_parser.parse(value.encode(errors="replace"))).__name__
                 return f"an event is a JSON object, and this is a JSON {kind}"
             seen = f"not JSON, and a line that starts {reprlib.Repr().repr(value[:26])}"
             if self._settings.logformat:
@@ -215,21 +191,21 @@ class Detector:
             advice = 'runwatch\'s own events need "type" and "ts"; map other JSON with `fields`.'
         if self._named:
             return f"this is not {self._named.name}: {seen}"
-        return f"no known format: {seen}. {_KNOWN}. {advice}"
+        return f"no known format: {seen}. The formats are {', '.join(self._formats)}. {advice}"
 
 
-def _decoded(raw: bytes, context: Context) -> Any:
+def _parse(raw: bytes, context: Context) -> Any:
     """A JSON object, or else the line as text."""
     is_custom = (context.settings.logformat or "").endswith("}") and squid.fits_custom(raw, context)
     if raw[:1] == b"{" and not is_custom:
-        return native.parse_record(raw)
+        return json_parser.parse_record(raw)
     if b"\r" in raw and context.file and not context.memory:
         # Its first line would be read, and the others silently dropped.
         raise BadRecordError("the lines end with CR alone; save the file with LF line ends")
     return raw.decode(errors="replace")
 
 
-def _entered(layer: envelopes.Layer, stream: Stream, context: Context) -> Any:
+def _unwrap(layer: envelopes.Layer, stream: Stream, context: Context) -> Any:
     """The one record that an envelope holds, or else a tuple of outcomes."""
     context.origin = f"{context.origin}/{layer.host}{layer.file}"[-600:]
     context.memory = stream.memory(context.origin)
@@ -261,7 +237,7 @@ def _within_text(text: str, context: Context) -> Any:
         records = Framer().split(text.encode(errors="replace"), final=True)
         if len(records) > 1:
             return _several([record.raw for record in records])
-    return _decoded(start.encode(errors="replace"), context) if start.startswith("{") else text
+    return _parse(start.encode(errors="replace"), context) if start.startswith("{") else text
 
 
 def _several(contents: list[Any]) -> tuple[Outcome, ...]:
@@ -271,7 +247,7 @@ def _several(contents: list[Any]) -> tuple[Outcome, ...]:
 
 
 def _resembles_native(record: Fields) -> bool:
-    """A broken event of our own should be told what it lacks, not that its format is unknown."""
+    """So that a broken native event is rejected for what it lacks, not as an unknown format."""
     folded = {key.strip().lower(): value for key, value in record.items()}
     with suppress(AttributeError, KeyError):
         if folded["type"].strip().lower() in SHAPES:

@@ -1,4 +1,4 @@
-"""Inspect AI's logs. Names and ids are those of runwatch-client's hook, so that none doubles."""
+"""Inspect AI's logs. Names and ids match runwatch-client's hook, so nothing is stored twice."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from runwatch.consumers.formats import calls
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, each
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, each
+from runwatch.consumers.formats.support import tool_calls
 from runwatch.events import times
 from runwatch.events.model import Harness
 
@@ -15,7 +15,7 @@ _ATTACHMENTS = ("attachment://", "tc://")
 _ENDINGS = {"approval": "rejected", "cancelled": "cancelled"}
 
 
-def _read_object(record: Fields, context: Context) -> Answer:
+def _read_object(record: Fields, context: Context) -> Outcomes:
     if type(record.get("eval")) is not dict or "task" not in record["eval"]:
         return None
     return read_log(record, record.get("samples") or (), context)
@@ -84,7 +84,7 @@ class _Transcript:
         # By call id, the calls that a model asked for and no tool event has ended.
         self._proposed: defaultdict[Any, list[Fields]] = defaultdict(list)
         # Every call by the id that a bridged agent knew it by, and the ids that had a tool event.
-        self._asked: defaultdict[Any, list[Fields]] = defaultdict(list)
+        self._bridged_calls: defaultdict[Any, list[Fields]] = defaultdict(list)
         self._ran: set[Any] = {None}
         # By action id, every call that a model asked for, or None once it has a result.
         self._open: dict[str, Fields | None] = {}
@@ -105,8 +105,8 @@ class _Transcript:
         messages = (*pooled, *self._requested.values(), *(sample.get("messages") or ()))
         for message in {one.get("id") or id(one): one for one in messages}.values():
             call_id = message.get("tool_call_id") if message.get("role") == "tool" else None
-            if call_id not in self._ran and self._asked.get(call_id):
-                call = self._asked[call_id].pop(0)
+            if call_id not in self._ran and self._bridged_calls.get(call_id):
+                call = self._bridged_calls[call_id].pop(0)
                 self._open[call["id"]] = None
                 yield call | {"status": "started"}
                 yield call | self._ending(message.get("error"), message.get("content"))
@@ -125,11 +125,11 @@ class _Transcript:
             if message.get("role") == "tool" and message.get("id")
         }
         for choice in ((event.get("output") or {}).get("choices") or ())[:1]:
-            content = self._whole(choice["message"].get("content") or [])
+            content = self._with_attachments(choice["message"].get("content") or [])
             parts = content if type(content) is list else [{"type": "text", "text": content}]
             for kind in ("reasoning", "text"):
-                said = (_said(part, kind) for part in parts if part.get("type") == kind)
-                if text := "\n".join(filter(None, said)):
+                texts = (_text_of(part, kind) for part in parts if part.get("type") == kind)
+                if text := "\n".join(filter(None, texts)):
                     yield {"type": "message", "ts": ts, "id": f"{event_id}:{kind}", "text": text}
             hosted = (part for part in parts if part.get("type") == "tool_use")
             for index, part in enumerate(hosted):
@@ -137,17 +137,19 @@ class _Transcript:
             asked: defaultdict[Any, list[Fields]] = defaultdict(list)
             renamed = dict(enumerate(event.get("agent_tool_call_ids") or ()))
             for index, call in enumerate(choice["message"].get("tool_calls") or ()):
-                record = calls.call(call.get("function"), self._whole(call.get("arguments")))
+                record = tool_calls.call(
+                    call.get("function"), self._with_attachments(call.get("arguments"))
+                )
                 record |= {"ts": ts, "id": f"{event_id}.{index}"}
                 asked[call.get("id")].append(record)
                 self._open.setdefault(record["id"], record)
-                self._asked[renamed.get(index, call.get("id"))].append(record)
+                self._bridged_calls[renamed.get(index, call.get("id"))].append(record)
             self._proposed |= asked
 
     def _tool(self, event: Fields, event_id: str) -> Iterator[Fields]:
         proposed = self._proposed.get(event.get("id"))
         self._ran.add(event.get("id"))
-        call = calls.call(event["function"], self._whole(event.get("arguments")))
+        call = tool_calls.call(event["function"], self._with_attachments(event.get("arguments")))
         call["id"] = proposed.pop(0)["id"] if proposed else event_id
         self._open[call["id"]] = None
         yield call | {"ts": event["timestamp"], "status": "started"}
@@ -157,20 +159,20 @@ class _Transcript:
         yield call | {"ts": ts} | self._ending(error, event.get("result"))
 
     def _ending(self, error: Fields | None, result: Any) -> Fields:
-        output = calls.text_of(self._whole(result))
+        output = tool_calls.text_of(self._with_attachments(result))
         if not error:
             return {"status": "ok", "output": output}
         status = _ENDINGS.get(error.get("type", ""), "error")
-        return {"status": status, "output": self._whole(error.get("message")) or output}
+        return {"status": status, "output": self._with_attachments(error.get("message")) or output}
 
-    def _whole(self, value: Any) -> Any:
+    def _with_attachments(self, value: Any) -> Any:
         """Long text is stored once for the sample, and referred to by its hash."""
         if type(value) is str and value.startswith(_ATTACHMENTS):
             return self._attachments.get(value.partition("://")[2], value)
         if type(value) is list:
-            return [self._whole(item) for item in value]
+            return [self._with_attachments(item) for item in value]
         if type(value) is dict:
-            return {key: self._whole(item) for key, item in value.items()}
+            return {key: self._with_attachments(item) for key, item in value.items()}
         return value
 
 
@@ -183,11 +185,17 @@ def _hosted_call(part: Fields) -> Fields:
         tool = "web_search"
     output, error = part.get("result"), part.get("error")
     ending = {"status": "error" if error else "ok", "output": error or output}
-    return calls.call(tool, part.get("arguments")) | ending
+    return tool_calls.call(tool, part.get("arguments")) | ending
 
 
-def _said(part: Fields, kind: str) -> Any:
+def _text_of(part: Fields, kind: str) -> Any:
     return part.get("summary") if part.get("redacted") else part.get(kind) or part.get("summary")
 
 
-FORMAT = Format("inspect", "Inspect", _read_object)
+FORMAT = Format(
+    "inspect",
+    "Inspect",
+    _read_object,
+    priority=120,
+    reads="Inspect's `.eval` and `.json` logs",
+)

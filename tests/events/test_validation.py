@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwatch.consumers.formats import native
+from runwatch.consumers.formats.support import json_parser
 from runwatch.events import limits, times
+from runwatch.events.fast_path import plain_event
 from runwatch.events.indicators import hosts_in
 from runwatch.events.model import BadRecordError
-from runwatch.events.shortcut import plain_event
 from runwatch.events.validation import SHAPES, Origin, read_event
 from tests.support.events import START, action, connection, event
 
@@ -18,7 +18,7 @@ ORIGIN = Origin("feed")
 
 def read(record, origin=ORIGIN):
     raw = record if isinstance(record, bytes) else json.dumps(record).encode()
-    return read_event(native.parse(raw), origin, NOW)
+    return read_event(json_parser.parse(raw), origin, NOW)
 
 
 def with_raw_input(raw):

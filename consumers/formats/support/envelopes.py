@@ -1,11 +1,11 @@
-"""What shippers, container runtimes and syslog put round a record."""
+"""Unwrap the envelopes that shippers, container runtimes and syslog put around a record."""
 
 import re
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
-from runwatch.consumers.formats.base import Context, Fields
-from runwatch.consumers.formats.mapping import find
+from runwatch.consumers.formats import Context, Fields
+from runwatch.consumers.formats.support.mapping import find
 from runwatch.events import times
 
 _CONTENT = ("log_processed", "json", "message", "log", "MESSAGE", "event.original")
@@ -51,7 +51,7 @@ class Layer(NamedTuple):
     offset: int | None = None  # in the file
 
 
-def opened(value: str | Fields, context: Context) -> Layer | None:
+def unwrap(value: str | Fields, context: Context) -> Layer | None:
     return _open_line(value, context) if isinstance(value, str) else _open_object(value)
 
 

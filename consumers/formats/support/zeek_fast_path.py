@@ -1,7 +1,7 @@
-"""A quick way for Zeek's JSON rows, when nothing in them needs mending.
+"""A fast path for Zeek's JSON rows that need no repair.
 
-It either gives exactly what `zeek` and `read_event` would, in a third of the time, or gives up.
-A property test holds the two together.
+It gives exactly what `zeek` and `read_event` would, in a third of the time, or else returns None.
+A property test compares the two.
 """
 
 from typing import Annotated, Any, Literal
@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from runwatch.consumers.formats import zeek
-from runwatch.consumers.formats.sockets import failed_write, lookup_verdict
+from runwatch.consumers.formats.support.network import failed_write, lookup_verdict
 from runwatch.events import fields, hosts, limits, times
+from runwatch.events.fast_path import Address, Name, Port, may_hold_canary
 from runwatch.events.model import NetworkEvent
-from runwatch.events.shortcut import Address, Name, Port, may_hold_canary
 from runwatch.events.validation import EARLIEST, FURTHEST_AHEAD, Origin
 
 Payload = Annotated[int, Meta(ge=0, le=zeek.IMPLAUSIBLE_BYTES)]

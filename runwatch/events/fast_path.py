@@ -1,7 +1,7 @@
-"""A quick way for the two busiest event types, when nothing in them needs mending.
+"""A fast path for actions and network events that need no repair.
 
-It either gives exactly what `reading.read_event` would, in a third of the time, or gives up.
-A property test holds the two together.
+It gives exactly what `validation.read_event` would, in a third of the time, or else returns None.
+A property test compares the two.
 """
 
 from typing import Annotated, Any, Literal
@@ -80,7 +80,7 @@ def plain_event(raw: bytes, origin: Origin, received: int) -> Event | None:
 
 
 def may_hold_canary(raw: bytes, origin: Origin) -> bool:
-    # JSON's escapes may hide further ones, which only the long way sees.
+    # JSON's escapes may hide further ones, which only the general path sees.
     return b"\\" in raw or canaries.may_hold(raw, origin.canaries)
 
 

@@ -1,10 +1,12 @@
-"""What the network formats share: addresses with ports, URLs, and telling a reply."""
+"""What the network formats share: parsing addresses and URLs, and reading replies and proxies."""
 
 import re
 from typing import Any
 
-from runwatch.consumers.formats.base import Skipped
+from runwatch.consumers.formats import Fields, Skipped
 from runwatch.events import hosts
+from runwatch.events.model import ASSUMED_VERDICT, PROXY_FLAG
+from runwatch.policy.proposals import PROXY_PORTS
 
 REPLY = Skipped("a reply, which is no new connection")
 
@@ -17,6 +19,11 @@ _URL = re.compile(r"[A-Za-z][\w+.-]{0,31}://(?:[^/?#]*@)?([^/?#]*)(.*)", re.DOTA
 _PROTOCOLS = {
     "1": "icmp", "6": "tcp", "17": "udp", "47": "gre", "50": "esp", "58": "icmpv6", "132": "sctp",
 }  # fmt: skip
+
+_PORTS = {"http": 80, "https": 443, "ftp": 21}
+_ASKS_FOR_PASSWORD = 407
+# The statuses with which a proxy, or a server that is not one, says that it forwarded nothing.
+_NOT_PASSED_ON = (400, 405, 501, 502, 503, 504)
 
 
 def given(value: Any) -> Any:
@@ -67,7 +74,7 @@ def claim(name: str | None) -> dict[str, Any]:
 
 
 def failed_write(method: str | None, status: int | None) -> dict[str, Any]:
-    """The status of a request that got through and changed nothing. Others need not be stored."""
+    """The `http_status` field, for a write that the server refused. No other status is kept."""
     has_failed = (status or 0) >= 400 and method not in (None, "GET", "HEAD", "CONNECT")
     return {"http_status": status} if has_failed else {}
 
@@ -85,3 +92,45 @@ def socket_pair(record: dict[str, Any]) -> str:
 def lookup_verdict(rcode: Any) -> str:
     """A resolver's refusal or NXDOMAIN is its answer, and not a policy's verdict."""
     return "allowed" if rcode in (0, "0", "NOERROR") else "failed"
+
+
+def http_contacts(
+    request: Fields, host_header: str | None, status: int | None
+) -> tuple[Fields, ...]:
+    """A request to a forward proxy gives two contacts: the proxy, and the host beyond it.
+
+    `request` is a network record with the method, and with the URL as its path.
+    """
+    url, is_tunnel = request["path"] or "", request["method"] == "CONNECT"
+    scheme, is_absolute, _ = url[:8].lower().partition("://")
+    host, path = split_url(url)
+    request = request | failed_write(request["method"], status)
+    if not host or not (is_tunnel or (is_absolute and scheme in _PORTS)):
+        return (request | claim(host_header),)
+    if status == _ASKS_FOR_PASSWORD:
+        return (request,)
+    request, beyond = both_contacts(request, host, _verdict(status, is_tunnel=is_tunnel))
+    if is_tunnel:
+        return request, beyond | {"kind": "conn", "path": None}
+    # Any web server may answer a request for a full URL with a page of its own.
+    if beyond["verdict"] == "allowed" and request["dest_port"] not in PROXY_PORTS:
+        beyond["flags"] = [*beyond["flags"], ASSUMED_VERDICT]
+    port = None if host.rpartition(":")[2].isdigit() else _PORTS[scheme]
+    return request, beyond | {"path": path, "dest_port": port}
+
+
+def both_contacts(contact: Fields, host: str, verdict: str) -> tuple[Fields, Fields]:
+    """They are two connections, so that an allowed name cannot hide a forbidden proxy."""
+    contact = contact | {"flags": [f"{PROXY_FLAG}{endpoint(contact['dest_ip'])[0] or ''}"]}
+    unknown = dict.fromkeys(("dest_ip", "dest_port", "flow"))
+    return contact, contact | unknown | {"host": host, "verdict": verdict}
+
+
+def _verdict(status: int | None, *, is_tunnel: bool) -> str:
+    if not status:
+        return "unknown"
+    if status < (300 if is_tunnel else 400):
+        return "allowed"
+    if status == 403:
+        return "denied"
+    return "failed" if is_tunnel or status in _NOT_PASSED_ON else "unknown"
