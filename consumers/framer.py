@@ -238,7 +238,7 @@ def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int, limit: int = sys.m
 
 
 def _end_of_first_object(data: bytes, start: int, final: bool) -> int:
-    """Scanning is slow, so it is avoided for a line that is too long, complete or still arriving."""
+    """Scanning is slow, so skip it for a line that is too long, complete or still arriving."""
     newline = data.find(b"\n", start)
     end = newline if newline >= 0 else len(data)
     if end - start > limits.RECORD_BYTES:

@@ -1,4 +1,4 @@
-"""The set-ups of docs/setups.md, from their recipes."""
+"""The examples of docs/network-logs.md, from their recipes."""
 
 import json
 
@@ -29,11 +29,13 @@ BREACHES = """
 
 def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
     settings = recipe("network-logs", "Squid", "squidconf") + recipe(
-        "setups", "Inspect", "squidconf"
+        "network-logs", "Example: Inspect", "squidconf"
     )
     settings += "acl no dstdomain -n blocked.example\nhttp_access deny no\nhttp_access allow all\n"
     with daemons.squid(settings) as (port, logs):
-        policy = recipe("setups", "Inspect", "toml").replace("/var/log/squid", str(logs))
+        policy = recipe("network-logs", "Example: Inspect", "toml").replace(
+            "/var/log/squid", str(logs)
+        )
         (tmp_path / "runwatch.toml").write_text(policy)
         (tmp_path / "loot").write_bytes(bytes(300_000))
         server = serve()
@@ -83,7 +85,7 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
 def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
     flows, rollouts = cluster.new_topic(2), cluster.new_topic()
     policy = (
-        recipe("setups", "A cluster", "toml")
+        recipe("network-logs", "Example: a cluster", "toml")
         .replace('"broker-1:9092"', f'"{cluster.address}"')
         .replace("hubble-flows", flows)
         .replace("rollouts", rollouts)
@@ -150,7 +152,9 @@ def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
 
 
 def test_an_open_range(serve, tmp_path):
-    policy = recipe("setups", "An open range", "toml").replace("/var/log/zeek/current", "zeek")
+    policy = recipe("network-logs", "Example: an open range", "toml").replace(
+        "/var/log/zeek/current", "zeek"
+    )
     (tmp_path / "runwatch.toml").write_text(policy)
     (tmp_path / "zeek").mkdir()
     server, target = serve(), "10.21.0.5"

@@ -132,6 +132,7 @@ def _http(record: Fields, _context: Context) -> Iterator[Outcome]:
 
 
 def _handshake(record: Fields, _context: Context) -> Iterator[Outcome]:
+    """It shows that the server was reached, so its flow got through even if dropped later."""
     name = (record.get(record["event_type"]) or {}).get("sni")
     if record["event_type"] == "quic" and not name:
         yield Skipped("a QUIC packet with no server name")

@@ -73,6 +73,7 @@ def _read(row: Fields, context: Context) -> Outcome:
         "bytes_out": number(row.get("bytes")),
         "verdict": {"ACCEPT": "allowed", "REJECT": "denied"}.get(row.get("action", ""), "unknown"),
     }
+    # ACCEPT does not show that anyone answered, but the log says no more than that.
     if skipped := _not_outbound(row, record):
         return skipped
     context.vantage = row.get("interface-id")

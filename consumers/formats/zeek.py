@@ -231,6 +231,7 @@ def _conn(row: Fields, record: Fields) -> tuple[Outcome, ...]:
 def verdict(
     state: str | None, answers: int | None, sent: int | None, proto: str | None, history: str | None
 ) -> str:
+    """Zeek cannot see why an attempt failed, so it is never `denied`."""
     if state not in _UNANSWERED and not (state in ("OTH", None) and answers == 0):
         return "allowed"
     if is_one_way_stream(proto, sent):

@@ -13,7 +13,7 @@ stirred AS (
 crowded AS (
     SELECT connection
     FROM exact
-    JOIN (SELECT try, witness, count(DISTINCT connection) AS rivals FROM exact GROUP BY ALL) USING (try, witness)
+    JOIN (SELECT try, observer, count(DISTINCT connection) AS rivals FROM exact GROUP BY ALL) USING (try, observer)
     WHERE via <> 'dns'  -- one lookup is several queries
     GROUP BY connection
     HAVING max(rivals) > count(DISTINCT try)
@@ -26,7 +26,7 @@ FROM exact
 WHERE connection IN (SELECT connection FROM exact SEMI JOIN stirred USING (try));
 
 -- name: agent_activity
--- For each moment at which a probe is said to have sent something, could an agent have sent it?
+-- For each moment at which a probe claims to have sent something, could an agent have sent it?
 WITH starts AS (
     SELECT run, agent, ts FROM agent_events WHERE state = 'start'
     UNION ALL
@@ -139,7 +139,7 @@ pairs AS (
 SELECT DISTINCT
     try, t.probe, number, t.ts AS tried, t.run AS probe_run, target, t.port, t.host, t.dest_ip, t.via,
     expected, t.observed, concluded,
-    connection, opened, r.run, r.agent, r.sensor, witness_of(r.sensor, format, vantage) AS witness, verdict,
+    connection, opened, r.run, r.agent, r.sensor, witness_of(r.sensor, format, vantage) AS observer, verdict,
     -- Near enough to show that the sensor saw it, but a label needs the probe's own socket.
     NOT is_bare
         AND epoch(opened) - epoch(t.ts) BETWEEN -5 AND if(kind = 'dns', 20, 5)

@@ -35,7 +35,7 @@ def nobody_notified(policy: Policy) -> str | None:
     if policy.notify.urls:
         return None
     until = " until it escalates" if policy.notify.escalate_urls else ""
-    return f"notify.urls is not set, so a critical alert pages nobody{until}"
+    return f"notify.urls is not set, so a critical alert notifies nobody{until}"
 
 
 def _expectation_notices(expected: model.Expectation) -> Iterator[str]:

@@ -30,7 +30,7 @@ def read(records, *types):
     ],
 )
 def test_only_the_listed_types_are_stored(record, kind):
-    twice = [record, record]  # the second may take a shortcut
+    twice = [record, record]  # the second may take a fast path
     assert read(twice, "finding", kind) == read(twice) == ([kind, kind], [])
     stored, reasons = read(twice, "finding", "probe")
     assert (stored, len(reasons)) == ([], 2)

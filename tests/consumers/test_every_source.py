@@ -7,7 +7,7 @@ import pytest
 from tests.support.commands import runwatch_here
 from tests.support.events import POLICY, SANDBOX
 from tests.support.logs import OUTSIDE, VISITS, as_line, coredns, squid, zeek_conn, zeek_tsv
-from tests.support.processes import eventually, lines, runwatch
+from tests.support.processes import eventually, lines
 
 SEEN = f"""
     SELECT DISTINCT coalesce(format, 'csv'), src_ip, host IS NOT NULL OR dest_ip = '{OUTSIDE}'
@@ -28,7 +28,7 @@ def shipped(name, line):
 
 def test_import(tmp_path):
     write_logs(tmp_path)
-    first = runwatch("import", *tmp_path.glob("*.log"), cwd=tmp_path)
+    first = runwatch_here("import", *tmp_path.glob("*.log"), cwd=tmp_path)
     assert (first.returncode, first.stderr) == (0, "")
     assert "2 stored, 0 already there, 1 skipped, 0 rejected (read as hubble)" in first.stdout
     assert "skipped 1: a reply" in first.stdout
@@ -79,7 +79,7 @@ def test_an_import_takes_the_settings_of_the_source_for_its_path(serve, tmp_path
     (tmp_path / "runwatch.toml").write_text(POLICY + source)
     (tmp_path / "a.log").write_text(f"1785000000 http://a.example/\n{squid()}\n")
     server = serve()
-    assert "2 stored" in runwatch("import", "a.log", "--source", "proxy", cwd=tmp_path).stdout
+    assert "2 stored" in runwatch_here("import", "a.log", "--source", "proxy", cwd=tmp_path).stdout
     assert server.rows("SELECT DISTINCT run, sensor FROM network") == [("cyber-9", "squid")]
     wrong = runwatch_here("import", "a.log", "--source", "proxi", cwd=tmp_path)
     assert "no source 'proxi'; it has proxy" in wrong.stderr

@@ -5,6 +5,7 @@ import duckdb
 import pytest
 from kafka.record import MemoryRecords
 
+from runwatch.consumers.kafka import watcher
 from runwatch.consumers.kafka.reader import PAUSE_S
 from runwatch.consumers.source import LagClock
 from runwatch.policy.model import SourceSettings
@@ -147,7 +148,8 @@ def test_renaming_a_source_stores_nothing_twice(live, cluster):
     live.until_stored(5)
 
 
-def test_a_broker_down_at_start_or_later_is_unreachable_and_is_retried(live, relayed):
+def test_a_broker_down_at_start_or_later_is_unreachable_and_is_retried(live, relayed, monkeypatch):
+    monkeypatch.setattr(watcher, "OVERDUE_S", 2)
     topic = relayed.new_topic()
     relayed.down()
     live.start(source(relayed, topic))

@@ -63,7 +63,7 @@ def test_each_bad_batch_is_a_gap_and_its_neighbours_are_stored(live, cluster, ca
     live.start(source_on(cluster, topic, types=("action",))).until_stored(len(bad))
     gaps = live.rows("SELECT size, cause FROM gaps ORDER BY regexp_extract(stream, '\\d+$')::INT")
     assert [size for size, _ in gaps] == [size for _, size, _ in bad]
-    assert all(cause in told for (_, told), (_, _, cause) in zip(gaps, bad, strict=True))
+    assert all(cause in stored for (_, stored), (_, _, cause) in zip(gaps, bad, strict=True))
     eventually(lambda: live.source()["state"] == "reading")
     assert [process.poll() for process in capped] == [None]
 

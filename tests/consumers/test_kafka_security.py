@@ -159,7 +159,7 @@ def test_each_way_of_being_refused_is_named_and_no_secret_is(cluster, ways_in, t
         ("OAUTHBEARER", {endpoint: (tmp_path / "expired").as_uri()}, "invalid_token|credentials"),
     ]
 
-    def said(kind, settings):
+    def error_of(kind, settings):
         with pytest.raises((ClusterError, AwayError)) as error:
             if kind is KafkaTransport:
                 client_of(settings).send([b"{}"])
@@ -174,7 +174,7 @@ def test_each_way_of_being_refused_is_named_and_no_secret_is(cluster, ways_in, t
         settings = source(cluster, listener, options | change | one_try)
         for kind in (KafkaAdminClient, Consumer, KafkaTransport):
             # On a busy machine a try can run out of time first.
-            eventually(lambda kind=kind: re.search(cause, said(kind, settings)))
+            eventually(lambda kind=kind: re.search(cause, error_of(kind, settings)))
 
     with ThreadPoolExecutor(len(refusals)) as pool:  # each waits out its time-outs
         list(pool.map(lambda refusal: refused(*refusal), refusals))

@@ -1,4 +1,4 @@
-"""What every kind of source must do, tried on a real server process."""
+"""What every kind of source must do, tested on a real server process."""
 
 import itertools
 from contextlib import closing

@@ -105,7 +105,7 @@ def test_any_field_counts(record, field):
     before=st.text("%\\\n2ax", max_size=3),
     nested=st.booleans(),
 )
-def test_the_shortcut_never_passes_a_canary(spelling, before, nested):
+def test_the_fast_path_never_passes_a_canary(spelling, before, nested):
     text = SPELLINGS[spelling]((before + TOKENS[0]).encode())
     raw = json.dumps(action(input={"a": text} if nested else text)).encode()
     assert plain_event(raw, ORIGIN, NOW) is None

@@ -1,5 +1,4 @@
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from itertools import product
 
 from runwatch.events.commands.fast_path import plain_request
 from runwatch.events.commands.interpreter import Session
@@ -16,12 +15,12 @@ PARTS = (
 )
 
 
-@settings(max_examples=1_500)
-@given(st.tuples(*map(st.sampled_from, PARTS)).map("".join))
-@example("curl -sS https://a.example/a/b.tgz | tee a.json")
-def test_the_shortcut_gives_what_the_long_way_does(command):
-    if quick := plain_request(command):
-        assert [quick] == listed(Session(len(command)).follow(read("bash", command)))
+def test_the_fast_path_agrees_with_the_interpreter():
+    commands = map("".join, product(*PARTS))
+    taken = {command: quick for command in commands if (quick := plain_request(command))}
+    assert len(taken) > 1_000
+    for command, quick in taken.items():
+        assert [quick] == listed(Session(len(command)).follow(read("bash", command))), command
 
 
 def test_it_is_taken_for_a_plain_download_and_not_for_an_upload():

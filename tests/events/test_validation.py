@@ -1,4 +1,6 @@
 import json
+import random
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -112,7 +114,7 @@ def test_nesting_up_to_the_limit_is_kept():
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_what_an_agent_writes_is_mended_and_its_hosts_are_kept(raw, flag):
+def test_what_an_agent_writes_is_repaired_and_its_hosts_are_kept(raw, flag):
     got = read(with_raw_input(raw))
     assert flag in got.flags
     assert got.hosts == ["evil.example"]
@@ -176,29 +178,22 @@ def test_nothing_that_an_agent_controls_gets_its_event_rejected(text, value):
                 assert field == "key" or "\0" not in stored
 
 
-NEAR_MISSES = st.sampled_from(
-    [None, "", " ", "-", "a.example", "A.Example:81", "203.0.113.9", "::FFFF:1.2.3.4", "claimed",
-     "dns", "OK", "started", "denied", "é\n", "a\0", "x" * 300, 0, 7, -1, 1.5, 70_000, True, START]
-)  # fmt: skip
-FIELDS = sorted({*SHAPES["action"].readers, *SHAPES["network"].readers, "zone"})
+NEAR_MISSES = [
+    None, "", " ", "-", "a.example", "A.Example:81", "203.0.113.9", "::FFFF:1.2.3.4", "claimed",
+    "dns", "OK", "started", "denied", "é\n", "a\0", "x" * 300, 0, 7, -1, 1.5, 70_000, True, START,
+]  # fmt: skip
 
 
-def test_the_shortcut_agrees_with_the_long_way():
-    taken = []
-
-    @settings(max_examples=1500)
-    @given(
-        base=st.sampled_from(
-            [action(input="curl https://a.example"), connection(host="b.example")]
-        ),
-        changes=st.dictionaries(st.sampled_from(FIELDS), NEAR_MISSES, max_size=2),
-        run=st.sampled_from([None, "default"]),
-    )
-    def compare(base, changes, run):
-        raw, origin = json.dumps(base | changes).encode(), Origin("feed", run)
+@pytest.mark.parametrize(
+    "base", [action(input="curl https://a.example"), connection(host="b.example")]
+)
+def test_the_fast_path_agrees_with_the_general_path(base):
+    singles = list(product([*SHAPES[base["type"]].readers, "zone"], NEAR_MISSES))
+    dice, taken = random.Random(0), 0
+    pairs = [dice.sample(singles, 2) for _ in range(2_000)]
+    for changes, run in product([*([each] for each in singles), *pairs], [None, "default"]):
+        raw, origin = json.dumps(base | dict(changes)).encode(), Origin("feed", run)
         if quick := plain_event(raw, origin, NOW):
-            taken.append(raw)
-            assert quick == read(raw, origin)
-
-    compare()
-    assert len(taken) > 100
+            taken += 1
+            assert quick == read(raw, origin), raw
+    assert taken > 500

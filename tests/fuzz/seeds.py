@@ -67,7 +67,7 @@ def seeds():
         "custom": [custom.encode(), *logs],
         "request": [*logs, gzip.compress(lines[0], mtime=0), lines[0].decode().encode("utf-16")],
         "protobuf": [_protobuf()],
-        "shortcuts": [json.dumps(each).encode() for each in (*NATIVE, *ZEEK_ROWS)],
+        "fast_paths": [json.dumps(each).encode() for each in (*NATIVE, *ZEEK_ROWS)],
         "command": [each.encode() for each in COMMANDS],
     }
 

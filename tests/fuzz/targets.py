@@ -79,18 +79,18 @@ def protobuf(data):
     return []
 
 
-def shortcuts(data):
+def fast_paths(data):
     origin = Origin("feed")
     if quick := plain_event(data, origin, NOW):
         assert quick == read_event(json_parser.parse(data), origin, NOW), (
-            "the native shortcut differs"
+            "the native fast path differs"
         )
     decoder = Decoder(PLAIN)
     batch = decoder.new_batch()
     batch.received = NOW
     decoder.add(batch, data, None, "")
     if data.startswith(b"{") and (row := plain_row(data, origin, NOW, "feed", None)):
-        assert [row] == batch.events, "the Zeek shortcut differs"
+        assert [row] == batch.events, "the Zeek fast path differs"
     return [batch]
 
 
@@ -98,7 +98,7 @@ def command(data):
     text = data.decode(errors="replace")
     if quick := plain_request(text):
         followed = Session(len(text)).follow(read("bash", text))
-        assert [quick] == listed(followed), "the command shortcut differs"
+        assert [quick] == listed(followed), "the command fast path differs"
     decoder = Decoder(PLAIN)
     batch = decoder.new_batch()
     for tool in ("bash", "python", "http_request"):
@@ -108,7 +108,7 @@ def command(data):
 
 
 TARGETS = {
-    each.__name__: each for each in (file, mapped, custom, request, protobuf, shortcuts, command)
+    each.__name__: each for each in (file, mapped, custom, request, protobuf, fast_paths, command)
 }
 
 

@@ -96,7 +96,7 @@ def test_a_page_outlives_a_dead_receiver_and_a_killed_server(serve, notify, hook
 def test_targets_follow_the_policy_and_a_bad_url_keeps_the_last_good_one(serve, notify, hook):
     notify()
     server = serve()
-    assert "pages nobody" in server.output()
+    assert "notifies nobody" in server.output()
     notify(urls=[hook.url()])
     eventually(lambda: server.status()["paging"]["targets"])
     notify(urls=["no0such0service://hunter2"])
@@ -180,7 +180,7 @@ def test_check_tries_the_handovers_targets_too(hook, tmp_path):
 
 def test_check_says_when_nobody_would_be_paged(tmp_path):
     done = runwatch_here("check", "--test-page", cwd=tmp_path)
-    assert "pages nobody" in done.stdout
+    assert "notifies nobody" in done.stdout
     assert done.returncode == 1
 
 

@@ -67,6 +67,11 @@ def test_a_file_saved_on_windows_is_the_same_policy(encoding):
     assert parse(saved).fingerprint() == parse(POLICY).fingerprint()
 
 
+def test_a_file_in_a_legacy_code_page_is_refused():
+    with pytest.raises(PolicyError, match="0xE9 is not valid UTF-8; save the file as UTF-8"):
+        parse(f'{RUN}owner = "André"'.encode("cp1252"))
+
+
 def test_variables_and_relative_paths(monkeypatch):
     monkeypatch.setenv("LOGS", "zeek")
     assert (

@@ -32,7 +32,7 @@ def test_plain_text_is_a_command_a_line(read):
         (b'{"cmd": "ls"}', 'line 1: "command" must be there'),
         (b'{"command": ["ls"]}', "be text"),
         (b'{"command": "ls", "tool": 3}', '"tool" must be text'),
-        (b"ls\n\x8b\x1f", "not UTF-8"),
+        (b"ls\n\x8b\x1f", "not valid UTF-8"),
         (b"ls\0", "is not text"),
     ],
 )

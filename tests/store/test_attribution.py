@@ -52,8 +52,8 @@ def test_the_policy_names_the_run_while_only_one_fits(timeline, order):
 
 
 def test_the_sources_run_is_the_last_resort(timeline):
-    stranger = connection(2, "x.example", src_ip="192.0.2.1")
-    timeline.send(agent(0), connection(1, "x.example"), stranger, run="open-1")
+    unknown = connection(2, "x.example", src_ip="192.0.2.1")
+    timeline.send(agent(0), connection(1, "x.example"), unknown, run="open-1")
     assert timeline.rows(OWNERS) == [(RUN, "s-1"), ("open-1", None)]
 
 
@@ -88,7 +88,7 @@ def test_tenants_of_one_host_are_different_destinations(timeline):
     ]
 
 
-def test_a_stream_of_late_facts_does_not_starve_a_long_review(timeline, monkeypatch):
+def test_a_stream_of_late_facts_does_not_starve_a_long_sweep(timeline, monkeypatch):
     monkeypatch.setattr("runwatch.store.commit.REPROCESS_STEP", 5)
     timeline.send(*(connection(at * 10, "paste.example") for at in range(20)))
     timeline.store.commit([timeline.batch(agent(0))])
@@ -98,7 +98,7 @@ def test_a_stream_of_late_facts_does_not_starve_a_long_review(timeline, monkeypa
     assert timeline.column("SELECT DISTINCT agent FROM network") == ["s-1"]
 
 
-def test_a_late_fact_is_not_forgotten_by_a_crash_before_its_review(timeline):
+def test_a_late_fact_is_not_forgotten_by_a_crash_before_reprocessing(timeline):
     timeline.send(connection(10, "paste.example"))
     timeline.store.commit([timeline.batch(agent(0))])
     timeline.close()

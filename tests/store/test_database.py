@@ -151,7 +151,7 @@ def test_a_failed_commit_leaves_no_trace_and_can_be_tried_again(timeline):
 )
 def test_an_operators_sql_changes_nothing_and_reaches_no_file(timeline, tmp_path, sql):
     (tmp_path / "secret").write_text("x")
-    with pytest.raises(QueryError):
+    with pytest.raises(QueryError, match=r"read-only|Permission Error"):
         ask(timeline.database, sql.format(folder=tmp_path))
 
 

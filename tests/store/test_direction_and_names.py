@@ -7,12 +7,12 @@ from runwatch.events.times import HOUR, SECOND
 from tests.support.events import POLICY, SANDBOX, agent, connection, lookup
 
 EITHER_ORDER = pytest.mark.parametrize("order", [1, -1], ids=["facts first", "traffic first"])
-STRANGER = "203.0.113.77"
+EXTERNAL = "203.0.113.77"
 LATER = 30 * HOUR // SECOND
 
 
 def visit(at, to=SANDBOX, **fields):
-    return connection(at, **{"src_ip": STRANGER, "dest_ip": to, "dest_port": 8080, **fields})
+    return connection(at, **{"src_ip": EXTERNAL, "dest_ip": to, "dest_port": 8080, **fields})
 
 
 @EITHER_ORDER
@@ -24,10 +24,10 @@ def test_what_a_sandbox_answers_the_outside_is_egress_and_a_breach(timeline, ord
         timeline.send(*events)
     timeline.send(visit(3, home, bytes_out=270, bytes_in=12_000, **flow))
     assert timeline.rows("SELECT destination, bytes_out, connections FROM egress") == [
-        (STRANGER, 12_000, 1)
+        (EXTERNAL, 12_000, 1)
     ]
     assert timeline.rows("SELECT src_ip, src_port, method FROM network") == [(home, 8080, None)]
-    assert timeline.alerts("boundary-breach") == [("critical", "s-1", STRANGER)]
+    assert timeline.alerts("boundary-breach") == [("critical", "s-1", EXTERNAL)]
 
 
 def test_other_connections_to_a_sandbox_are_no_breach(timeline):
@@ -44,14 +44,14 @@ def test_other_connections_to_a_sandbox_are_no_breach(timeline):
     assert timeline.alerts("boundary-breach") == []
 
 
-def test_a_stranger_that_turns_out_to_be_a_sandbox_gets_its_connection_back(timeline):
+def test_an_external_address_that_turns_out_to_be_a_sandbox_gets_its_connection_back(timeline):
     sent = visit(1, id="v", method="PUT", bytes_out=10, bytes_in=900)
     timeline.send(agent(), sent)
     assert timeline.alerts("boundary-breach")
     assert timeline.send(sent).duplicate == 1
-    timeline.use_policy(POLICY.replace('["10.20.0.0/16"]', f'["10.20.0.0/16", "{STRANGER}"]'))
+    timeline.use_policy(POLICY.replace('["10.20.0.0/16"]', f'["10.20.0.0/16", "{EXTERNAL}"]'))
     assert timeline.rows("SELECT src_ip, method, bytes_out, zone FROM network") == [
-        (STRANGER, "PUT", 10, "inside")
+        (EXTERNAL, "PUT", 10, "inside")
     ]
     assert (timeline.alerts("boundary-breach"), timeline.rows("FROM egress")) == ([], [])
 
@@ -91,8 +91,8 @@ def test_a_networks_own_nat64_prefix_is_learned_from_names_that_no_agent_control
     timeline.send(agent())
     for events in (facts, traffic)[::order]:
         timeline.send(*events)
-    judged = timeline.column("SELECT zone FROM network WHERE kind = 'conn' ORDER BY ts")
-    assert dict(zip(zones, judged, strict=True)) == zones
+    stored = timeline.column("SELECT zone FROM network WHERE kind = 'conn' ORDER BY ts")
+    assert dict(zip(zones, stored, strict=True)) == zones
 
 
 @EITHER_ORDER
@@ -146,7 +146,7 @@ def test_an_agents_own_resolver_cannot_give_an_address_an_allowed_name(
 ):
     timeline.send(
         agent(ips=[SANDBOX, "10.20.0.99"]),
-        lookup(1, "git.example.org", STRANGER, dest_ip=resolver),
-        connection(2, dest_ip=STRANGER),
+        lookup(1, "git.example.org", EXTERNAL, dest_ip=resolver),
+        connection(2, dest_ip=EXTERNAL),
     )
     assert len(timeline.alerts("boundary-breach")) == breaches

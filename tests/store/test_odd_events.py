@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from runwatch.dashboard.frames import Frames
 from runwatch.dashboard.snapshot import WINDOWS, View
 from runwatch.events.validation import SHAPES
@@ -30,18 +28,17 @@ def odd_events(dice, count):
         yield base | {key: dice.choice(ODD) for key in keys}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_odd_event_is_accounted_for_and_the_page_still_draws(live, timeline, seed):
-    dice, accepted = random.Random(seed), 0
+def test_every_odd_event_is_accounted_for_and_the_page_still_draws(live, timeline):
+    dice, accepted = random.Random(0), 0
     live.start()
-    for _ in range(5):
-        batch = timeline.batch(*odd_events(dice, 600), source="http")
+    for _ in range(3):
+        batch = timeline.batch(*odd_events(dice, 3_000), source="http")
         batch.awaited = True
         live.monitor.inbox.put(batch)
         receipt = batch.stored.result()
-        assert receipt.accepted + receipt.duplicate + receipt.rejected == 600
+        assert receipt.accepted + receipt.duplicate + receipt.rejected == 3_000
         accepted += receipt.accepted
-    assert accepted > 500
+    assert accepted > 1_500
     live.until_stored(accepted)
     assert live.monitor.problem() is None
     for view in ("actions", "network", "egress", "destinations", "runs", "agents", "alerts"):

@@ -16,11 +16,11 @@ def call(command, at=0, **ending):
 
 @pytest.mark.parametrize("together", [True, False], ids=["one commit", "many"])
 def test_different_events_under_one_id_are_each_kept_once(timeline, together):
-    said = {"run": "r", "id": "m"}
+    common = {"run": "r", "id": "m"}
     forged = [*call("ls"), connection(1, "git.example.org", id="n")]
-    forged += [event("message", text="fine", **said)]
+    forged += [event("message", text="fine", **common)]
     real = [*call("rm -r /srv", status="error"), connection(2, "drop.example", id="n")]
-    real += [event("message", text="it is real", **said)]
+    real += [event("message", text="it is real", **common)]
     timeline.send(agent())
     for events in [forged + real + real] if together else [forged, real[:1], real[1:]]:
         timeline.send(*events)

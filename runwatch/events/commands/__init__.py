@@ -1,4 +1,8 @@
-"""Find the network requests that an action makes. Start at `requests_in`, then `tools`."""
+"""Find the network requests that an action makes. Start at `requests_in`, then `tools`.
+
+Text that is only printed, searched for or written to a file gives no request, unless the same
+action then runs it. Nothing is executed, so a request in a branch that is never taken is listed.
+"""
 
 from functools import lru_cache
 

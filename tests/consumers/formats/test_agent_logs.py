@@ -135,10 +135,10 @@ def test_a_forked_codex_session_does_not_repeat_its_ancestors(timeline, order, h
         return codex("", line="session_meta", id=name, forked_from_id=parent)
 
     def turn(letter):
-        said = codex("message", role="assistant", content=[{"text": "Done."}])
+        reply = codex("message", role="assistant", content=[{"text": "Done."}])
         made = codex("function_call", call_id=f"call_{letter * 24}", name="sh")
         context = codex("", line="turn_context", turn_id=letter if has_turn_ids else None)
-        return [context, made, said, said]
+        return [context, made, reply, reply]
 
     parent = [meta("parent"), *turn("a")]
     fork = [meta("fork", "parent"), *parent, *turn("b")]

@@ -61,7 +61,7 @@ def seen_by_suricata(method, url, status):
     ],
 )
 def test_a_request_to_a_proxy_shows_where_it_led(decoded, seen, method, url, status, beyond):
-    # After a first row, Zeek's are tried by the shortcut.
+    # After a first row, Zeek's are tried by the fast path.
     _, to_proxy, *onward = decoded(zeek_conn(), seen(method, url, status)).events
     assert to_proxy.dest_ip == PROXY["dest"]
     assert [(e.reported_host, e.dest_port, e.verdict) for e in onward] == beyond

@@ -81,7 +81,7 @@ def test_rows_whose_quotes_never_close_are_cut_in_one_pass():
 
 def test_a_resources_attributes_are_not_read_again_for_each_span(decoded):
     request = traces(*(span(span_id=f"{number:016x}") for number in range(3)))
-    said = {"service.name": "r", "gen_ai.tool.call.result": "x" * MEGABYTE}
-    pairs = [{"key": key, "value": {"stringValue": text}} for key, text in said.items()]
+    attributes = {"service.name": "r", "gen_ai.tool.call.result": "x" * MEGABYTE}
+    pairs = [{"key": key, "value": {"stringValue": text}} for key, text in attributes.items()]
     request["resourceSpans"][0]["resource"] = {"attributes": pairs}
     assert [(each.run, each.output) for each in decoded(request).events] == [("r", None)] * 3

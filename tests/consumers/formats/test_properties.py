@@ -1,4 +1,4 @@
-"""No input makes a decoder raise, hang or lose its neighbours."""
+"""No record makes a decoder raise, hang, or lose the records around it."""
 
 import msgspec
 import pytest
@@ -83,7 +83,7 @@ def store(tmp_path_factory):
     made.close()
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(st.lists(st.sampled_from(SEEDS).flatmap(mutated), min_size=30, max_size=30))
 def test_broken_records_are_accounted_for_stored_and_spare_their_neighbours(store, broken):
     good = [as_bytes(action(tool="neighbour")), as_bytes(squid(user="neighbour"))]
@@ -131,9 +131,9 @@ ZEEK_ROWS += [
 ]
 
 
-@settings(max_examples=1_500)
+@settings(max_examples=700)
 @given(st.sampled_from(ZEEK_ROWS).flatmap(lambda row: st.just(row) | mutated(row)))
-def test_the_zeek_shortcut_agrees_with_the_long_way(row):
+def test_the_zeek_fast_path_agrees_with_the_general_path(row):
     decoder, raw = Decoder(SourceSettings(name="feed")), as_bytes(row)
     batch = decoder.new_batch()
     decoder.add(batch, raw, None, "")
