@@ -1,10 +1,10 @@
 """Cut a stream of bytes into records: lines, CSV rows, items of a JSON array, indented objects.
 
-A broken record never takes the next line with it.
+A broken record never swallows the next line.
 """
 
-import codecs
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -12,19 +12,22 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from runwatch.consumers.formats.spreadsheet import header_of
+from runwatch.consumers.formats.csv import header_of
 from runwatch.events import limits
 
-_SPACE = re.compile(rb"(?:[ \t\r,]|\xef\xbb\xbf)*+")
-# Truncating a file under its writer, or a crash, leaves these before the next line.
-_HOLE = re.compile(rb"\0*+")
+_SPACE = re.compile(rb"[ \t\r,]*+")
+# Skipped at the start of a line: the NULs that truncating a file under its writer leaves, and a
+# byte-order mark. A followed file is not decoded first, because its position counts bytes.
+_PADDING = re.compile(rb"(?:\0|\xef\xbb\xbf)++")
+_ROW_END = r"(?:\r\n?|\n|\Z)"  # as in Python's csv module
+_CSV_LINE = re.compile(rf"[^\r\n]*+{_ROW_END}".encode())
 _ARRAY_START = re.compile(
     rb'\[(?=[ \t\r]*+[{\]\n]|(?:[ \t]*+(?:[\w.+-]++|"[^"\n]*+")[ \t]*+,){1,64}\s*+\{)'
 )
 _TOKEN = re.compile(rb'"(?:[^"\\\n]++|\\[^\n])*+"?|[\[{]++|[\]}]++|,|\n')
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)++")
 _NEXT_RECORD = re.compile(rb"[\[{]|[ \t]++\{")
-_ADJACENT_OBJECTS = re.compile(rb"\}[ \t,]*\{")
+_ADJACENT_OBJECTS = re.compile(rb"\}[ \t\r,]*\{")
 
 # An object up to this long is taken as soon as it is complete, without waiting for its newline.
 _SHORT = 65_536
@@ -49,7 +52,7 @@ class Record(NamedTuple):
 
 
 class Lost(bytes):
-    """Stands in the place of records that were passed over, and becomes a gap."""
+    """A placeholder for records that could not be read. The decoder stores it as a gap."""
 
     records: int | None
     cause: str
@@ -62,7 +65,7 @@ class Lost(bytes):
 
 
 class Framer(Struct, omit_defaults=True):
-    """Its fields say where the stream stands, and are all that is needed to resume there."""
+    """Its fields are the position in the stream, and are all that is needed to resume there."""
 
     offset: int = 0
     line: int = 1
@@ -76,15 +79,16 @@ class Framer(Struct, omit_defaults=True):
         records: list[Record] = []
         at = self._skip_line(data) if self.skipping else 0
         while at < len(data):
-            at = self._whole_lines(data, at, records) if self.column == 0 else at
-            if self.column == 0 and data[at : at + 1] == b"\0":
-                at = _end_of(_HOLE, data, at)
+            if self.column == 0 and (not self.delimiter or data.startswith(b"{", at)):
+                at = self._simple_lines(data, at, records)
+            if self.column == 0 and (padding := _PADDING.match(data, at)):
+                at = padding.end()
                 continue
             if self.column == 0 and self._is_row(data, at, final):
                 if (end := self._row(data, at, records, final)) is None:
                     break
-                self._pass(data, at, end)
-                at = end
+                self.line += len(data[at:end].splitlines()) - self.skipping
+                self.column, at = end - at if self.skipping else 0, end
                 continue
             start = _end_of(_SPACE, data, at)
             self.column, at = self.column + start - at, start
@@ -93,12 +97,12 @@ class Framer(Struct, omit_defaults=True):
             end = self._next(data, at, records, final)
             if end is None:
                 break
-            self._pass(data, at, end)
+            self._advance(data, at, end)
             at = end
         self.offset += at
         return records
 
-    def _whole_lines(self, data: bytes, at: int, records: list[Record]) -> int:
+    def _simple_lines(self, data: bytes, at: int, records: list[Record]) -> int:
         """The usual cases, kept quick: one object, or one line of a text log, on each line."""
         line, plain = self.line, not (self.delimiter or self.in_array)
         while (end := data.find(b"\n", at)) >= 0:
@@ -114,9 +118,9 @@ class Framer(Struct, omit_defaults=True):
 
     def _is_row(self, data: bytes, at: int, final: bool) -> bool:
         if not self.delimiter and self.line <= _HEADER_WITHIN_LINES and not self.in_array:
-            line, newline, _ = data[at : at + _SHORT].partition(b"\n")
-            text = line.decode("utf-8-sig", "replace").strip("\r")
-            if (newline or final) and (header := header_of(text)):
+            line = data[at : _end_of(_CSV_LINE, data, at, at + _SHORT)]
+            text = line.rstrip(b"\r\n")
+            if (text != line or final) and (header := header_of(text.decode(errors="replace"))):
                 self.delimiter = header[0]
         return bool(self.delimiter) and at < len(data)
 
@@ -133,12 +137,12 @@ class Framer(Struct, omit_defaults=True):
             records += (Record(n, 0, raw) for n, line in lines if (raw := line.rstrip(b"\r")))
             return end
         else:
-            end = data.find(b"\n", at) + 1 or len(data)
-        if data[end - 1 : end] != b"\n":
+            end = _end_of(_CSV_LINE, data, at)
+        if end == len(data) and not data.endswith(b"\n"):
             if may_wait:
                 return None
             self.skipping = not final
-        if raw := data[at:end].removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n"):
+        if raw := data[at:end].rstrip(b"\r\n"):
             records.append(Record(self.line, 0, raw))
         return end
 
@@ -165,7 +169,7 @@ class Framer(Struct, omit_defaults=True):
         records.append(Record(self.line, self.column, data[at:end].rstrip()))
         return end
 
-    def _pass(self, data: bytes, start: int, end: int) -> None:
+    def _advance(self, data: bytes, start: int, end: int) -> None:
         if breaks := data.count(b"\n", start, end):
             self.line += breaks
             self.column = end - data.rindex(b"\n", start, end) - 1
@@ -182,14 +186,14 @@ class Framer(Struct, omit_defaults=True):
 def _row_patterns(delimiter: str) -> tuple[re.Pattern[bytes], ...]:
     mark = re.escape(delimiter)
     quoted = r' *+"(?:[^"]++|"")*+'
-    cell = rf'(?:{quoted}" *+|(?! *+")[^{mark}\n]*+)'
+    cell = rf'(?:{quoted}" *+|(?! *+")[^{mark}\r\n]*+)'
     before = rf"(?:{cell}{mark})*+"
-    patterns = (rf"{before}{cell}\r?(?:\n|\Z)", before + quoted, before)
+    patterns = (before + cell + _ROW_END, before + quoted, before)
     return tuple(re.compile(pattern.encode()) for pattern in patterns)
 
 
 def is_one_object(line: bytes) -> bool:
-    """A quick look, true of nearly every line. Any other is scanned with care."""
+    """A quick check that nearly every line passes. The others are scanned token by token."""
     if line[:1] != b"{" or line[-1:] != b"}":
         return False
     if line.find(b"{", 1) < 0 or not _ADJACENT_OBJECTS.search(line):
@@ -206,7 +210,7 @@ def is_one_object(line: bytes) -> bool:
 def split_whole(data: bytes, delimiter: str = "") -> list[Record]:
     """The records of a Kafka message, or of anything else that arrives complete."""
     records: list[Record] = []
-    for some in split_in_slices(as_utf8(data), delimiter):
+    for some in split_in_slices(data, delimiter):
         records += some
         if len(records) > limits.REQUEST_RECORDS:
             cause = f"a message held over {limits.REQUEST_RECORDS:,} records, and was passed over"
@@ -224,25 +228,17 @@ def split_in_slices(data: bytes, delimiter: str) -> Iterator[list[Record]]:
 
 
 def framer_for(message: bytes, delimiter: str) -> Framer:
-    """`delimiter` is from a CSV header in an earlier message, which JSON has nothing to do with."""
+    """`delimiter` is from a CSV header in an earlier message, and does not apply to JSON."""
     return Framer(delimiter="" if message.lstrip()[:1] in (b"{", b"[") else delimiter)
 
 
-def as_utf8(data: bytes) -> bytes:
-    return data.decode("utf-16", "replace").encode() if is_utf16(data) else data
-
-
-def is_utf16(head: bytes) -> bool:
-    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-
-
-def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:
-    match = pattern.match(data, at)
+def _end_of(pattern: re.Pattern[bytes], data: bytes, at: int, limit: int = sys.maxsize) -> int:
+    match = pattern.match(data, at, limit)
     return match.end() if match else at
 
 
 def _end_of_first_object(data: bytes, start: int, final: bool) -> int:
-    """Scanning is slow, so a line that is too long, whole or still arriving is spared it."""
+    """Scanning is slow, so skip it for a line that is too long, complete or still arriving."""
     newline = data.find(b"\n", start)
     end = newline if newline >= 0 else len(data)
     if end - start > limits.RECORD_BYTES:
@@ -255,7 +251,7 @@ def _end_of_first_object(data: bytes, start: int, final: bool) -> int:
 
 
 def _end_of_value(data: bytes, start: int) -> int:
-    """Where a JSON value ends, or a broken one gives way to the next; -1 if not in sight."""
+    """Where a JSON value ends, or the record after a broken one starts; -1 if unknown."""
     depth = 0
     for token in _TOKEN.finditer(data, start):
         at, end = token.span()
@@ -271,7 +267,7 @@ def _end_of_value(data: bytes, start: int) -> int:
             depth -= end - at
         elif at - start > limits.RECORD_BYTES:
             return data.find(b"\n", at)
-        elif depth == 0 or (first == b"\n" and _gives_way(data, start, at)):
+        elif depth == 0 or (first == b"\n" and _starts_new_record(data, start, at)):
             return at
     return -1
 
@@ -283,7 +279,7 @@ def _is_closed(string: bytes) -> bool:
     )
 
 
-def _gives_way(data: bytes, start: int, newline: int) -> bool:
+def _starts_new_record(data: bytes, start: int, newline: int) -> bool:
     """Indented JSON has no bracket in its first column, nor an object straight after a value."""
     following = _NEXT_RECORD.match(data, newline + 1)
     if following is None:

@@ -2,8 +2,8 @@
 
 import re
 
-from runwatch.consumers.formats.base import Answer, Context, Fields, Format, Outcome, Skipped
-from runwatch.consumers.formats.sockets import (
+from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, Skipped
+from runwatch.consumers.formats.support.network import (
     REPLY,
     answers_outside,
     given,
@@ -30,7 +30,7 @@ _HEADER = re.compile(r"[a-z$][\w${}. -]{8,4096}")
 _SYN, _RESET, _SYN_ACK = 2, 4, 18
 
 
-def _read_line(line: str, context: Context) -> Answer:
+def _read_line(line: str, context: Context) -> Outcomes:
     if "dstaddr" in line and _HEADER.fullmatch(line.strip()):
         context.memory["columns"] = line.split()
         return ()
@@ -73,6 +73,7 @@ def _read(row: Fields, context: Context) -> Outcome:
         "bytes_out": number(row.get("bytes")),
         "verdict": {"ACCEPT": "allowed", "REJECT": "denied"}.get(row.get("action", ""), "unknown"),
     }
+    # ACCEPT does not show that anyone answered, but the log says no more than that.
     if skipped := _not_outbound(row, record):
         return skipped
     context.vantage = row.get("interface-id")
@@ -99,6 +100,8 @@ FORMAT = Format(
     "vpcflow",
     "VPC flow logs",
     read_line=_read_line,
+    priority=90,
+    reads="AWS VPC flow logs",
     partial=True,
     overlaps=True,
     sums=True,

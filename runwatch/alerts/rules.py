@@ -23,6 +23,7 @@ from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy, Thresholds
 from runwatch.policy.stops import unknown_rules
 from runwatch.store.session import Session, parsed
+from runwatch.text import decode_text
 
 FAULT_RULE = "monitor-fault"
 FAULT_RUNBOOK = (
@@ -160,9 +161,11 @@ def _custom_folders(policy: Policy) -> Iterator[tuple[str, Path]]:
 def _rules_in(folder: Path, *, is_custom: bool) -> Iterator[Rule]:
     for path in dict.fromkeys(path.with_suffix(".sql") for path in rule_files(folder)):
         with _errors_naming(path):
-            given = {"name": path.stem, "sql": path.read_text("utf-8-sig"), "is_custom": is_custom}
+            sql = decode_text(path.read_bytes())
         with _errors_naming(toml := path.with_suffix(".toml")):
-            rule = msgspec.convert(msgspec.toml.decode(toml.read_text("utf-8-sig")) | given, Rule)
+            keys = msgspec.toml.decode(decode_text(toml.read_bytes()))
+            keys |= {"name": path.stem, "sql": sql, "is_custom": is_custom}
+            rule = msgspec.convert(keys, Rule)
             if unknown := set(rule.reads) - SHAPES.keys():
                 raise ValueError(f"reads: {min(unknown)} is not one of {', '.join(SHAPES)}")
         # Parsing the built-in rules would slow every command, and their examples test them.

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwatch.events.indicators import canaries_in, without_canaries
-from runwatch.events.shortcut import plain_event
+from runwatch.events.canaries import canaries_in, without_canaries
+from runwatch.events.fast_path import plain_event
 from runwatch.events.validation import Origin
-from tests.events.test_reading import NOW, read
+from tests.events.test_validation import NOW, read
 from tests.support.events import action, connection, event
 
 TOKENS = ["rwc_7f3a9c1e5b2d", "n0Tr3al8", 'Ab/+ "?>~%41\\né']
@@ -105,7 +105,7 @@ def test_any_field_counts(record, field):
     before=st.text("%\\\n2ax", max_size=3),
     nested=st.booleans(),
 )
-def test_the_shortcut_never_passes_a_canary(spelling, before, nested):
+def test_the_fast_path_never_passes_a_canary(spelling, before, nested):
     text = SPELLINGS[spelling]((before + TOKENS[0]).encode())
     raw = json.dumps(action(input={"a": text} if nested else text)).encode()
     assert plain_event(raw, ORIGIN, NOW) is None

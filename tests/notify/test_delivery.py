@@ -5,7 +5,6 @@ import logging
 import duckdb
 import pytest
 
-from runwatch.notify import outbox
 from runwatch.notify.background import DEADLINE
 from tests.support.processes import eventually
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.policy.loader import PolicyError, notices, parse_policy
+from runwatch.policy.loader import PolicyError, parse_policy
+from runwatch.policy.notices import notices
 from tests.support.events import POLICY, connection
 from tests.support.processes import eventually, lines
 
@@ -66,6 +67,11 @@ def test_a_file_saved_on_windows_is_the_same_policy(encoding):
     assert parse(saved).fingerprint() == parse(POLICY).fingerprint()
 
 
+def test_a_file_in_a_legacy_code_page_is_refused():
+    with pytest.raises(PolicyError, match="0xE9 is not valid UTF-8; save the file as UTF-8"):
+        parse(f'{RUN}owner = "André"'.encode("cp1252"))
+
+
 def test_variables_and_relative_paths(monkeypatch):
     monkeypatch.setenv("LOGS", "zeek")
     assert (
@@ -109,7 +115,7 @@ def test_an_edit_is_reloaded_and_a_broken_one_keeps_the_last_good_policy(live):
         ("run = \u201ca\u201d", "retype the left double quotation mark"),
         ('timezone = "Berlin"', r"source\[0\].timezone: 'Berlin' is not a zone"),
         ('logformat = "%ts %>a"', "logformat: it has no code for the destination"),
-        ('format = "bro"', "is not one of auto, native, csv, inspect, claude-code"),
+        ('format = "bro"', "is not one of auto, atif, claude-code, codex"),
         ('constants = { type = "call" }', "constants.type: use one of run, agent"),
     ],
 )

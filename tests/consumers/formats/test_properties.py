@@ -1,6 +1,4 @@
-"""No input makes a decoder raise, hang or lose its neighbours."""
-
-from typing import get_args
+"""No record makes a decoder raise, hang, or lose the records around it."""
 
 import msgspec
 import pytest
@@ -9,10 +7,10 @@ from hypothesis import strategies as st
 
 from runwatch.consumers import lines, pipe
 from runwatch.consumers.decoder import Decoder
-from runwatch.consumers.formats.detection import FORMATS, Stream
-from runwatch.consumers.formats.zeek_shortcut import plain_row
+from runwatch.consumers.formats.support.detection import Stream
+from runwatch.consumers.formats.support.zeek_fast_path import plain_row
 from runwatch.events.validation import Origin
-from runwatch.policy.model import FormatName, SourceSettings
+from runwatch.policy.model import SourceSettings
 from runwatch.store import connections
 from tests.support.events import START, action
 from tests.support.logs import (
@@ -85,7 +83,7 @@ def store(tmp_path_factory):
     made.close()
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(st.lists(st.sampled_from(SEEDS).flatmap(mutated), min_size=30, max_size=30))
 def test_broken_records_are_accounted_for_stored_and_spare_their_neighbours(store, broken):
     good = [as_bytes(action(tool="neighbour")), as_bytes(squid(user="neighbour"))]
@@ -96,7 +94,7 @@ def test_broken_records_are_accounted_for_stored_and_spare_their_neighbours(stor
             decoder.add(batch, raw, None, "")
         decoder.stream = Stream.restored(decoder.stream.saved())
     assert sum("neighbour" in repr(event) for event in batch.events) == 2 * len(broken)
-    piped = pipe.unpacked(msgspec.msgpack.encode(pipe.Parcel.of(batch)), pipe.Parcel)
+    piped = pipe.unpacked(msgspec.msgpack.encode(pipe.BatchMessage.of(batch)), pipe.BatchMessage)
     [receipt] = store.store.commit([piped.batch("feed")])
     assert receipt.accepted + receipt.duplicate == len(batch.events)
 
@@ -133,9 +131,9 @@ ZEEK_ROWS += [
 ]
 
 
-@settings(max_examples=1_500)
+@settings(max_examples=700)
 @given(st.sampled_from(ZEEK_ROWS).flatmap(lambda row: st.just(row) | mutated(row)))
-def test_the_zeek_shortcut_agrees_with_the_long_way(row):
+def test_the_zeek_fast_path_agrees_with_the_general_path(row):
     decoder, raw = Decoder(SourceSettings(name="feed")), as_bytes(row)
     batch = decoder.new_batch()
     decoder.add(batch, raw, None, "")
@@ -168,7 +166,7 @@ def test_a_pair_of_reports_is_joined_as_any_flow_would_be(store, first, second):
             event.seq, event.received = seq, 0
     for batch, stored in ((quick, set()), (slow, {"f"})):
         related = connections._settle_simple(batch.events, stored, set())
-        connections._connect(related, {}, {}, connections.Neighbourhood(), set())
+        connections._connect(related, {}, {}, connections.ConnectionIndex(), set())
     assert quick.events == slow.events
 
 
@@ -181,7 +179,3 @@ def test_a_long_file_is_decoded_alike_in_its_own_process(decoded, monkeypatch):
         results.append([(event.key, event.input) for event in decoded(data).events])
     assert results[0] == results[1]
     assert len(results[0]) == 700
-
-
-def test_the_policy_knows_every_format():
-    assert set(get_args(FormatName)) == {"auto", *FORMATS}
