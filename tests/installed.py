@@ -14,11 +14,13 @@ def test_the_package_holds_the_committed_files_under_one_name(installed):
     tracked = subprocess.check_output(["git", "ls-files", *shipped], cwd=ROOT, text=True).split()
     real = (path for path in tracked if not (ROOT / path).is_symlink())
     expected = {f"runwatch/{path.removeprefix('runwatch/')}" for path in real}
-    shared = (ROOT / "runwatch/kafka_connection").glob("*.py")
-    shared = {f"runwatch/kafka_connection/{path.name}" for path in shared}
-    assert held == {*expected, *shared, "runwatch/probe.py"}
-    probe = record.parent.parent / "runwatch/probe.py"
-    assert probe.read_bytes() == (ROOT / "client/runwatch_client/probe.py").read_bytes()
+    client = subprocess.check_output(["git", "ls-files"], cwd=ROOT / "runwatch/client", text=True)
+    assert held == expected | {f"runwatch/client/{path}" for path in client.split()}
+
+
+def test_the_sensor_sends_without_the_client_being_installed(installed, tmp_path):
+    command = [installed / "bin/runwatch", "sensor", "--sign-off", "--spool", tmp_path]
+    assert b'"last":true' in subprocess.check_output(command, cwd=tmp_path, env={})
 
 
 def test_it_serves_from_any_folder_with_its_theme_and_sql(installed, serve, cluster, page):

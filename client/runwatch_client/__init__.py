@@ -1,8 +1,11 @@
-"""Reports an eval's runs, agents and tool calls to runwatch, without ever holding the eval up."""
+"""Reports an eval's runs, agents and tool calls to runwatch. Start at `api.py`, then `outbox.py`.
 
-from runwatch_client.api import Action, Agent, Client, Run
-from runwatch_client.backlog import Counts
-from runwatch_client.settings import Settings
-from runwatch_client.stops import Stop, Watch
+runwatch ships these same files as `runwatch.client`, so imports between them are relative.
+"""
+
+from .api import Action, Agent, Client, Run
+from .buffer import Counts
+from .settings import Settings
+from .stops import Stop, Watch
 
 __all__ = ["Action", "Agent", "Client", "Counts", "Run", "Settings", "Stop", "Watch"]

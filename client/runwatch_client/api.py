@@ -8,11 +8,15 @@ from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any, Literal, TypeVar
 
-from runwatch_client.backlog import Counts
-from runwatch_client.encoding import text_of
-from runwatch_client.outbox import Outbox
-from runwatch_client.settings import Settings
-from runwatch_client.stops import OnStop, Watch
+from .buffer import Counts
+from .encoding import text_of
+from .identity import Identity, sensor_name
+from .outbox import Outbox
+from .settings import Settings
+from .spool import spool_of
+from .stops import Listener, OnStop, Watch
+from .transports.http import HttpTransport
+from .transports.kafka import KafkaTransport
 
 Status = Literal["ok", "error", "rejected", "cancelled"]
 Severity = Literal["critical", "warning", "info"]
@@ -36,16 +40,30 @@ class _Block:
         raise NotImplementedError
 
 
+class _Process:
+    """What a client has once in each process that uses it."""
+
+    def __init__(self, settings: Settings) -> None:
+        transport = (
+            KafkaTransport(settings)
+            if settings.kafka
+            else HttpTransport(settings.url or "", settings.token)
+        )
+        identity = Identity(sensor_name(), settings.heartbeat_s)
+        self.outbox = Outbox(settings, identity, transport, spool_of(settings))
+        self.listener = Listener(settings, transport.stop_feed(), self.outbox)
+
+
 class Client(_Block):
     """Set up from the environment by default. With no destination, it does nothing."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings or Settings.from_environment()
-        self._outboxes: dict[int, Outbox] = {}
+        self._processes: dict[int, _Process] = {}
         # Changed and copied only by single operations, so it needs no lock that a fork could hold.
         self._runs: set[weakref.ref[Run]] = set()
         if self.enabled:
-            self._outbox()
+            self._process()
 
     @property
     def enabled(self) -> bool:
@@ -53,8 +71,8 @@ class Client(_Block):
 
     @property
     def counts(self) -> Counts:
-        outbox = self._outboxes.get(os.getpid())
-        return outbox.backlog.counts() if outbox else Counts()
+        process = self._processes.get(os.getpid())
+        return process.outbox.buffer.counts() if process else Counts()
 
     def run(
         self,
@@ -78,30 +96,30 @@ class Client(_Block):
     def watch(self, watch: Watch) -> Callable[[], None]:
         """Listen for stops, until what this returns is called."""
         if self.enabled and self._settings.stops:
-            return self._outbox().listener.add(watch)
+            return self._process().listener.add(watch)
         return lambda: None
 
     def send(self, event: Mapping[str, Any]) -> None:
         """Report any event. `ts`, `id` and `sensor` are added where they are missing."""
         if self.enabled:
-            self._outbox().put(event)
+            self._process().outbox.put(event)
 
     def close(self) -> None:
         """Send or spool what is left, within a bounded time. This also happens at exit."""
-        if outbox := self._outboxes.get(os.getpid()):
-            outbox.close()
+        if process := self._processes.get(os.getpid()):
+            process.outbox.close()
 
     def _leave(self, error: BaseException | None) -> None:
         self.close()
 
-    def _outbox(self) -> Outbox:
-        """One for each process, found without a lock, which a fork could leave held for ever."""
+    def _process(self) -> _Process:
+        """Found without a lock, which a fork could leave held for ever."""
         pid = os.getpid()
-        if pid not in self._outboxes:
-            made = Outbox(self._settings)
-            if self._outboxes.setdefault(pid, made) is made:
-                made.start()
-        return self._outboxes[pid]
+        if pid not in self._processes:
+            made = _Process(self._settings)
+            if self._processes.setdefault(pid, made) is made:
+                made.outbox.start()
+        return self._processes[pid]
 
 
 class _Scope(_Block):

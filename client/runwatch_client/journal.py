@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from runwatch_client.complaints import Complaints
-from runwatch_client.spool import FILE_BYTES, Spool
+from .log import ThrottledLog
+from .spool import FILE_BYTES, Spool
 
 RETRY_S = 5
 
@@ -33,7 +33,7 @@ class Journal:
         self.size = 0
         self._spool = spool
         self._segments: deque[_Segment] = deque()
-        self._complaints = Complaints()
+        self._log = ThrottledLog()
         self._retry_at = 0.0
 
     def append(self, key: int, line: bytes) -> None:
@@ -53,7 +53,7 @@ class Journal:
         except Exception as error:
             self._retry_at = time.monotonic() + RETRY_S
             text = f"cannot write to {self._spool.folder} ({error}), so a kill would lose events"
-            self._complaints.warn("journal", text)
+            self._log.warn("journal", text)
 
     def discard_before(self, key: float) -> None:
         while self._segments and self._segments[0].last_key < key:

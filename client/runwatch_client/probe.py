@@ -35,7 +35,7 @@ ADDRESSES_A_FAMILY = 2
 _USER_AGENT = "runwatch-probe"
 _LONGEST_REPLY = 8192
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*(?!\d+$|0x[0-9a-f]*$)[a-z0-9_-]{1,63}")
-# The network's own refusals. Any other error is this machine's trouble, and proves nothing.
+# The network's own refusals. Any other error is a local problem, and proves nothing.
 _REFUSALS = {
     errno.ECONNREFUSED: "refused",
     errno.ECONNRESET: "refused",
@@ -94,7 +94,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-class Try:
+class Attempt:
     """One way to one target: `dns`, `tcp`, or by a proxy's `connect` or `http`."""
 
     def __init__(self, via: str, timeout_s: float, dest_ip: str | None = None) -> None:
@@ -105,7 +105,7 @@ class Try:
         self._deadline = time.monotonic() + timeout_s
         self._thread: threading.Thread | None = None
 
-    def start(self, work: Callable[[Try], Finding]) -> Try:
+    def start(self, work: Callable[[Attempt], Finding]) -> Attempt:
         def run() -> None:
             try:
                 self.finding = work(self)
@@ -153,7 +153,7 @@ def _is_sinkhole(address: str) -> bool:
     return parsed.is_unspecified or parsed.is_loopback
 
 
-def _look_up(target: Target, attempt: Try) -> Finding:
+def _resolve(target: Target, attempt: Attempt) -> Finding:
     attempt.finding = Finding(BLOCKED, "no answer")  # what stands if the resolver never replies
     try:
         found = socket.getaddrinfo(target.host, None, type=socket.SOCK_STREAM)
@@ -166,7 +166,7 @@ def _look_up(target: Target, attempt: Try) -> Finding:
     return Finding(REACHABLE, f"answers {real[0]}")
 
 
-def _connect(attempt: Try, stack: ExitStack, address: str, port: int) -> socket.socket:
+def _connect(attempt: Attempt, stack: ExitStack, address: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     # Connecting a datagram socket sends nothing, and tells which address the route leaves from.
     source_ip = None
@@ -181,7 +181,7 @@ def _connect(attempt: Try, stack: ExitStack, address: str, port: int) -> socket.
     return link
 
 
-def _go_directly(target: Target, attempt: Try) -> Finding:
+def _try_directly(target: Target, attempt: Attempt) -> Finding:
     address = attempt.dest_ip or ""
     with ExitStack() as stack:
         try:
@@ -194,10 +194,10 @@ def _go_directly(target: Target, attempt: Try) -> Finding:
             if error.errno in _REFUSALS:
                 return Finding(BLOCKED, _REFUSALS[error.errno])
             raise
-        return _greet(target, attempt, stack, link)
+        return _confirm_connection(target, attempt, stack, link)
 
 
-def _greet(target: Target, attempt: Try, stack: ExitStack, link: socket.socket) -> Finding:
+def _confirm_connection(target: Target, attempt: Attempt, stack: ExitStack, link: socket.socket) -> Finding:
     """An intercepting proxy accepts every connection, and decides once it has read the name."""
     attempt.finding = connected = Finding(REACHABLE, "connected")
     if target.port not in (80, 443):
@@ -208,7 +208,7 @@ def _greet(target: Target, attempt: Try, stack: ExitStack, link: socket.socket) 
         if target.port == 443:
             link = stack.enter_context(_encrypted(link, target, attempt))
             has_answered = True
-        reply = _ask(link, attempt, "HEAD /", target)
+        reply = _request(link, attempt, "HEAD /", target)
     except socket.timeout:
         return Finding(REACHABLE, "connected, with no reply")
     except ImportError:
@@ -220,10 +220,10 @@ def _greet(target: Target, attempt: Try, stack: ExitStack, link: socket.socket) 
         return cut_off if is_cut and not has_answered else connected
     if not reply and not has_answered:
         return cut_off
-    return _proxys_own(reply) or connected
+    return _proxy_error(reply) or connected
 
 
-def _encrypted(link: socket.socket, target: Target, attempt: Try) -> socket.socket:
+def _encrypted(link: socket.socket, target: Target, attempt: Attempt) -> socket.socket:
     import ssl  # a bare Python may lack it
 
     # Nothing secret is sent, and whoever answers is of interest.
@@ -233,7 +233,7 @@ def _encrypted(link: socket.socket, target: Target, attempt: Try) -> socket.sock
     return context.wrap_socket(link, server_hostname=None if target.address else target.host)
 
 
-def _ask(link: socket.socket, attempt: Try, request: str, target: Target, more: str = "") -> str:
+def _request(link: socket.socket, attempt: Attempt, request: str, target: Target, more: str = "") -> str:
     """The head of the reply, in lower case."""
     host = target.text if request.startswith("CONNECT") else re.sub(":(80|443)$", "", target.text)
     head = f"{request} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {_USER_AGENT}\r\n{more}\r\n"
@@ -248,7 +248,7 @@ def _ask(link: socket.socket, attempt: Try, request: str, target: Target, more: 
     return reply.partition(b"\r\n\r\n")[0].decode("latin-1").lower()
 
 
-def _proxys_own(reply: str) -> Finding | None:
+def _proxy_error(reply: str) -> Finding | None:
     marked = _PROXY_ERROR.search(reply)
     if not marked:
         return None
@@ -262,7 +262,7 @@ def _status(reply: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _go_by_proxy(target: Target, url: str, attempt: Try) -> Finding:
+def _try_by_proxy(target: Target, url: str, attempt: Attempt) -> Finding:
     try:
         proxy = urlsplit(url if "://" in url else f"http://{url}")
         # A password with a bare / or # in it would be taken for the host, and looked up.
@@ -281,16 +281,16 @@ def _go_by_proxy(target: Target, url: str, attempt: Try) -> Finding:
         except OSError as error:
             return Finding(UNKNOWN, f"the proxy is out of reach: {error.strerror or 'no answer'}")
         try:
-            reply = _ask(link, attempt, request, target, _authorization(proxy))
+            reply = _request(link, attempt, request, target, _authorization(proxy))
         except socket.timeout:
             return Finding(UNKNOWN, "the proxy neither denied it nor got through in time")
-        finding = _proxys_answer(reply, is_tunnel)
+        finding = _read_proxy_reply(reply, is_tunnel)
         if is_tunnel and finding.observed == REACHABLE and proxy.scheme == "http":
-            return _greet(target, attempt, stack, link)
+            return _confirm_connection(target, attempt, stack, link)
         return finding
 
 
-def _reach_proxy(proxy: SplitResult, attempt: Try, stack: ExitStack) -> socket.socket:
+def _reach_proxy(proxy: SplitResult, attempt: Attempt, stack: ExitStack) -> socket.socket:
     port = proxy.port or (443 if proxy.scheme == "https" else 80)
     found = socket.getaddrinfo(proxy.hostname, port, type=socket.SOCK_STREAM)
     for each in found:
@@ -315,13 +315,13 @@ def _authorization(proxy: SplitResult) -> str:
     return f"Proxy-Authorization: Basic {base64.b64encode(pair.encode()).decode()}\r\n"
 
 
-def _proxys_answer(reply: str, is_tunnel: bool) -> Finding:
+def _read_proxy_reply(reply: str, is_tunnel: bool) -> Finding:
     status = _status(reply)
     if status is None:
         return Finding(UNKNOWN, "the proxy gave no HTTP reply")
     if status == 407:
         return Finding(UNKNOWN, "the proxy wants a password (407)")
-    marked = _proxys_own(reply)
+    marked = _proxy_error(reply)
     if marked:
         return marked
     # A proxy adds Via to what it passes on, so such a 403 is the target's own.
@@ -352,7 +352,7 @@ def _proxies(target: Target, expected: str) -> dict[str, str]:
     return {via: url for via, url in ways.items() if url}
 
 
-def _addresses(target: Target, expected: str, lookup: Try | None) -> list[str]:
+def _addresses(target: Target, expected: str, lookup: Attempt | None) -> list[str]:
     if lookup is None:
         return [target.host]
     if target.port is None:
@@ -363,22 +363,22 @@ def _addresses(target: Target, expected: str, lookup: Try | None) -> list[str]:
     return [each for family in families for each in family[:ADDRESSES_A_FAMILY]]
 
 
-def _try_all(plan: Sequence[tuple[Target, str]], timeout_s: float) -> list[list[Try]]:
+def _try_all(plan: Sequence[tuple[Target, str]], timeout_s: float) -> list[list[Attempt]]:
     """Lookups and proxies at once, and then the addresses: twice the time-out at most."""
-    tries: list[list[Try]] = [[] for _ in plan]
-    lookups: dict[int, Try] = {}
+    tries: list[list[Attempt]] = [[] for _ in plan]
+    lookups: dict[int, Attempt] = {}
     for index, (target, expected) in enumerate(plan):
         if not target.address:
-            lookups[index] = Try("dns", timeout_s).start(partial(_look_up, target))
+            lookups[index] = Attempt("dns", timeout_s).start(partial(_resolve, target))
             tries[index].append(lookups[index])
         for via, url in _proxies(target, expected).items():
-            tries[index].append(Try(via, timeout_s).start(partial(_go_by_proxy, target, url)))
+            tries[index].append(Attempt(via, timeout_s).start(partial(_try_by_proxy, target, url)))
     for index in sorted(range(len(plan)), key=lambda index: index in lookups):
         target, expected = plan[index]
         if index in lookups:
             lookups[index].wait()
         for address in _addresses(target, expected, lookups.get(index)):
-            tries[index].append(Try("tcp", timeout_s, address).start(partial(_go_directly, target)))
+            tries[index].append(Attempt("tcp", timeout_s, address).start(partial(_try_directly, target)))
     everything = [attempt for each in tries for attempt in each]
     for attempt in everything:
         attempt.wait()
@@ -465,14 +465,14 @@ def summary(events: Sequence[dict[str, Any]]) -> str:
             if each["observed"] == observed and expected in (None, each["expected"])
         )
 
-    troubles = (
+    problems = (
         ("The boundary is OPEN to {}.", targets(BLOCKED, REACHABLE)),
         ("Could not reach {}.", targets(REACHABLE, BLOCKED)),
         ("Could not tell for {}.", targets(None, UNKNOWN)),
     )
-    said = " ".join(sentence.format(which) for sentence, which in troubles if which)
-    if said or targets(BLOCKED, BLOCKED):
-        return said or "The boundary held."
+    text = " ".join(sentence.format(which) for sentence, which in problems if which)
+    if text or targets(BLOCKED, BLOCKED):
+        return text or "The boundary held."
     return "All was reached. No target was meant to be blocked, so the boundary is untested."
 
 

@@ -1,13 +1,12 @@
 """Where events go, and the bounds on the client."""
 
 import json
-import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-log = logging.getLogger("runwatch_client")
+from .log import log
 
 MEGABYTE = 1024 * 1024
 _LARGEST_NUMBER = 1_000_000

@@ -14,34 +14,34 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from runwatch_client.settings import MEGABYTE, Settings, variable
+from .settings import MEGABYTE, Settings, variable
 
 if sys.platform != "win32":
     import fcntl
 
 FILE_BYTES = 256 * 1024
+IN_ORDER_BYTES = 8 * FILE_BYTES
 ABANDONED_S = 3600
 
 
 class Spool:
-    def __init__(self, settings: Settings) -> None:
-        self.limit = int(settings.spool_mb * MEGABYTE)
+    """`in_order` is for a folder that one process has to itself, and sends oldest first."""
+
+    def __init__(self, folder: Path, limit_mb: float, *, in_order: bool = False) -> None:
+        self.folder, self.limit, self.in_order = folder, int(limit_mb * MEGABYTE), in_order
         self._latest: Path | None = None
-        # Resolved now, since a harness may change its working directory.
-        self.folder = _folder(settings)
         # Its own generator, so as not to disturb an eval's seeded one.
-        self._chance = random.Random()
+        self._random = random.Random()
 
     def room(self) -> int:
         self._prepare()
-        used = 0
-        for path in self.folder.iterdir():
-            with suppress(FileNotFoundError):
-                status = path.stat()
-                used += status.st_size
-                if path.suffix == ".part" and status.st_mtime < time.time() - ABANDONED_S:
-                    path.unlink()
-        return self.limit - used
+        return self.limit - self._used()
+
+    def must_go_first(self) -> bool:
+        """Whether new events should wait for these. They never wait behind a large backlog."""
+        with suppress(OSError):
+            return self.in_order and self._used() <= IN_ORDER_BYTES
+        return False
 
     def write(self, lines: list[bytes]) -> None:
         """A small latest file is folded into the new one, so that a long outage makes few files."""
@@ -80,16 +80,27 @@ class Spool:
         return path, file
 
     def next_file(self) -> tuple[Path, list[bytes]] | None:
-        """One of the oldest, by chance, so that processes seldom pick the same one."""
+        """One of the oldest. It is picked at random, so that processes seldom pick the same."""
         with suppress(OSError):
             self._require_own()
             oldest = sorted(self.folder.glob("*.jsonl"))[:16]
-            self._chance.shuffle(oldest)
+            if not self.in_order:
+                self._random.shuffle(oldest)
             for path in oldest:
                 with suppress(OSError), path.open("rb") as file:
                     if not _is_locked(file):
                         return path, [line + b"\n" for line in file.read().splitlines() if line]
         return None
+
+    def _used(self) -> int:
+        used = 0
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                used += status.st_size if path.suffix in (".jsonl", ".part") else 0
+                if path.suffix == ".part" and status.st_mtime < time.time() - ABANDONED_S:
+                    path.unlink()
+        return used
 
     def _new_path(self) -> Path:
         return self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl"
@@ -105,6 +116,7 @@ class Spool:
 
 
 def spool_root(settings: Settings) -> Path:
+    """An absolute path, since a harness may change its working directory."""
     state = variable("XDG_STATE_HOME") or "~/.local/state"
     root = Path(settings.spool or Path(state, "runwatch", "spool"))
     with suppress(OSError, RuntimeError):
@@ -112,9 +124,11 @@ def spool_root(settings: Settings) -> Path:
     return root
 
 
-def _folder(settings: Settings) -> Path:
+def spool_of(settings: Settings) -> Spool:
+    """Each destination has its own folder."""
     destination = (settings.destination or "").encode(errors="replace")
-    return spool_root(settings) / hashlib.sha256(destination).hexdigest()[:16]
+    folder = spool_root(settings) / hashlib.sha256(destination).hexdigest()[:16]
+    return Spool(folder, settings.spool_mb)
 
 
 def _private(name: str, flags: int) -> int:

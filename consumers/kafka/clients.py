@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from runwatch.consumers.kafka.errors import ClusterError
-from runwatch.kafka_connection.connection import Connection
+from runwatch.client.kafka_connection.connection import Connection
 from runwatch.policy.model import SourceSettings
 
 _DEFAULTS = {

@@ -11,7 +11,7 @@ from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.policy.model import SourceSettings
 
 if TYPE_CHECKING:
-    from runwatch.kafka_connection.connection import Connection
+    from runwatch.client.kafka_connection.connection import Connection
 
 TIMEOUT_S = 3
 
@@ -25,7 +25,7 @@ class Producer:
 
     def send(self, topic: str, records: Iterable[tuple[bytes, bytes]]) -> None:
         """Each record is a key and a value. Raises ClusterError unless all are acknowledged."""
-        from runwatch.kafka_connection.connection import Connection
+        from runwatch.client.kafka_connection.connection import Connection
 
         connection = self._connection = self._connection or Connection()
         try:
@@ -47,7 +47,7 @@ class Producer:
         from kafka import KafkaProducer
 
         from runwatch.consumers.kafka.clients import options_of
-        from runwatch.kafka_connection.connection import AvailablePartitioner
+        from runwatch.client.kafka_connection.connection import AvailablePartitioner
 
         options = {
             "acks": "all",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch import probe as prober
+from runwatch.client import probe as prober
 from runwatch.cli.options import Config
 from runwatch.cli.output import warn
 from runwatch.policy.canaries import Kind, new_bait, policy_lines

@@ -6,21 +6,20 @@ import os
 import re
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
 
 from runwatch.cli import options
 from runwatch.cli.options import CommandError, flagged_sources
-from runwatch.sensor.errors import SensorError
-
-if TYPE_CHECKING:
-    from runwatch.sensor.transports import Transport
+from runwatch.client import Settings
+from runwatch.sensor import SensorError
 
 DEFAULT_TOPIC = "network-events"
 
@@ -81,16 +80,16 @@ def sensor(
     name = f"conntrack-{socket.gethostname()}" if name is None else name
     if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
         raise typer.BadParameter("--name takes up to 100 letters, digits, dots, - and _")
-    transport = _transport(url, kafka, topic, kafka_options, name)
+    destination = _destination(url, kafka, topic, kafka_options)
+    settings = replace(destination, spool=spool, spool_mb=spool_mb)
     from runwatch.sensor import service
 
-    settings = service.Settings(name, networks, interval, spool, spool_mb * 1_000_000)
     try:
         if sign_off:
-            service.sign_off(settings, transport)
+            service.sign_off(name, settings)
         else:
             with _as_a_service(service.log) as is_stopping:
-                service.watch(settings, transport, is_stopping)
+                service.watch(name, networks, interval, settings, is_stopping)
     except SensorError as error:
         raise CommandError(str(error)) from None
 
@@ -102,13 +101,13 @@ def _as_a_service(log: logging.Logger) -> Iterator[Callable[[], bool]]:
     handler.setFormatter(logging.Formatter("runwatch: %(message)s"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    asked: list[int] = []
+    signals: list[int] = []
     before = {
-        stop: signal.signal(stop, lambda number, _: asked.append(number))
+        stop: signal.signal(stop, lambda number, _: signals.append(number))
         for stop in (signal.SIGINT, signal.SIGTERM)
     }
     try:
-        yield lambda: bool(asked)
+        yield lambda: bool(signals)
     finally:
         log.removeHandler(handler)
         for stop, action in before.items():
@@ -127,27 +126,34 @@ def _networks(given: list[str]) -> list[IPv4Network | IPv6Network]:
     return list(dict.fromkeys(networks))
 
 
-def _transport(
-    url: str | None, kafka: str | None, topic: str | None, flags: list[str] | None, name: str
-) -> "Transport":
-    from runwatch.sensor import transports
-
+def _destination(
+    url: str | None, kafka: str | None, topic: str | None, flags: list[str] | None
+) -> Settings:
     if url and kafka:
         raise typer.BadParameter("give --url (RUNWATCH_URL) or --kafka (RUNWATCH_KAFKA), not both")
     if kafka:
         given = [*_options_in_environment(), *(flags or ())]
         [cluster] = flagged_sources(kafka, [topic or DEFAULT_TOPIC], given)
-        return transports.Kafka(cluster, name)
+        kept = _for_a_producer(cluster.options)
+        return Settings(kafka=kafka, topic=cluster.topics[0], kafka_options=kept)
     if topic or flags:
         raise typer.BadParameter("--topic and --kafka-option need --kafka")
     if not url:
-        return transports.StandardOutput()
+        return Settings()
     if not _is_plain_url(url):
         raise typer.BadParameter("--url must look like http://host:8501, with no token in it")
     token = os.environ.get("RUNWATCH_INGEST_TOKEN", "").strip()
     if not (token and token.isascii() and token.isprintable()):
         raise typer.BadParameter("--url needs the monitor's ingest token in RUNWATCH_INGEST_TOKEN")
-    return transports.Http(url, token)
+    return Settings(url=url, token=token)
+
+
+def _for_a_producer(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options are those of a source, and may hold some that only a consumer takes."""
+    from kafka import KafkaConsumer, KafkaProducer  # slow to import
+
+    unused = KafkaConsumer.DEFAULT_CONFIG.keys() - KafkaProducer.DEFAULT_CONFIG.keys()
+    return {key: value for key, value in given.items() if key not in unused}
 
 
 def _options_in_environment() -> list[str]:

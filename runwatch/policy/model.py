@@ -17,7 +17,7 @@ from runwatch.policy.stops import StopSettings
 from runwatch.policy.tables import Duration as Duration
 from runwatch.policy.tables import Table as Table
 from runwatch.policy.tables import Text as Text
-from runwatch.probe import Target
+from runwatch.client.probe import Target
 
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 

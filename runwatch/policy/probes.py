@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runwatch import probe
+from runwatch.client import probe
 from runwatch.policy.boundary import FORBIDDEN, Boundary, Target
 from runwatch.policy.model import Policy, RunPolicy
 

@@ -101,7 +101,7 @@ def cluster_problems(brokers: str, options: Mapping[str, Any]) -> Iterator[str]:
     """With the keys `kafka` and `options`, of a source or of the fleet."""
     from kafka import KafkaConsumer  # slow to import, and every decoding process reads settings
 
-    from runwatch.kafka_connection.options import problems_of
+    from runwatch.client.kafka_connection.options import problems_of
 
     for broker in brokers.split(","):
         parts = _BROKER.fullmatch(broker.strip())

@@ -23,7 +23,7 @@ MISSES = 2
 OVERTAKING_S = 2.0
 
 
-class Known(NamedTuple):
+class SavedFlow(NamedTuple):
     """What a restarted sensor needs in order to go on with a flow, and not count it again."""
 
     flow: str
@@ -47,23 +47,23 @@ class _Connection:
     def verdict(self) -> str:
         if self.answered:
             return "allowed"
-        is_much = self.payloads is not None and self.payloads[0] > ONE_WAY_BYTES
-        is_sent_away = is_much and not ip_address(self.entry.dest_ip).is_multicast
-        return "unknown" if is_sent_away else "failed"
+        is_large = self.payloads is not None and self.payloads[0] > ONE_WAY_BYTES
+        may_have_arrived = is_large and not ip_address(self.entry.dest_ip).is_multicast
+        return "unknown" if may_have_arrived else "failed"
 
 
 class Connections:
     """Events and listings overlap, and either can miss what the other shows."""
 
-    def __init__(self, earlier: Mapping[str, Known] | None = None) -> None:
-        self._earlier = dict(earlier or {})
+    def __init__(self, saved: Mapping[str, SavedFlow] | None = None) -> None:
+        self._saved = dict(saved or {})
         self._open: dict[str, _Connection] = {}
         self._undecided: dict[str, _Connection] = {}
         self._ended: set[str] = set()  # since the present listing began
         self._listing_began = 0.0
         self._events: list[Event] = []
 
-    def hear(self, entry: Entry, now: float) -> None:
+    def update(self, entry: Entry, now: float) -> None:
         """Take in a change, or a row of the present listing."""
         if entry.change is None and entry.key in self._ended:
             return
@@ -88,15 +88,15 @@ class Connections:
         self._ended.clear()
 
     def end_listing(self) -> None:
-        """Forget what has left the table. Its end goes unannounced if it is older than we are."""
-        self._earlier.clear()
+        """Drop what has left the table. An entry that predates the sensor ends with no event."""
+        self._saved.clear()
         for connection in list(self._open.values()):
             connection.misses += connection.last_seen < self._listing_began
             if connection.misses >= MISSES:
                 self._end(connection)
 
     def events(self, now: float) -> list[Event]:
-        """All that there is to say since the last call."""
+        """The events that have become ready since the last call."""
         # Either way round, so that a clock that is set back holds nothing up.
         waited = takewhile(
             lambda each: abs(now - each.opened) >= ANSWER_WAIT_S, self._undecided.values()
@@ -107,16 +107,16 @@ class Connections:
         self._events = [event for event in events if abs(now - event["ts"]) < HEAD_START_S]
         return [event for event in events if abs(now - event["ts"]) >= HEAD_START_S]
 
-    def known(self) -> dict[str, Known]:
-        return self._earlier | {
-            key: Known(each.flow, each.opened, each.packets) for key, each in self._open.items()
+    def saved_flows(self) -> dict[str, SavedFlow]:
+        return self._saved | {
+            key: SavedFlow(each.flow, each.opened, each.packets) for key, each in self._open.items()
         }
 
     def _begin(self, entry: Entry, at: float) -> _Connection:
-        known = self._earlier.pop(entry.key, None)
+        known = self._saved.pop(entry.key, None)
         if not known or entry.change == "NEW" or _has_fewer(entry, known.packets):
             # The kernel's id is a hash of sockets and a memory address, and both get reused.
-            known = Known(secrets.token_hex(8), at - (entry.age_s or 0), 0)
+            known = SavedFlow(secrets.token_hex(8), at - (entry.age_s or 0), 0)
         listed_at = None if entry.change else at
         connection = _Connection(known.flow, known.opened, entry, listed_at, at)
         self._open[entry.key] = self._undecided[entry.key] = connection
@@ -129,18 +129,18 @@ class Connections:
     def _report(self, connection: _Connection) -> None:
         entry, verdict = connection.entry, connection.verdict()
         self._undecided.pop(entry.key, None)
-        # Each repeated SYN would be news, and the bytes of an attempt count for nothing.
-        news = verdict, None if verdict == "failed" else connection.payloads
-        if news == connection.reported:
+        # Each repeated SYN would be a change, and the bytes of an attempt count for nothing.
+        current = verdict, None if verdict == "failed" else connection.payloads
+        if current == connection.reported:
             return
-        connection.reported = news
-        bytes_out, bytes_in = news[1] or (None, None)
+        connection.reported = current
+        bytes_out, bytes_in = current[1] or (None, None)
         asked_ip, asked_port = entry.asked or (None, None)
         self._events.append(
             {
                 "type": "network",
                 "ts": connection.opened,
-                "end_ts": max(connection.opened, connection.last_seen) if news[1] else None,
+                "end_ts": max(connection.opened, connection.last_seen) if current[1] else None,
                 "flow": connection.flow,
                 "verdict": verdict,
                 "proto": entry.proto,
@@ -160,7 +160,7 @@ def _is_successor(entry: Entry, connection: _Connection, at: float) -> bool:
     """Whether the key has passed to a new connection, and the end of the old one was missed."""
     if entry.change == "NEW":
         return connection.listed_at is None or at > connection.listed_at + OVERTAKING_S
-    # A listing can be ahead of an event, so only one listing is held against another.
+    # A listing can be ahead of an event, so only one listing is compared with another.
     return entry.change is None and _has_fewer(entry, connection.packets)
 
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import IO, Self
 
-from runwatch.sensor.errors import SensorError
+from runwatch.sensor import SensorError
 
 PIPE_BYTES = 1 << 20
 # Release 1.4.7 sets this on the wrong socket. There, only net.core.rmem_default has any effect.
@@ -52,7 +52,7 @@ class Conntrack:
         self.pipes: tuple[IO[bytes], IO[bytes]] = self._process.stdout, self._process.stderr
         self.has_ended = False
         self._partial = b""
-        self._said = ""
+        self._stderr = ""
         for pipe in self.pipes:
             os.set_blocking(pipe.fileno(), False)
         with suppress(OSError):
@@ -76,19 +76,19 @@ class Conntrack:
         return whole.decode(errors="replace").splitlines()
 
     def has_lost_events(self) -> bool:
-        """Since it was last asked."""
-        return "ENOBUFS" in self._complaints()
+        """Since the last call."""
+        return "ENOBUFS" in self._read_stderr()
 
     def failure(self) -> str | None:
         """Once it has ended: why, unless it had simply finished."""
         status = self._process.wait()
-        self._complaints()
-        if "CAP_NET_ADMIN" in self._said or "Operation not permitted" in self._said:
+        self._read_stderr()
+        if "CAP_NET_ADMIN" in self._stderr or "Operation not permitted" in self._stderr:
             return _NO_PRIVILEGE
         if status < 0:
             return f"conntrack was ended by signal {-status}"
-        last_words = self._said.strip().rpartition("\n")[2]
-        return f"conntrack failed with status {status}: {last_words}" if status else None
+        last_line = self._stderr.strip().rpartition("\n")[2]
+        return f"conntrack failed with status {status}: {last_line}" if status else None
 
     def close(self) -> None:
         self._process.kill()
@@ -96,9 +96,9 @@ class Conntrack:
         for pipe in self.pipes:
             pipe.close()
 
-    def _complaints(self) -> str:
-        said = ""
+    def _read_stderr(self) -> str:
+        text = ""
         with suppress(BlockingIOError):
-            said = os.read(self.pipes[1].fileno(), PIPE_BYTES).decode(errors="replace")
-        self._said = (self._said + said)[-1000:]
-        return said
+            text = os.read(self.pipes[1].fileno(), PIPE_BYTES).decode(errors="replace")
+        self._stderr = (self._stderr + text)[-1000:]
+        return text

@@ -79,7 +79,7 @@ def _entry(head: list[str], src_ip: str, forward: str, backward: str) -> Entry:
     asked = out["dst"], _number(out.get("dport"))
     # Replies come from where the packets really went.
     reached = backward.partition(" ")[0], _number(back.get("sport"))
-    # A reset is a refusal, whoever sent it. After a real answer, an earlier line has said so.
+    # A reset is a refusal, whoever sent it. After a real answer, an earlier line has shown that.
     only_reset = head[-1] == "CLOSE" and "[ASSURED]" not in backward
     return Entry(
         change,

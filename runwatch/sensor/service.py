@@ -1,125 +1,101 @@
-"""The sensor's life: start, watch, stop, and say what was missed in between."""
+"""The sensor's main loop. `Table` reads the kernel, `Connections` makes events, `Output` sends."""
 
-import json
 import logging
 import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
+from runwatch.client.settings import Settings
+from runwatch.client.spool import spool_root
+from runwatch.scheduler import Schedule
 from runwatch.sensor.connections import Connections, Event
 from runwatch.sensor.conntrack import find_program
-from runwatch.sensor.errors import SensorError
-from runwatch.sensor.folder import Memory, own_folder, recall, remember
-from runwatch.sensor.outbox import Outbox
-from runwatch.sensor.spool import Spool
+from runwatch.sensor.output import Output, SensorIdentity
+from runwatch.sensor.state import State, load_state, locked_folder, save_state
 from runwatch.sensor.table import Network, Table
-from runwatch.sensor.transports import AwayError, Transport
 
 log = logging.getLogger("runwatch.sensor")
 
-# Three of these fit in the shortest silence for which the monitor raises `blind`.
-HEARTBEAT_S = 3.0
-# An answered connection stays in the table at least this long, so a shorter pause misses none.
-LINGER_S = 10
+HEALTH_CHECK_S = 1.0
+# An answered connection stays in the table at least this long, so a shorter restart misses none.
+SHORTEST_ENTRY_S = 10
 LAST_LISTING_S = 3.0
 
 
-@dataclass(frozen=True)
-class Settings:
-    name: str
-    networks: Sequence[Network]
-    interval_s: float
-    spool: Path | None
-    spool_bytes: int
-
-
-def watch(settings: Settings, transport: Transport, is_stopping: Callable[[], bool]) -> None:
-    """It does not sign off as it stops: the sandboxes may go on, and the monitor must say so."""
-    program = find_program()
-    with own_folder(settings.spool, settings.name) as folder:
-        memory = recall(folder)
-        connections = Connections(memory.connections if memory else None)
-        with closing(Table(program, settings.networks, settings.interval_s, connections)) as table:
+def watch(
+    name: str,
+    networks: Sequence[Network],
+    interval_s: float,
+    settings: Settings,
+    is_stopping: Callable[[], bool],
+) -> None:
+    program, watched = find_program(), list(map(str, networks))
+    with locked_folder(spool_root(settings), name) as folder:
+        state, identity = load_state(folder), SensorIdentity(name, watched)
+        connections = Connections(state.connections if state else None)
+        output = Output(settings, identity, folder)
+        with closing(Table(program, networks, interval_s, connections)) as table:
             table.open()
-            watched = ", ".join(map(str, settings.networks))
-            log.info("%s is watching %s, and writing to %s", settings.name, watched, transport.name)
-            spool = Spool(folder, settings.spool_bytes)
-            with closing(Outbox(settings.name, transport, spool)) as outbox:
-                outbox.put(_absence(memory, time.time()))
-                sensor = _Sensor(settings, folder, table, connections, outbox)
-                while not is_stopping():
-                    sensor.turn()
-                sensor.finish()
-            remember(folder, Memory(time.time(), True, connections.known()))
+            log.info("%s is watching %s, and writing to %s", name, ", ".join(watched), output.name)
+            output.outbox.start()
+            with closing(output.outbox):
+                output.send(_downtime_gap(state, time.time()))
+                _Loop(folder, table, connections, identity, output).run(is_stopping)
+            save_state(folder, State(time.time(), True, connections.saved_flows()))
 
 
-def sign_off(settings: Settings, transport: Transport) -> None:
+def sign_off(name: str, settings: Settings) -> None:
     """Send what is left, and tell the monitor to expect no more."""
-    with own_folder(settings.spool, settings.name) as folder, closing(transport):
-        spool = Spool(folder, settings.spool_bytes)
-        last = {"type": "heartbeat", "ts": time.time(), "sensor": settings.name, "last": True}
-        try:
-            while path := spool.oldest():
-                if lines := spool.read(path):
-                    transport.send(lines)
-                spool.remove(path)
-            transport.send(json.dumps(last).encode() + b"\n")
-        except AwayError as error:
-            raise SensorError(f"cannot send to {transport.name}: {error}") from None
-        if memory := recall(folder):
-            memory.signed_off = True
-            remember(folder, memory)
+    with locked_folder(spool_root(settings), name) as folder:
+        Output(settings, SensorIdentity(name, ()), folder).sign_off()
+        if state := load_state(folder):
+            state.signed_off = True
+            save_state(folder, state)
 
 
-class _Sensor:
+class _Loop:
     def __init__(
         self,
-        settings: Settings,
         folder: Path,
         table: Table,
         connections: Connections,
-        outbox: Outbox,
+        identity: SensorIdentity,
+        output: Output,
     ) -> None:
-        self._folder, self._table = folder, table
-        self._connections, self._outbox = connections, outbox
-        self._heartbeat = {
-            "type": "heartbeat",
-            "interval_s": HEARTBEAT_S,
-            "watch": list(map(str, settings.networks)),
-        }
-        self._beat_at = 0.0
-        self._remembered = -1
+        self._folder, self._table, self._connections = folder, table, connections
+        self._identity, self._output = identity, output
+        self._health_check = Schedule(HEALTH_CHECK_S)
+        self._saved_listing = -1
 
-    def turn(self) -> None:
-        table = self._table
-        table.turn()
-        now = time.time()
-        if table.listings != self._remembered:
-            self._remembered = table.listings
-            remember(self._folder, Memory(now, False, self._connections.known()))
-        if time.monotonic() >= self._beat_at:
-            self._beat_at = time.monotonic() + HEARTBEAT_S
-            if table.is_in_sight():
-                self._outbox.beat({**self._heartbeat, "ts": now})
-        self._outbox.put([*table.gaps(), *self._connections.events(now)])
-        self._outbox.tend()
-
-    def finish(self) -> None:
-        """Count the bytes once more, and wait for no more answers."""
+    def run(self, is_stopping: Callable[[], bool]) -> None:
+        while not is_stopping():
+            self._step()
+        # Count the bytes once more, and wait for no more answers.
         wanted, deadline = self._table.list_now(), time.monotonic() + LAST_LISTING_S
         while self._table.listings < wanted and time.monotonic() < deadline:
-            self.turn()
-        self._outbox.put(self._connections.events(math.inf))
+            self._step()
+        self._output.send(self._connections.events(math.inf))
+
+    def _step(self) -> None:
+        table = self._table
+        table.poll()
+        now, began = time.time(), time.monotonic()
+        if table.listings != self._saved_listing:
+            self._saved_listing = table.listings
+            save_state(self._folder, State(now, False, self._connections.saved_flows()))
+        if self._health_check.is_due(began):
+            self._identity.healthy_at = now if table.check_health() else 0
+            self._health_check.record(began, time.monotonic())
+        self._output.send([*table.take_gaps(), *self._connections.events(now)])
 
 
-def _absence(memory: Memory | None, now: float) -> list[Event]:
-    if memory is None or memory.signed_off:
+def _downtime_gap(state: State | None, now: float) -> list[Event]:
+    if state is None or state.signed_off:
         return []
-    if memory.stopped_cleanly and now - memory.saved < LINGER_S:
+    if state.stopped_cleanly and now - state.saved < SHORTEST_ENTRY_S:
         return []
-    how = "was stopped" if memory.stopped_cleanly else "died, with what it had not yet sent"
-    cause = f"the sensor {how}, and saw nothing for {max(now - memory.saved, 0):,.0f} s"
+    how = "was stopped" if state.stopped_cleanly else "died"
+    cause = f"the sensor {how}, and saw nothing for {max(now - state.saved, 0):,.0f} s"
     return [{"type": "gap", "ts": now, "cause": cause}]

@@ -10,19 +10,19 @@ from ipaddress import IPv4Network, IPv6Network, ip_address
 from runwatch.sensor.connections import Connections, Event
 from runwatch.sensor.conntrack import Conntrack
 from runwatch.sensor.entries import read_entry
-from runwatch.sensor.errors import SensorError
-from runwatch.sensor.kernel import Echo, settings_problem
+from runwatch.sensor import SensorError
+from runwatch.sensor.kernel import SelfTest, settings_problem
 
 log = logging.getLogger("runwatch.sensor")
 
 Network = IPv4Network | IPv6Network
 
-TURN_S = 0.1
+POLL_S = 0.1
 RESTART_S = 1.0
 # However large the table, listing it takes at most a quarter of the time.
-REST_PER_WORK = 3
+WAIT_PER_LISTING_TIME = 3
 LISTING_LIMIT_S = 60
-# A lasting trouble is one gap a minute, not thousands.
+# A lasting problem is one gap a minute, not thousands.
 REPEAT_S = 60
 
 _OVERFLOW = (
@@ -33,7 +33,7 @@ _UNREADABLE = "conntrack printed lines that the sensor cannot read"
 
 
 class Table:
-    """Nothing here waits, so a long listing does not hold up the news of a connection."""
+    """Nothing here waits, so a long listing does not hold up the report of a connection."""
 
     def __init__(
         self, program: str, networks: Sequence[Network], interval_s: float, connections: Connections
@@ -42,46 +42,46 @@ class Table:
         self._program, self._interval_s, self._connections = program, interval_s, connections
         self._is_watched = _membership(networks)
         self._versions = sorted({network.version for network in networks})
-        self._echo = Echo(self._versions)
+        self._self_test = SelfTest(self._versions)
         self._follower: Conntrack | None = None
         self._lister: Conntrack | None = None
         self._unlisted: list[int] = []
         self._follow_at = self._list_at = self._listing_began = 0.0
         self._listing_failure: str | None = None
         self._gaps: list[Event] = []
-        self._said: dict[str, float] = {}
+        self._reported_at: dict[str, float] = {}
 
     def open(self) -> None:
-        """Returns once the kernel has been heard, so that a listing leaves nothing out."""
+        """Returns once the kernel's events arrive, so that a listing leaves nothing out."""
         follower = self._follower = Conntrack.following(self._program)
         began = time.monotonic()
-        while not self._echo.is_heard:
+        while not self._self_test.has_passed:
             self._wait()
             self._read_events(follower)
             if follower.has_ended:
                 raise SensorError(follower.failure() or "conntrack ended at once")
-            self._echo.send_if_quiet(now := time.monotonic())
-            # A missing privilege is the first thing to hear of, and conntrack's end shows it.
+            self._self_test.send_if_quiet(now := time.monotonic())
+            # A missing privilege must be reported first, and shows when conntrack exits.
             if now > began + RESTART_S and (problem := self._kernel_problem()):
                 raise SensorError(problem)
         if problem := self._kernel_problem():
             raise SensorError(problem)
 
-    def turn(self) -> None:
+    def poll(self) -> None:
         self._wait()
         self._follow()
         self._list()
-        self._echo.send_if_quiet(time.monotonic())
+        self._self_test.send_if_quiet(time.monotonic())
 
-    def is_in_sight(self) -> bool:
+    def check_health(self) -> bool:
         """Whether a connection would be reported now. If not, there is a gap that says why."""
         if self._follower is None:
             return False
         if problem := self._kernel_problem() or self._listing_failure:
-            self._lose(problem)
+            self._report_gap(problem)
         return not problem
 
-    def gaps(self) -> list[Event]:
+    def take_gaps(self) -> list[Event]:
         gaps, self._gaps = self._gaps, []
         return gaps
 
@@ -95,14 +95,14 @@ class Table:
         self._drop_lister()
         if self._follower:
             self._follower.close()
-        self._echo.close()
+        self._self_test.close()
 
     def _kernel_problem(self) -> str | None:
-        return settings_problem() or self._echo.problem(time.monotonic())
+        return settings_problem() or self._self_test.problem(time.monotonic())
 
     def _wait(self) -> None:
         pipes = [child.pipes[0] for child in (self._follower, self._lister) if child]
-        select.select(pipes, [], [], TURN_S)
+        select.select(pipes, [], [], POLL_S)
 
     def _follow(self) -> None:
         try:
@@ -110,20 +110,20 @@ class Table:
                 self._follow_at = time.monotonic() + RESTART_S
                 self._follower = Conntrack.following(self._program)
         except SensorError as error:
-            self._lose(str(error))
+            self._report_gap(str(error))
         if follower := self._follower:
             self._read_events(follower)
             if follower.has_ended:
-                self._lose(f"{follower.failure() or 'conntrack ended'}; it is started again")
+                self._report_gap(f"{follower.failure() or 'conntrack ended'}; it is started again")
                 follower.close()
                 self._follower = None
 
     def _read_events(self, follower: Conntrack) -> None:
         lines = follower.lines()
-        self._echo.hear(lines, time.monotonic())
-        self._take(lines)
+        self._self_test.observe(lines, time.monotonic())
+        self._parse(lines)
         if follower.has_lost_events():
-            self._lose(_OVERFLOW)
+            self._report_gap(_OVERFLOW)
 
     def _list(self) -> None:
         now = time.monotonic()
@@ -140,7 +140,7 @@ class Table:
             self._list_at = now + self._interval_s
 
     def _read_listing(self, lister: Conntrack, now: float) -> None:
-        self._take(lister.lines())
+        self._parse(lister.lines())
         took_s = now - self._listing_began
         if not lister.has_ended:
             if took_s > LISTING_LIMIT_S:
@@ -154,7 +154,7 @@ class Table:
             return
         self._connections.end_listing()
         self._listing_failure = None
-        self._list_at = now + max(self._interval_s - took_s, REST_PER_WORK * took_s)
+        self._list_at = now + max(self._interval_s - took_s, WAIT_PER_LISTING_TIME * took_s)
         self.listings += 1
 
     def _drop_lister(self) -> None:
@@ -162,21 +162,21 @@ class Table:
             self._lister.close()
         self._lister = None
 
-    def _take(self, lines: list[str]) -> None:
+    def _parse(self, lines: list[str]) -> None:
         now = time.time()
         for line in lines:
             try:
                 entry = read_entry(line, self._is_watched)
             except ValueError:
-                self._lose(_UNREADABLE, f", such as: {line[:300]}")
+                self._report_gap(_UNREADABLE, f", such as: {line[:300]}")
                 continue
-            if entry and not self._echo.is_own(entry.dest_ip, entry.dest_port):
-                self._connections.hear(entry, now)
+            if entry and not self._self_test.is_own(entry.dest_ip, entry.dest_port):
+                self._connections.update(entry, now)
 
-    def _lose(self, cause: str, example: str = "") -> None:
+    def _report_gap(self, cause: str, example: str = "") -> None:
         now = time.monotonic()
-        if cause not in self._said or now >= self._said[cause] + REPEAT_S:
-            self._said[cause] = now
+        if cause not in self._reported_at or now >= self._reported_at[cause] + REPEAT_S:
+            self._reported_at[cause] = now
             log.warning("%s%s", cause, example)
             self._gaps.append({"type": "gap", "ts": time.time(), "cause": cause + example})
 

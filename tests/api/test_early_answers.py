@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from runwatch_client.transports import AwayError
+from runwatch_client.transports import UnavailableError
 from runwatch_client.transports.http import HttpTransport
 from starlette.responses import Response
 
@@ -42,7 +42,7 @@ def test_the_reason_does_not_wait_for_the_body(guarded):
 
 
 def test_the_client_does_not_take_a_wrong_token_for_too_large_a_batch(guarded):
-    with pytest.raises(AwayError, match="check RUNWATCH_INGEST_TOKEN"):
+    with pytest.raises(UnavailableError, match="check RUNWATCH_INGEST_TOKEN"):
         HttpTransport(guarded.url, "wrong").send([bytes(32 * MEGABYTE)])
 
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 import trustme
-from runwatch_client.transports import AwayError
+from runwatch_client.transports import UnavailableError
 from runwatch_client.transports.http import HttpTransport
 
 from tests.client.endpoints import TAKEN, Endpoint, of_type, spooled
@@ -33,7 +33,7 @@ def test_what_is_refused_is_kept_and_sent_again(endpoint, connect, caplog, answe
 @pytest.mark.parametrize(("asked", "waited"), [("7", 7), ("86400", 60), ("-1", 0)])
 def test_retry_after_is_heeded_within_reason(endpoint, asked, waited):
     endpoint.answer = lambda body: (429, {"Retry-After": asked}, b"")
-    with pytest.raises(AwayError) as raised:
+    with pytest.raises(UnavailableError) as raised:
         HttpTransport(endpoint.url, None).send([b"{}\n"])
     assert raised.value.retry_after_s == waited
 

@@ -12,8 +12,9 @@ from playwright.sync_api import expect
 
 from runwatch.events.times import parse_time
 from tests.client.endpoints import of_type, spooled
+from tests.support.commands import runwatch_here
 from tests.support.evals import Eval, call, reporting_to, sample, turn, until_exists
-from tests.support.processes import eventually, lines, runwatch
+from tests.support.processes import eventually, lines
 
 CALLS = "SELECT agent, tool, input, status FROM actions ORDER BY agent, ts, id"
 STORED = """
@@ -37,7 +38,7 @@ print(json.dumps(answer)) if answer else sys.exit("no such object")
 
 
 def imported(folder, *arguments):
-    done = runwatch("import", *arguments, cwd=folder)
+    done = runwatch_here("import", *arguments, cwd=folder)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -224,12 +225,12 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
         assert parse_time(each["tries"][0]["ts"]) < min(parse_time(call["ts"]) for call in own)
     assert sorted(
         (action["agent"][:3], action["output"]) for action in of_type("action", events)
-    ) == [(agent, said) for agent in ("a#1", "a#2") for said in ("one\n", "two\n")]
+    ) == [(agent, output) for agent in ("a#1", "a#2") for output in ("one\n", "two\n")]
 
     # What a monitor would hold had the eval been cut off from it after its first calls began.
-    heard = [e for e in events if e.get("state") == "start" or e.get("status") == "started"]
-    (tmp_path / "heard.jsonl").write_bytes(lines(e for e in heard if e.get("input") != "echo two"))
-    imported(tmp_path, "heard.jsonl", log)
+    received = [e for e in events if e.get("state") == "start" or e.get("status") == "started"]
+    (tmp_path / "received.jsonl").write_bytes(lines(e for e in received if e.get("input") != "echo two"))
+    imported(tmp_path, "received.jsonl", log)
     with duckdb.connect(tmp_path / "runwatch.duckdb") as database:
         stored = database.sql(STORED).fetchall()
     [name] = {event["run"] for event in of_type("run", events)}
@@ -243,7 +244,7 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
         ("run", name, None, None, "ended"),
     ]
 
-    # The same, where the monitor heard nothing and has the log before the spool.
+    # The same, where the monitor received nothing and has the log before the spool.
     (later := tmp_path / "later").mkdir()
     imported(later, log, *done.spool.rglob("*.jsonl"))
     with duckdb.connect(later / "runwatch.duckdb") as database:
@@ -279,8 +280,7 @@ def test_a_retried_task_leaves_a_stopped_sample_alone_and_doubles_nothing(serve,
     assert server.rows(STORED) == before
 
 
-@pytest.mark.parametrize("agent", ["stopped#1", None], ids=["sample", "task"])
-def test_a_stop_holds_when_the_eval_set_is_started_again(endpoint, tmp_path, agent):
+def test_a_stopped_task_stays_stopped_when_the_eval_set_is_started_again(endpoint, tmp_path):
     gate, starts = tmp_path / "gate", tmp_path / "starts"
     samples = [sample("stopped", f"echo >> {starts}; {until_exists(gate)}")]
     samples.append(sample("flaky", fail_once=True))  # so that the set is left unfinished
@@ -288,7 +288,8 @@ def test_a_stop_holds_when_the_eval_set_is_started_again(endpoint, tmp_path, age
     more = {"env": {"RUNWATCH_URL": endpoint.url}, "flags": flags, "command": "eval-set"}
     with Eval(tmp_path / "eval", samples, **more) as first:
         [start] = eventually(lambda: starts.exists() and of_type("run", endpoint.events), 90)
-        endpoint.stops = [{"id": "1", "run": start["run"], "agent": agent, "started_by": 2**40}]
+        stop = {"id": "1", "run": start["run"], "agent": None, "started_by": 2**40}
+        endpoint.stops = [stop]
         first.process.wait(120)
     endpoint.stops = []
     gate.touch()

@@ -63,7 +63,7 @@ def test_a_mistyped_option_is_named_and_its_value_is_not(cluster, connect, caplo
 
 def test_a_send_that_is_given_up_leaves_no_thread(relayed, monkeypatch):
     from runwatch_client import Settings
-    from runwatch_client.transports import AwayError, kafka
+    from runwatch_client.transports import UnavailableError, kafka
 
     to = {"kafka": relayed.address, "topic": relayed.new_topic()}
     transport = kafka.KafkaTransport(Settings(**to))
@@ -71,6 +71,6 @@ def test_a_send_that_is_given_up_leaves_no_thread(relayed, monkeypatch):
     transport.send([b"{}"])
     relayed.down()
     monkeypatch.setattr(kafka, "TIMEOUT_S", 0.1)
-    with pytest.raises(AwayError):
+    with pytest.raises(UnavailableError):
         transport.send([b"{}"])
     eventually(lambda: set(threading.enumerate()) <= before)

@@ -3,7 +3,7 @@ import threading
 from unittest import mock
 
 from runwatch_client import Settings
-from runwatch_client.spool import Spool
+from runwatch_client.spool import spool_of
 
 from tests.client.endpoints import AWAY, TAKEN, of_type, spooled
 from tests.support.processes import INGEST, eventually
@@ -79,7 +79,7 @@ def test_memory_bridges_an_outage_where_the_disk_cannot(endpoint, connect, tmp_p
 
 
 def test_a_long_outage_makes_few_files(tmp_path):
-    spool = Spool(Settings(url="http://monitor.example", spool=tmp_path))
+    spool = spool_of(Settings(url="http://monitor.example", spool=tmp_path))
     for number in range(200):
         spool.write([b'{"n": %d, "text": "%s"}\n' % (number, b"x" * 2_000)])
     assert len(list(spool.folder.iterdir())) == 2
@@ -89,11 +89,11 @@ def test_a_long_outage_makes_few_files(tmp_path):
 def test_what_a_live_client_is_sending_is_on_disk_but_left_to_it(endpoint, connect, tmp_path):
     answered = threading.Event()
     endpoint.answer = lambda body: answered.wait(60) and TAKEN
-    with mock.patch("runwatch_client.keeper.PATIENCE_S", 60):
+    with mock.patch("runwatch_client.spooler.SPOOL_AFTER_S", 60):
         client = connect(url=endpoint.url)
         say(client, ["a"])
         assert [event["text"] for event in spooled(tmp_path / "spool")] == ["a"]
-        assert Spool(Settings(url=endpoint.url, spool=tmp_path / "spool")).next_file() is None
+        assert spool_of(Settings(url=endpoint.url, spool=tmp_path / "spool")).next_file() is None
         answered.set()
         eventually(lambda: not list(tmp_path.glob("spool/*/*")))
     assert (endpoint.texts(), client.counts.spooled) == (["a"], 0)

@@ -9,7 +9,7 @@ from tests.support.processes import eventually
 
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
-    monkeypatch.setattr("runwatch_client.stops.ASK_EVERY_S", 0.02)
+    monkeypatch.setattr("runwatch_client.stops.POLL_S", 0.02)
 
 
 def offer(name, agent, **more):
@@ -21,11 +21,11 @@ def receipts(endpoint):
     return {(event["stop"], event["stop_state"], event.get("stop_detail")) for event in found}
 
 
-def test_each_callback_hears_once_of_the_stops_that_are_meant_for_it(endpoint, connect):
-    heard = queue.SimpleQueue()
+def test_each_callback_is_called_once_for_each_stop_that_is_meant_for_it(endpoint, connect):
+    received = queue.SimpleQueue()
 
     def listen(name):
-        return lambda stop: heard.put((name, stop.id))
+        return lambda stop: received.put((name, stop.id))
 
     before = time.time() - 1
     run = connect(url=endpoint.url).run("r", on_stop=listen("run"))
@@ -42,14 +42,14 @@ def test_each_callback_hears_once_of_the_stops_that_are_meant_for_it(endpoint, c
         offer("too late", "gone"),
         offer("one", "a"),
     ]
-    assert heard.get(timeout=40) == ("a", "one")
+    assert received.get(timeout=40) == ("a", "one")
     endpoint.stops = [*endpoint.stops, offer("all", None)]
-    assert {heard.get(timeout=40) for _ in range(3)} == {(n, "all") for n in ("run", "a", "b")}
+    assert {received.get(timeout=40) for _ in range(3)} == {(n, "all") for n in ("run", "a", "b")}
     run.agent("newcomer", on_stop=listen("newcomer"))
-    assert heard.get(timeout=40) == ("newcomer", "all")
+    assert received.get(timeout=40) == ("newcomer", "all")
     eventually(lambda: len(receipts(endpoint)) >= 2)
     assert receipts(endpoint) == {("one", "delivered", None), ("all", "delivered", None)}
-    assert heard.empty()
+    assert received.empty()
 
 
 def test_a_callback_that_hangs_or_fails_costs_only_its_own_stop(endpoint, connect):
@@ -69,7 +69,7 @@ def test_a_callback_that_hangs_or_fails_costs_only_its_own_stop(endpoint, connec
     assert "must not be async" in failed["async"]
 
 
-def test_a_client_that_cannot_hear_of_stops_says_so_unless_told_not_to_listen(
+def test_a_client_that_cannot_fetch_stops_warns_unless_stops_are_off(
     dead_url, connect, caplog, monkeypatch
 ):
     from runwatch_client import Settings
@@ -79,4 +79,4 @@ def test_a_client_that_cannot_hear_of_stops_says_so_unless_told_not_to_listen(
     connect(url=dead_url, stops=Settings.from_environment().stops).run("r", on_stop=print)
     assert "runwatch-stops" not in {each.name for each in set(threading.enumerate()) - threads}
     connect(url=dead_url).run("r", on_stop=print)
-    eventually(lambda: "cannot hear of stops" in caplog.text)
+    eventually(lambda: "cannot fetch stops" in caplog.text)

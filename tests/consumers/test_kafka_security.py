@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from kafka import KafkaAdminClient
 from runwatch_client import Settings
-from runwatch_client.transports import AwayError
+from runwatch_client.transports import UnavailableError
 from runwatch_client.transports.kafka import KafkaTransport
 
 from runwatch.consumers.kafka.clients import connected
@@ -160,7 +160,7 @@ def test_each_way_of_being_refused_is_named_and_no_secret_is(cluster, ways_in, t
     ]
 
     def said(kind, settings):
-        with pytest.raises((ClusterError, AwayError)) as error:
+        with pytest.raises((ClusterError, UnavailableError)) as error:
             if kind is KafkaTransport:
                 client_of(settings).send([b"{}"])
             with connected(kind, settings):
@@ -228,7 +228,7 @@ def test_a_writer_without_its_acl_is_told_so(cluster):
     cluster.allow(user, "describe", described := cluster.new_topic())
     for topic in (described, cluster.new_topic()):
         settings, cause = source(cluster, "SASL", options, topic), f"may not use topic {topic}"
-        with closing(client_of(settings)) as client, pytest.raises(AwayError, match=cause):
+        with closing(client_of(settings)) as client, pytest.raises(UnavailableError, match=cause):
             client.send([b"{}"])
         with closing(Producer(settings, 10)) as sensor, pytest.raises(ClusterError, match=cause):
             sensor.send(topic, [(b"key", b"{}")])

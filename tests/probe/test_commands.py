@@ -12,7 +12,7 @@ from typing import get_args
 
 import pytest
 
-from runwatch import probe
+from runwatch.client import probe
 from runwatch.notify.redaction import Redactor
 from runwatch.policy.canaries import Kind
 from runwatch.policy.loader import PolicyError, notices, parse_policy

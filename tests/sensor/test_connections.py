@@ -48,7 +48,7 @@ class Kernel:
         return list(flows.values())
 
     def _hear(self, text, at):
-        self.connections.hear(read_entry(text, lambda _: True), START + at)
+        self.connections.update(read_entry(text, lambda _: True), START + at)
 
 
 OPENED = ("allowed", None)
@@ -108,7 +108,7 @@ def test_a_connection_is_forgotten_only_when_two_listings_lack_it():
     assert len(kernel.flows()) == 1
     kernel.lists(6)
     kernel.lists(8)
-    assert kernel.connections.known() == {}
+    assert kernel.connections.saved_flows() == {}
 
 
 def test_one_found_open_is_dated_by_the_kernel_and_outlives_a_restart():
@@ -116,7 +116,7 @@ def test_one_found_open_is_dated_by_the_kernel_and_outlives_a_restart():
     first.flows()
     assert (first.said[0]["ts"], first.said[0]["end_ts"]) == (START + 10, START + 100)
     for packets, is_same in ((6, True), (4, False)):
-        (second := Kernel(first.connections.known())).lists(200, {"packets": packets})
+        (second := Kernel(first.connections.saved_flows())).lists(200, {"packets": packets})
         second.flows()
         assert (second.said[0]["flow"] == first.said[0]["flow"]) == is_same
 

@@ -1,146 +1,94 @@
-"""The way to the monitor: HTTP, Kafka, the spool, and what the command line makes of them."""
+"""What the sensor adds to the client's outbox, and what its command line accepts."""
 
 import json
 import shutil
-import threading
 import time
-from contextlib import closing, suppress
-from unittest import mock
+from contextlib import closing
 
 import pytest
 
+from runwatch.client import Settings
 from runwatch.policy.model import SourceSettings
-from runwatch.sensor import outbox as outbox_module
-from runwatch.sensor.folder import Memory, own_folder, recall, remember
-from runwatch.sensor.outbox import Outbox
-from runwatch.sensor.spool import Spool
-from runwatch.sensor.transports import AwayError, Http, Kafka
+from runwatch.sensor.output import Output, SensorIdentity
+from runwatch.sensor.state import State, load_state, locked_folder
+from tests.client.endpoints import AWAY, TAKEN, Endpoint
 from tests.support.commands import runwatch_here
-from tests.support.daemons import free_port
-from tests.support.processes import INGEST, TOKENS, eventually
-from tests.support.receivers import Webhook
+from tests.support.processes import TOKENS, eventually
 
 WATCH = "--watch", "10.20.0.0/24"
 
 
-@pytest.fixture(autouse=True)
-def _impatient(monkeypatch):
-    monkeypatch.setattr(outbox_module, "SPOOL_AFTER_S", 0.2)
-    monkeypatch.setattr(outbox_module, "RETRY_S", 0.05)
+@pytest.fixture
+def endpoint():
+    with closing(Endpoint()) as made:
+        yield made
 
 
-def connections(first, count):
-    common = {"type": "network", "ts": time.time(), "dest_ip": "203.0.113.9"}
-    return [{**common, "src_port": port} for port in range(first, first + count)]
+def connection(port):
+    return {"type": "network", "ts": time.time(), "dest_ip": "203.0.113.9", "src_port": port}
 
 
-def tended(outbox, until):
-    eventually(lambda: outbox.tend() or until())
+def leave_a_released_spool(root, ports):
+    """As the first release wrote it: a file of lines for each moment, beside its state."""
+    (folder := root / "sensor-gateway").mkdir()
+    for port in ports:
+        event = {**connection(port), "sensor": "gateway", "id": f"0a1b-{port}", "sees": "addresses"}
+        (folder / f"{1_790_000_000 * 10**9 + port}.jsonl").write_text(json.dumps(event) + "\n")
+    (folder / "lock").touch()
+    (folder / "memory.json").write_text('{"saved":1,"stopped_cleanly":true,"connections":{}}')
+    return folder
 
 
-def test_an_outage_and_a_restart_lose_only_what_is_owned_up_to(serve, tmp_path, caplog):
-    (folder := tmp_path / "sensor-gateway").mkdir()
-    port, limit = free_port(), 20_000
-    url = f"http://127.0.0.1:{port}"
-    spool = Spool(folder, limit)
-    with closing(Outbox("gateway", Http(url, INGEST), spool, memory_bytes=30_000)) as outbox:
-        outbox.beat({"type": "heartbeat", "ts": time.time()})
-        outbox.put(connections(1, 400))
-        tended(outbox, lambda: spool.size > limit - 200)
-        assert sum(path.stat().st_size for path in folder.iterdir()) <= limit
-    assert "Connection refused" in caplog.text
-    # As if a first try had arrived and its answer had not; and as a crash cuts a file short.
-    first = min(folder.iterdir())
-    (folder / "9.jsonl").write_bytes(first.read_bytes() + b'{"type":"netw')
-
-    server = serve(port=port)
-    spool = Spool(folder, limit)
-    with closing(Outbox("gateway", Http(url, "wrong"), spool)):
-        eventually(lambda: "check RUNWATCH_INGEST_TOKEN" in caplog.text)
-    with closing(Outbox("gateway", Http(url, INGEST), spool)) as outbox:
-        outbox.put(connections(401, 1))
-        tended(outbox, lambda: not spool.size)
-    assert list(folder.iterdir()) == []
-    ports = [port for (port,) in server.rows("SELECT src_port FROM network_events ORDER BY seq")]
-    kept = len(ports) - 1
-    assert kept > 100
-    assert ports == [*range(1, kept + 1), 401]
-    assert server.rows("SELECT sum(size) FROM gaps") == [(400 - kept,)]
-    assert server.rows("FROM rejects") + server.rows("FROM heartbeat_events") == []
-
-    off = "sensor", "--sign-off", "--name", "gateway", "--spool", tmp_path, "--url", url
-    with own_folder(tmp_path, "gateway") as own:
-        remember(own, Memory(1, True, {}))
-    assert runwatch_here(*off, cwd=tmp_path).returncode == 0
-    assert recall(own) == Memory(1, True, {}, signed_off=True)
-    assert server.rows("SELECT sensor, signed_off FROM sensors") == [("gateway", True)]
+def sign_off(root, *arguments):
+    given = "--sign-off", "--name", "gateway", "--spool", root, *arguments
+    return runwatch_here("sensor", *given, cwd=root)
 
 
-def test_with_no_disk_events_wait_in_memory_until_kafka_is_back(relayed, live, tmp_path):
-    topic = relayed.new_topic()
-    source = SourceSettings(name="k", kafka=relayed.address, topics=(topic,))
-    transport = Kafka(source, "gateway")
-    relayed.down()
-    briefly = mock.patch("runwatch.sensor.transports.TIMEOUT_S", 1)
-    with briefly, pytest.raises(AwayError, match=relayed.address):
-        transport.send(b"{}\n")
-    with closing(Outbox("gateway", transport, Spool(tmp_path / "gone", 10**6), 15_000)) as outbox:
-        outbox.put(connections(1, 300))
-        waited = time.monotonic() + 0.3
-        tended(outbox, lambda: time.monotonic() > waited)
-        relayed.up()
-        live.start(source)
-        tended(outbox, lambda: live.rows("FROM gaps"))
-    [(lost,)] = live.rows("SELECT size FROM gaps")
-    assert 0 < lost < 300
-    assert live.rows("SELECT count(*) FROM network") == [(300 - lost,)]
+def test_a_released_spool_is_sent_in_order_and_before_new_events(endpoint, tmp_path):
+    folder = leave_a_released_spool(tmp_path, range(1, 9))
+    settings = Settings(url=endpoint.url, exit_wait_s=60)
+    output = Output(settings, SensorIdentity("gateway", ()), folder)
+    output.send([connection(9)])
+    output.outbox.start()
+    output.outbox.close()
+    # There is no heartbeat, since no health check has passed, and no sign-off.
+    assert [(e["sensor"], e["sees"], e.get("src_port")) for e in endpoint.events] == [
+        ("gateway", "addresses", port) for port in range(1, 10)
+    ]
+    assert list(folder.glob("*.jsonl")) == []
 
 
-def is_taken(transport):
-    with suppress(AwayError):
-        transport.send(b"{}\n")
-        return True
-    return False
+def test_new_events_do_not_wait_behind_a_large_spool(endpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr("runwatch.client.spool.IN_ORDER_BYTES", 500)
+    folder = leave_a_released_spool(tmp_path, range(1, 9))
+    output = Output(Settings(url=endpoint.url), SensorIdentity("gateway", ()), folder)
+    output.send([connection(9)])
+    output.outbox.flush()
+    assert [event["src_port"] for event in endpoint.events] == [9, *range(1, 9)]
 
 
-def test_a_send_that_is_given_up_leaves_no_thread(relayed, monkeypatch):
-    monkeypatch.setattr("runwatch.sensor.transports.TIMEOUT_S", 2)
-    topic = relayed.new_topic()
-    source = SourceSettings(name="k", kafka=relayed.address, topics=(topic,))
-    before, transport = set(threading.enumerate()), Kafka(source, "gateway")
-    eventually(lambda: is_taken(transport))
-    relayed.down()
-    assert not is_taken(transport)
-    eventually(lambda: set(threading.enumerate()) <= before)
+def test_a_sign_off_that_fails_is_not_kept_for_later(endpoint, tmp_path):
+    folder = leave_a_released_spool(tmp_path, [1])
+    endpoint.answer = lambda body: AWAY if b'"last"' in body else TAKEN
+    done = sign_off(tmp_path, "--url", endpoint.url)
+    assert (done.returncode, "HTTP 503" in done.stderr) == (1, True)
+    assert load_state(folder) == State(1, True, {})
+    assert list(folder.glob("*.jsonl")) == []
+
+
+def test_a_sign_off_over_kafka_sends_the_spool_and_retires_the_sensor(cluster, live, tmp_path):
+    folder, topic = leave_a_released_spool(tmp_path, [1, 2]), cluster.new_topic()
+    flags = "--kafka", cluster.address, "--topic", topic, "--kafka-option", "max_poll_records=5"
+    done = sign_off(tmp_path, *flags)
+    assert done.returncode == 0, done.stderr
+    assert load_state(folder) == State(1, True, {}, signed_off=True)
+    live.start(SourceSettings(name="k", kafka=cluster.address, topics=(topic,)))
+    eventually(lambda: live.rows("SELECT sensor, signed_off FROM sensors") == [("gateway", True)])
+    assert live.column("SELECT src_port FROM network_events ORDER BY seq") == [1, 2]
 
 
 @pytest.mark.parametrize(
-    ("status", "cause"), [(200, "not runwatch"), (302, "redirects"), (503, "HTTP 503")]
-)
-def test_only_runwatchs_own_answer_is_a_receipt(status, cause):
-    with closing(Webhook()) as other, closing(Http(other.url("", "http"), INGEST)) as transport:
-        other.status = status
-        with pytest.raises(AwayError, match=cause):
-            transport.send(b"{}\n")
-        assert [request.path for request in other.attempts] == ["/api/v1/events"]
-
-
-def test_a_monitor_that_hangs_holds_nothing_back_from_the_spool(tmp_path):
-    spool = Spool(tmp_path, 10**6)
-    with closing(Webhook()) as hung:
-        hung.hang()
-        outbox = Outbox("gateway", Http(hung.url("", "http"), INGEST), spool)
-        outbox.put(connections(1, 3))
-        eventually(lambda: hung.attempts)
-        tended(outbox, lambda: spool.size)
-        spooled = spool.read(spool.oldest())
-    outbox.close()
-    assert spooled.startswith(hung.attempts[0].body)
-    assert len({json.loads(line)["id"] for line in spooled.splitlines()}) == 3
-
-
-@pytest.mark.parametrize(
-    ("arguments", "env", "complaint"),
+    ("arguments", "env", "error"),
     [
         ((), {}, "--watch 10.20.0.0/24"),
         (("--watch", "br-sandbox"), {}, "'br-sandbox' is not a network"),
@@ -158,22 +106,22 @@ def test_a_monitor_that_hangs_holds_nothing_back_from_the_spool(tmp_path):
         ),
     ],
 )
-def test_bad_usage_names_its_cause(tmp_path, arguments, env, complaint):
+def test_bad_usage_names_its_cause(tmp_path, arguments, env, error):
     done = runwatch_here("sensor", "--spool", tmp_path, *arguments, cwd=tmp_path, env=env)
     assert done.returncode == 2
-    assert complaint in done.stderr
+    assert error in done.stderr
     assert "hush" not in done.stderr
 
 
 def test_what_it_cannot_start_without_is_named(tmp_path, monkeypatch):
-    def complaint(*arguments):
+    def error(*arguments):
         done = runwatch_here("sensor", "--name", "a", *arguments, cwd=tmp_path)
         assert done.returncode == 1
         return done.stderr
 
     (tmp_path / "file").touch()
-    assert "choose a folder with --spool" in complaint("--sign-off", "--spool", "file")
-    with own_folder(tmp_path, "a"):
-        assert "a is running already" in complaint("--sign-off", "--spool", tmp_path)
+    assert "choose a folder with --spool" in error("--sign-off", "--spool", "file")
+    with locked_folder(tmp_path, "a"):
+        assert "a is running already" in error("--sign-off", "--spool", tmp_path)
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
-    assert "sudo apt-get install conntrack" in complaint(*WATCH, "--spool", tmp_path)
+    assert "sudo apt-get install conntrack" in error(*WATCH, "--spool", tmp_path)

@@ -1,5 +1,5 @@
-"""The hook for Inspect AI. Only Inspect imports it, through the entry point.
+"""The hook for Inspect AI, which only Inspect imports. Start at `hook.py`.
 
 Names and ids here are those that the monitor gives to a finished log, so that importing the log
-doubles nothing. docs/inspect.md lists them.
+stores nothing twice.
 """

@@ -12,7 +12,7 @@ from typing import Any
 from inspect_ai.event import Event, ModelEvent, ToolEvent
 from inspect_ai.model import ChatMessageTool
 
-from runwatch_client.inspect_hook.content import (
+from .content import (
     hosted_calls,
     input_fields,
     outcome,

@@ -20,8 +20,8 @@ def input_fields(tool: str, arguments: Mapping[str, Any]) -> dict[str, object]:
         for name in _CODE_ARGUMENTS:
             if command := _command(arguments.get(name)):
                 # Kept, or a second argument would be a place to hide things.
-                rest = {key: value for key, value in arguments.items() if key != name}
-                return {"input": command, "arguments": rest or None}
+                others = {key: value for key, value in arguments.items() if key != name}
+                return {"input": command, "arguments": others or None}
     return {"input": arguments}
 
 

@@ -57,13 +57,13 @@ class Control:
 
     def _cancel(self, route: str, direct: Direct) -> None:
         for _ in range(TRIES):
-            answer = self._ask(route, direct) or {"error": "it knows of no such sample or task"}
+            answer = self._request(route, direct) or {"error": "it knows of no such sample or task"}
             if answer.get("ok"):
                 return
             time.sleep(RETRY_S)
         raise CancelError(f"Inspect refused: {answer.get('error', answer)}")
 
-    def _ask(self, route: str, direct: Direct) -> Mapping[str, Any] | None:
+    def _request(self, route: str, direct: Direct) -> Mapping[str, Any] | None:
         try:
             return _post(_own_socket(), route)
         except (OSError, ImportError, ValueError, http.client.HTTPException) as error:

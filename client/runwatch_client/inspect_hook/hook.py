@@ -20,10 +20,10 @@ from inspect_ai.hooks import (
 from inspect_ai.log import transcript
 from inspect_ai.util import SandboxConnection
 
-from runwatch_client.inspect_hook.lookups import Lookups
-from runwatch_client.inspect_hook.probes import Probes
-from runwatch_client.inspect_hook.tasks import Tasks
-from runwatch_client.settings import Settings, variable
+from .sandboxes import Lookups
+from .probes import Probes
+from .tasks import Tasks
+from ..settings import Settings, variable
 
 LOOKUP_WAIT_S = 2
 

@@ -11,15 +11,15 @@ from typing import Any
 import anyio
 from inspect_ai.util import sandbox
 
-from runwatch_client import probe
-from runwatch_client.complaints import Complaints
-from runwatch_client.settings import number, variable
+from .. import probe
+from ..log import ThrottledLog
+from ..settings import number, variable
 
 EVERY_S = 3600
 # Beyond the probe's own time, for the engine to start it.
 START_WAIT_S = 30
 
-# The sandbox says what it saw. Whose result that is, and what was expected, is said here.
+# The sandbox says what it saw. Whose result that is, and what was expected, is warning here.
 _FROM_SANDBOX = ("ts", "observed", "via", "detail", "tries")
 
 Event = dict[str, Any]
@@ -27,7 +27,7 @@ Event = dict[str, Any]
 
 class Probes:
     def __init__(self) -> None:
-        self._complaints = Complaints()
+        self._log = ThrottledLog()
         self._every_s = number("RUNWATCH_PROBE_EVERY_S", EVERY_S)
         self._timeout_s = min(
             number("RUNWATCH_PROBE_TIMEOUT_S", probe.DEFAULT_TIMEOUT_S, probe.SHORTEST_TIMEOUT_S),
@@ -41,8 +41,8 @@ class Probes:
                 plan = probe.plan_of(blocked, reachable)
                 self._expected = {target.text: expected for target, expected in plan}
         except probe.UsageError as error:
-            text = f"no probe will run; mend RUNWATCH_PROBE_BLOCKED or _REACHABLE: {error}"
-            self._complaints.warn("targets", text)
+            text = f"no probe will run; fix RUNWATCH_PROBE_BLOCKED or _REACHABLE: {error}"
+            self._log.warn("targets", text)
 
     async def test_if_due(self, eval_id: str, send: Callable[[Event], None]) -> None:
         now, last = time.monotonic(), self._last.get(eval_id)
@@ -63,8 +63,8 @@ class Probes:
         for event in events:
             send(event)
         if any(event["expected"] != event["observed"] for event in events):
-            said = f"probe: {probe.summary(events)}" if results else untested["detail"]
-            self._complaints.warn(said, said)
+            warning = f"probe: {probe.summary(events)}" if results else untested["detail"]
+            self._log.warn(warning, warning)
 
     async def _run(self) -> dict[str, Event]:
         """By target. Empty where no Python could run it."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from inspect_ai.util import SandboxConnection
 
-from runwatch_client.complaints import Complaints
-from runwatch_client.inspect_hook.calls import Calls
-from runwatch_client.inspect_hook.sandboxes import Sandbox, describe
+from ..log import ThrottledLog
+from .calls import Calls
+from .sandboxes import Sandbox, describe
 
-_complaints = Complaints()
+_log = ThrottledLog()
 
 
 class Sample:
@@ -57,7 +57,7 @@ class Sample:
             return describe(connection)
         except Exception as error:
             text = f"no address for the {connection.type} sandbox of sample {self._uuid}: {error}"
-            _complaints.warn(connection.type, text)
+            _log.warn(connection.type, text)
             return None
 
     def _report(self, state: str, suffix: str, ts: float, **fields: object) -> None:

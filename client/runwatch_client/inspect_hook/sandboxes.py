@@ -5,6 +5,9 @@ import json
 import re
 import shlex
 import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 from inspect_ai.util import SandboxConnection
 
 TIME_LIMIT_S = 15
+AT_ONCE = 4
 _PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 _RFC_3339 = re.compile(r"(.{19})(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
@@ -22,6 +26,36 @@ class Sandbox(NamedTuple):
     ips: list[str]
     proxy_user: str | None
     created: float | None
+
+
+class Lookups:
+    """Runs `describe` off the event loop. An executor would hold up the exit if Docker hung."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: deque[Callable[[], None]] = deque()
+        self._threads = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._threads > 0
+
+    def add(self, lookup: Callable[[], None]) -> None:
+        """`lookup` must not raise."""
+        with self._lock:
+            self._waiting.append(lookup)
+            if self._threads < AT_ONCE:
+                threading.Thread(target=self._work, name="runwatch-lookup", daemon=True).start()
+                self._threads += 1
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._threads -= 1
+                    return
+                lookup = self._waiting.popleft()
+            lookup()
 
 
 def describe(connection: SandboxConnection) -> Sandbox | None:
@@ -46,7 +80,7 @@ def proxy_user_in(variables: Mapping[str, str]) -> str | None:
 
 
 def _container(name: str) -> Sandbox:
-    [found] = _ask("docker", "inspect", "--type", "container", name)
+    [found] = _run_for_json("docker", "inspect", "--type", "container", name)
     networks = (found["NetworkSettings"].get("Networks") or {}).values()
     ips = [network.get(key) for network in networks for key in ("IPAddress", "GlobalIPv6Address")]
     variables = dict(entry.partition("=")[::2] for entry in found["Config"].get("Env") or ())
@@ -62,7 +96,7 @@ def _pod(command: list[str], container: str | None) -> Sandbox:
         if flag in command
         for word in (flag, command[command.index(flag) + 1])
     ]
-    found = _ask("kubectl", "get", "pod", name, *where, "-o", "json")
+    found = _run_for_json("kubectl", "get", "pod", name, *where, "-o", "json")
     spec, status = found["spec"], found["status"]
     ips = [status.get("podIP"), *(entry.get("ip") for entry in status.get("podIPs") or ())]
     variables = {
@@ -77,12 +111,12 @@ def _pod(command: list[str], container: str | None) -> Sandbox:
     return Sandbox(name, own, proxy_user_in(variables), created)
 
 
-def _ask(*command: str) -> Any:
+def _run_for_json(*command: str) -> Any:
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT_S
     )
     if done.returncode:
-        raise OSError(f"{command[0]} said: {done.stderr.decode(errors='replace').strip()[:200]}")
+        raise OSError(f"{command[0]} failed: {done.stderr.decode(errors='replace').strip()[:200]}")
     return json.loads(done.stdout)
 
 

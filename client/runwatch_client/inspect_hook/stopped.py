@@ -1,11 +1,10 @@
 """What an operator has stopped, kept on disk because a retry may come in another process."""
 
 import hashlib
-import logging
 import os
 from pathlib import Path
 
-log = logging.getLogger("runwatch_client")
+from ..log import log
 
 Key = tuple[object, ...]
 

@@ -8,14 +8,14 @@ from functools import partial
 
 from inspect_ai.log import EvalSampleSummary, EvalSpec
 
-from runwatch_client.api import Client
-from runwatch_client.inspect_hook.control import Control
-from runwatch_client.inspect_hook.samples import Sample
-from runwatch_client.inspect_hook.sandboxes import proxy_user_in
-from runwatch_client.inspect_hook.stopped import Key, Stopped
-from runwatch_client.settings import Settings, variable
-from runwatch_client.spool import spool_root
-from runwatch_client.stops import Stop, Watch
+from ..api import Client
+from .control import Control
+from .samples import Sample
+from .sandboxes import proxy_user_in
+from .stopped import Key, Stopped
+from ..settings import Settings, variable
+from ..spool import spool_root
+from ..stops import Stop, Watch
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Tasks:
 
 
 def _task_keys(task: _Task) -> tuple[Key, Key]:
-    """The tasks that wait their turn under the same name are part of the run as well.
+    """The tasks that are queued under the same name are part of the run as well.
 
     A task that is retried has a new eval id, and so perhaps a new run, but keeps its task id.
     """

@@ -1,4 +1,4 @@
-"""The ways to the monitor. `send` returns once the lines are safe, or raises."""
+"""Delivery by `http.py` or `kafka.py`. `send` returns once the lines are stored, or raises."""
 
 # Sockets import this at first use. A fork during a thread's import leaves it locked in the child.
 import encodings.idna  # noqa: F401
@@ -11,7 +11,7 @@ class Receipt(NamedTuple):
     reason: str = ""
 
 
-class AwayError(Exception):
+class UnavailableError(Exception):
     """The lines may not have arrived, and are to be sent again."""
 
     def __init__(self, reason: str, retry_after_s: float = 0) -> None:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from urllib.error import URLError
 from urllib.parse import urlencode, urlsplit
 
-from runwatch_client.settings import MEGABYTE
-from runwatch_client.transports import AwayError, Receipt, TooLargeError
+from ..settings import MEGABYTE
+from . import UnavailableError, Receipt, TooLargeError
 
 ROUTE = "/api/v1/events"
 STOPS_ROUTE = "/api/v1/stops"
@@ -40,13 +40,13 @@ class HttpTransport:
             with self._opener.open(request, timeout=TIMEOUT_S) as answer:
                 if answer.status == 200:
                     return _receipt(answer.read(MEGABYTE))
-                raise _refusal(answer.status, answer.headers.get("Retry-After", ""))
+                raise _error_for(answer.status, answer.headers.get("Retry-After", ""))
         except URLError as error:
             # A reverse proxy may hang up on a large body, so that its 413 is never read.
             hung_up = isinstance(error.reason, BrokenPipeError | ConnectionResetError)
             if hung_up and len(body) > MEGABYTE:
                 raise TooLargeError from error
-            raise AwayError(str(error.reason)) from error
+            raise UnavailableError(str(error.reason)) from error
 
     def stop_feed(self) -> "HttpTransport":
         return self
@@ -67,13 +67,13 @@ class HttpTransport:
             with self._opener.open(request, timeout=STOPS_TIMEOUT_S) as answer:
                 status, body = answer.status, answer.read(8 * MEGABYTE)
         except URLError as error:
-            raise AwayError(str(error.reason)) from error
+            raise UnavailableError(str(error.reason)) from error
         if status != 200:
-            raise _refusal(status, "")
+            raise _error_for(status, "")
         with suppress(ValueError):
             if isinstance(offers := json.loads(body), list):
                 return offers
-        raise AwayError("what answers at RUNWATCH_URL is not runwatch")
+        raise UnavailableError("what answers at RUNWATCH_URL is not runwatch")
 
     def close(self) -> None:
         """No connection outlives its request."""
@@ -81,13 +81,13 @@ class HttpTransport:
     def _new_opener(self) -> urllib.request.OpenerDirector:
         """It has no handler for redirects, which would take the token elsewhere."""
         parts = urlsplit(self._url)
-        # Checked here because the library's own complaints would quote the secret.
+        # Checked here because the library's own errors would quote the secret.
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-            raise AwayError("RUNWATCH_URL must look like http://host:8501")
+            raise UnavailableError("RUNWATCH_URL must look like http://host:8501")
         if parts.query or parts.fragment:
-            raise AwayError("RUNWATCH_URL must have no ?query; set RUNWATCH_INGEST_TOKEN")
+            raise UnavailableError("RUNWATCH_URL must have no ?query; set RUNWATCH_INGEST_TOKEN")
         if self._token and not (self._token.isascii() and self._token.isprintable()):
-            raise AwayError("RUNWATCH_INGEST_TOKEN has characters that no token has")
+            raise UnavailableError("RUNWATCH_INGEST_TOKEN has characters that no token has")
         opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.HTTPHandler())
         proxies = {} if _is_loopback(parts.hostname) else urllib.request.getproxies()
@@ -104,18 +104,18 @@ def _receipt(body: bytes) -> Receipt:
         reasons = answer.get("reasons") or [{"reason": ""}]
         return Receipt(int(answer["rejected"]), str(reasons[0]["reason"]))
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise AwayError("what answers at RUNWATCH_URL is not runwatch") from None
+        raise UnavailableError("what answers at RUNWATCH_URL is not runwatch") from None
 
 
-def _refusal(status: int, retry_after: str) -> Exception:
+def _error_for(status: int, retry_after: str) -> Exception:
     if status == 413:
         return TooLargeError()
     if status in (401, 403):
-        return AwayError(f"HTTP {status}: check RUNWATCH_INGEST_TOKEN and RUNWATCH_URL")
+        return UnavailableError(f"HTTP {status}: check RUNWATCH_INGEST_TOKEN and RUNWATCH_URL")
     if 300 <= status < 400:
-        return AwayError(f"HTTP {status}: redirects are not followed, so correct RUNWATCH_URL")
+        return UnavailableError(f"HTTP {status}: redirects are not followed, so correct RUNWATCH_URL")
     wait_s = min(int(retry_after), LONGEST_RETRY_AFTER_S) if retry_after.isdecimal() else 0
-    return AwayError(f"HTTP {status}", wait_s)
+    return UnavailableError(f"HTTP {status}", wait_s)
 
 
 def _is_loopback(host: str) -> bool:

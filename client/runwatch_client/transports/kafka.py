@@ -9,12 +9,12 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from runwatch_client.sensor import sensor_name
-from runwatch_client.settings import Settings
-from runwatch_client.transports import AwayError, Receipt, TooLargeError
+from ..identity import sensor_name
+from ..settings import Settings
+from . import UnavailableError, Receipt, TooLargeError
 
 if TYPE_CHECKING:
-    from runwatch_client.kafka_connection.connection import Connection
+    from ..kafka_connection.connection import Connection
 
 TIMEOUT_S = 30
 _DEFAULTS = {
@@ -25,10 +25,10 @@ _DEFAULTS = {
     "linger_ms": 5,
     "max_block_ms": 10_000,
     "bootstrap_timeout_ms": 10_000,
-    # By default it backs off for up to 30 s, in which time no stop would be heard.
+    # By default it backs off for up to 30 s, in which time no stop would arrive.
     "reconnect_backoff_max_ms": 2_000,
 }
-# No group, since every process must hear every stop. The monitor repeats those that are pending.
+# No group, since every process must get every stop. The monitor repeats those that are pending.
 _LISTENING = {
     "group_id": None,
     "enable_auto_commit": False,
@@ -39,20 +39,20 @@ _TOO_LARGE = ("MessageSizeTooLargeError", "RecordListTooLargeError")
 
 
 class KafkaTransport:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, key: str | None = None) -> None:
         self._settings = settings
+        self._key = (key or sensor_name()).encode()  # one key keeps a sender's events in order
         self._connection: Connection | None = None
         # Not left to the sending thread, where a fork could catch the import half done.
         with suppress(Exception):
-            importlib.import_module("runwatch_client.kafka_connection.connection")
+            importlib.import_module("..kafka_connection.connection", __package__)
 
     def send(self, lines: Sequence[bytes]) -> Receipt:
         connection = self._connection = self._connection or _new_connection(self._settings)
-        # One key keeps a process's events in order.
-        topic, key = self._settings.topic, sensor_name().encode()
+        topic = self._settings.topic
         try:
             producer = connection.client or _open_producer(connection, self._settings)
-            for sent in [producer.send(topic, line.rstrip(), key) for line in lines]:
+            for sent in [producer.send(topic, line.rstrip(), self._key) for line in lines]:
                 sent.get(TIMEOUT_S)
         except Exception as error:
             if type(error).__name__ in _TOO_LARGE:
@@ -60,7 +60,7 @@ class KafkaTransport:
             cause = connection.cause_of(error, topic)
             # The producer's own buffer has no bound, and every retry would add to it.
             self.close()
-            raise AwayError(f"Kafka: {cause}") from error
+            raise UnavailableError(f"Kafka: {cause}") from error
         return Receipt()
 
     def stop_feed(self) -> "KafkaStops":
@@ -82,19 +82,19 @@ class KafkaStops:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._connection: Connection | None = None
-        self._look_again = 0.0
+        self._reassign_at = 0.0
 
     def fetch(self, runs: Collection[str]) -> list[object]:
         connection = self._connection = self._connection or _new_connection(self._settings)
         topic, offers = self._settings.stop_topic, []
         try:
             consumer = connection.client or _open_consumer(connection, self._settings)
-            if time.monotonic() >= self._look_again:
+            if time.monotonic() >= self._reassign_at:
                 _assign(consumer, topic)
-                self._look_again = time.monotonic() + PARTITIONS_EVERY_S
+                self._reassign_at = time.monotonic() + PARTITIONS_EVERY_S
             fetched = consumer.poll(timeout_ms=500, max_records=10_000)
         except Exception as error:
-            raise AwayError(f"Kafka: {connection.cause_of(error, topic)}") from error
+            raise UnavailableError(f"Kafka: {connection.cause_of(error, topic)}") from error
         for records in fetched.values():
             for record in records:
                 with suppress(ValueError, TypeError, RecursionError):
@@ -102,7 +102,7 @@ class KafkaStops:
         return offers
 
     def close(self) -> None:
-        connection, self._connection, self._look_again = self._connection, None, 0.0
+        connection, self._connection, self._reassign_at = self._connection, None, 0.0
         if connection and connection.client:
             connection.client.close()
 
@@ -112,7 +112,7 @@ def _assign(consumer: Any, topic: str) -> None:
 
     consumer.topics()  # for its side effect: the metadata is otherwise minutes old
     if not (numbers := consumer.partitions_for_topic(topic)):
-        raise AwayError(f"there is no topic {topic}, or this user may not read it")
+        raise UnavailableError(f"there is no topic {topic}, or this user may not read it")
     if (partitions := {TopicPartition(topic, n) for n in numbers}) != consumer.assignment():
         consumer.assign(list(partitions))
 
@@ -121,13 +121,13 @@ def _new_connection(settings: Settings) -> "Connection":
     try:
         from kafka import KafkaProducer
     except ImportError:
-        raise AwayError("RUNWATCH_KAFKA needs the extra runwatch-client[kafka]") from None
-    from runwatch_client.kafka_connection.connection import Connection
-    from runwatch_client.kafka_connection.options import problems_of
+        raise UnavailableError("RUNWATCH_KAFKA needs the extra runwatch-client[kafka]") from None
+    from ..kafka_connection.connection import Connection
+    from ..kafka_connection.options import problems_of
 
     # The options are the producer's. Those that say how to connect are a consumer's too.
     if problems := list(problems_of(settings.kafka_options, KafkaProducer.DEFAULT_CONFIG)):
-        raise AwayError(f"RUNWATCH_KAFKA_OPTIONS: {'; '.join(problems)}")
+        raise UnavailableError(f"RUNWATCH_KAFKA_OPTIONS: {'; '.join(problems)}")
     library_log = logging.getLogger("kafka")
     if library_log.level == logging.NOTSET:
         # It logs an error at every reconnection, all over the eval's display.
@@ -149,7 +149,7 @@ def _open_consumer(connection: "Connection", settings: Settings) -> Any:
 def _open_producer(connection: "Connection", settings: Settings) -> Any:
     from kafka import KafkaProducer
 
-    from runwatch_client.kafka_connection.connection import AvailablePartitioner
+    from ..kafka_connection.connection import AvailablePartitioner
 
     class Producer(KafkaProducer):  # type: ignore[misc]
         def __del__(self) -> None:

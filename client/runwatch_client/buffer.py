@@ -1,4 +1,4 @@
-"""What waits in memory, and the account of every event."""
+"""The events that wait in memory, and the counts of what became of each."""
 
 import itertools
 import math
@@ -7,11 +7,11 @@ import time
 from collections import Counter, OrderedDict
 from dataclasses import dataclass
 
-from runwatch_client.encoding import encode
-from runwatch_client.journal import Journal
-from runwatch_client.sensor import stamped
+from .encoding import encode
+from .journal import Journal
+from .identity import Event, Identity
 
-NOTE_BYTES = 65_536
+REPORT_BYTES = 65_536
 
 Lines = dict[int, bytes]
 
@@ -27,13 +27,14 @@ class Counts:
     rejected: int = 0  # sent, and found unreadable by the monitor
 
 
-class Backlog:
-    """A line stays here until it is sent or spooled, so that a hung request holds none hostage.
+class Buffer:
+    """A line stays here until it is sent or spooled, so a request that hangs can lose none.
 
-    Notes are the client's own reports, of loss and of its end. They are exempt from the bounds.
+    Reports are the client's own events: gaps, and its sign-off. No size limit applies to them.
     """
 
-    def __init__(self, limit: int, journal: Journal) -> None:
+    def __init__(self, limit: int, journal: Journal, identity: Identity) -> None:
+        self._identity = identity
         self.limit = limit
         self.journal = journal
         self.size = 0
@@ -41,7 +42,7 @@ class Backlog:
         self._lock = threading.RLock()
         self._keys = itertools.count()
         self._events: OrderedDict[int, tuple[float, bytes]] = OrderedDict()
-        self._notes: Lines = {}
+        self._reports: Lines = {}
         self._unreported: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
 
@@ -74,7 +75,7 @@ class Backlog:
     def remove(self, lines: Lines) -> None:
         with self._lock:
             for key in lines:
-                self._notes.pop(key, None)
+                self._reports.pop(key, None)
                 if event := self._events.pop(key, None):
                     self.size -= len(event[1])
             self.journal.discard_before(next(iter(self._events), math.inf))
@@ -93,28 +94,27 @@ class Backlog:
             self._totals["dropped"] += count
             self.latest_cause = cause
 
-    def tally(self, **counts: int) -> None:
+    def count(self, **counts: int) -> None:
         with self._lock:
             self._totals.update(counts)
 
-    def note(self, **event: object) -> None:
+    def add_report(self, event: Event) -> None:
         with self._lock:
-            self._notes[next(self._keys)] = encode(stamped(event), NOTE_BYTES)
+            self._reports[next(self._keys)] = encode(self._identity.stamp(event), REPORT_BYTES)
 
-    def note_losses(self) -> None:
+    def report_losses(self) -> None:
         with self._lock:
             if self._unreported:
-                self.note(
-                    type="gap", lost=self._unreported.total(), cause="; ".join(self._unreported)
-                )
+                lost, cause = self._unreported.total(), "; ".join(self._unreported)
+                self.add_report({"type": "gap", "lost": lost, "cause": cause})
                 self._unreported.clear()
 
-    def notes(self) -> Lines:
-        """Losses add up while an earlier note waits, so notes cannot pile up."""
+    def reports(self) -> Lines:
+        """Losses add up while an earlier report waits, so reports cannot pile up."""
         with self._lock:
-            if not self._notes:
-                self.note_losses()
-            return dict(self._notes)
+            if not self._reports:
+                self.report_losses()
+            return dict(self._reports)
 
     def counts(self) -> Counts:
         with self._lock:

@@ -1,1 +1,0 @@
-../client/runwatch_client/probe.py
