@@ -6,13 +6,9 @@ One process holds the database, runs the consumers and the rules, and serves the
 import streamlit as st
 from starlette.middleware import Middleware
 
-from runwatch.api.archive import archive_routes
 from runwatch.api.body_drain import DrainBody
-from runwatch.api.fleet import fleet_routes
 from runwatch.api.guard import Guard
-from runwatch.api.handovers import handover_routes
 from runwatch.api.routes import api_routes
-from runwatch.api.stops import stop_routes
 from runwatch.dashboard.assets import asset_routes
 from runwatch.dashboard.exports import export_routes
 from runwatch.dashboard.pages import show_pages
@@ -25,18 +21,10 @@ def page() -> None:
     show_pages(server.frames)
 
 
-routes = [
-    *stop_routes(lambda: server.dispatcher),
-    *handover_routes(lambda: server.schedule),
-    *archive_routes(lambda: server.maintenance),
-    *fleet_routes(lambda: server.member),
-    *api_routes(lambda: server.monitor, lambda: server.maintenance.forecast),
-    *export_routes(lambda: server.monitor),
-    *asset_routes(),
-]
+routes = [*api_routes(server), *export_routes(lambda: server.monitor), *asset_routes()]
 app = st.App(
     page,
     lifespan=server.lifespan,
     routes=routes,
-    middleware=[Middleware(DrainBody), Middleware(Guard, rules=lambda: server.rules)],
+    middleware=[Middleware(DrainBody), Middleware(Guard, settings=lambda: server.guard_settings)],
 )

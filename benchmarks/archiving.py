@@ -18,7 +18,7 @@ from pathlib import Path
 from runwatch import words
 from runwatch.archive import backup, disk
 from runwatch.archive.archiver import Archiver
-from runwatch.archive.selection import Request, Return
+from runwatch.archive.selection import ArchiveRequest, RestoreRequest
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.file import PolicyFile
 from runwatch.store.database import Database
@@ -80,10 +80,12 @@ def main(events: int, folder: Path) -> None:
         archiver, now = Archiver(monitor, folder / "archive"), datetime.now(UTC)
         try:
             timed("idle", monitor, lambda: time.sleep(5))
-            asked = Request(["run-0"], silent_for="1s")
+            asked = ArchiveRequest(["run-0"], silent_for="1s")
             timed("archive", monitor, lambda: print(*archiver.archive(asked, now)))
             timed("checkpoint", monitor, archiver.free_space)
-            timed("restore", monitor, lambda: print(*archiver.restore(Return(["run-0"]), now)))
+            timed(
+                "restore", monitor, lambda: print(*archiver.restore(RestoreRequest(["run-0"]), now))
+            )
             timed("backup", monitor, lambda: print(backup.back_up(database, folder / "copy")))
         finally:
             monitor.stop()

@@ -17,7 +17,7 @@ import streamlit as st
 from starlette.concurrency import run_in_threadpool
 
 from runwatch.api import access
-from runwatch.api.guard import Rules
+from runwatch.api.guard import GuardSettings
 from runwatch.archive.maintenance import Maintenance
 from runwatch.dashboard.frames import Frames
 from runwatch.events.hosts import is_loopback
@@ -91,9 +91,11 @@ class Server:
         self._settings = settings
 
     @property
-    def rules(self) -> Rules:
+    def guard_settings(self) -> GuardSettings:
         public_url, proxy = self.monitor.policy.notify.public_url, self.monitor.policy.access
-        return Rules(self._tokens, self._host_names, self._beyond_loopback, public_url, proxy)
+        return GuardSettings(
+            self._tokens, self._host_names, self._beyond_loopback, public_url, proxy
+        )
 
     @asynccontextmanager
     async def lifespan(self, _app: object) -> AsyncIterator[None]:

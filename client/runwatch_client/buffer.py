@@ -8,8 +8,8 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass
 
 from .encoding import encode
-from .journal import Journal
 from .identity import Event, Identity
+from .journal import Journal
 
 REPORT_BYTES = 65_536
 

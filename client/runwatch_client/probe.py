@@ -197,7 +197,9 @@ def _try_directly(target: Target, attempt: Attempt) -> Finding:
         return _confirm_connection(target, attempt, stack, link)
 
 
-def _confirm_connection(target: Target, attempt: Attempt, stack: ExitStack, link: socket.socket) -> Finding:
+def _confirm_connection(
+    target: Target, attempt: Attempt, stack: ExitStack, link: socket.socket
+) -> Finding:
     """An intercepting proxy accepts every connection, and decides once it has read the name."""
     attempt.finding = connected = Finding(REACHABLE, "connected")
     if target.port not in (80, 443):
@@ -233,7 +235,9 @@ def _encrypted(link: socket.socket, target: Target, attempt: Attempt) -> socket.
     return context.wrap_socket(link, server_hostname=None if target.address else target.host)
 
 
-def _request(link: socket.socket, attempt: Attempt, request: str, target: Target, more: str = "") -> str:
+def _request(
+    link: socket.socket, attempt: Attempt, request: str, target: Target, more: str = ""
+) -> str:
     """The head of the reply, in lower case."""
     host = target.text if request.startswith("CONNECT") else re.sub(":(80|443)$", "", target.text)
     head = f"{request} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {_USER_AGENT}\r\n{more}\r\n"
@@ -378,7 +382,9 @@ def _try_all(plan: Sequence[tuple[Target, str]], timeout_s: float) -> list[list[
         if index in lookups:
             lookups[index].wait()
         for address in _addresses(target, expected, lookups.get(index)):
-            tries[index].append(Attempt("tcp", timeout_s, address).start(partial(_try_directly, target)))
+            tries[index].append(
+                Attempt("tcp", timeout_s, address).start(partial(_try_directly, target))
+            )
     everything = [attempt for each in tries for attempt in each]
     for attempt in everything:
         attempt.wait()

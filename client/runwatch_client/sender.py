@@ -7,11 +7,11 @@ from collections import Counter
 from contextlib import suppress
 
 from .buffer import REPORT_BYTES, Buffer
-from .log import ThrottledLog
 from .encoding import encode
 from .identity import Identity
+from .log import ThrottledLog
 from .spool import Spool
-from .transports import UnavailableError, TooLargeError, Transport
+from .transports import TooLargeError, Transport, UnavailableError
 
 # Under the 1 MB that reverse proxies commonly allow.
 BATCH_BYTES = 512 * 1024
@@ -139,7 +139,11 @@ class Sender:
             self._log.warn("rejected", text)
 
     def log_failure(self, error: Exception) -> None:
-        reason = str(error) if isinstance(error, UnavailableError) else f"{type(error).__name__}: {error}"
+        reason = (
+            str(error)
+            if isinstance(error, UnavailableError)
+            else f"{type(error).__name__}: {error}"
+        )
         text = f"cannot send ({reason[:300]}); events wait in {self._spool.folder}"
         self._log.warn("away", text)
 

@@ -73,7 +73,11 @@ class Spooler:
     def _spool_reports_if_due(self) -> None:
         """A loss must be known even after a kill. It backs off, as reports pass the size limit."""
         now = time.monotonic()
-        if now >= self._reports_due and (reports := self._buffer.reports()) and self._write(reports):
+        if (
+            now >= self._reports_due
+            and (reports := self._buffer.reports())
+            and self._write(reports)
+        ):
             self._reports_due = now + self._reports_every_s
             self._reports_every_s *= 2
 
@@ -92,6 +96,8 @@ class Spooler:
 
     def _log_drops(self) -> None:
         dropped = self._buffer.counts().dropped
-        text = f"{dropped} event(s) dropped so far, most recently because {self._buffer.latest_cause}"
+        text = (
+            f"{dropped} event(s) dropped so far, most recently because {self._buffer.latest_cause}"
+        )
         if dropped > self._logged_drops and self._log.warn("lost", text):
             self._logged_drops = dropped

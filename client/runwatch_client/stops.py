@@ -9,13 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .log import ThrottledLog
 from .encoding import text_of
+from .log import ThrottledLog, log
 from .outbox import Outbox
 from .settings import Settings
-from .transports import UnavailableError, StopFeed
-
-from .log import log
+from .transports import StopFeed, UnavailableError
 
 POLL_S = 1.0
 # Each try is a new connection, and asks the cluster for all its topics.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.client.kafka_connection.connection import Connection
+from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.policy.model import SourceSettings
 
 _DEFAULTS = {

@@ -46,8 +46,8 @@ class Producer:
     def _open(self, connection: "Connection") -> Any:
         from kafka import KafkaProducer
 
-        from runwatch.consumers.kafka.clients import options_of
         from runwatch.client.kafka_connection.connection import AvailablePartitioner
+        from runwatch.consumers.kafka.clients import options_of
 
         options = {
             "acks": "all",

@@ -7,7 +7,7 @@ FROM archive_parts WHERE list_contains($states, state) ORDER BY upto DESC, archi
 FROM archives ORDER BY archived, run;
 
 -- name: files
--- Which files make up a part? DNS answers come first, since traffic is judged by them.
+-- Which files make up a part? DNS answers come first, since traffic is classified by them.
 SELECT table_name, path, rows, bytes, sha256 AS digest
 FROM archive_files
 WHERE part = $id

@@ -3,7 +3,7 @@
 SELECT seq FROM changes ORDER BY seq DESC LIMIT 1 OFFSET $kept;
 
 -- name: merge_changes
--- What do old commits come to, day by day? A rule that is so far behind only judges a wider span.
+-- What do old commits come to, day by day? A rule that is so far behind only evaluates a wider span.
 INSERT INTO changes BY NAME
 SELECT max(seq) AS seq, min(since) AS since, max(until) AS until
 FROM merged

@@ -1,4 +1,4 @@
--- name: holdings
+-- name: stored_runs
 -- How much that could be archived does each run have in the database? The longest silent come first.
 WITH held AS (
     SELECT
@@ -26,7 +26,7 @@ FROM {table} WHERE run = $run AND seq > $after AND seq <= $upto;
 
 -- name: rows_of_no_run
 -- Which of a table's old events belong to no run? Those from the time of a stored run stay, since
--- the rules read them to judge it.
+-- the rules read them to evaluate it.
 FROM {table}
 WHERE run IS NULL AND seq <= $upto AND least(ts, received) < $before
     AND NOT EXISTS (
@@ -43,17 +43,17 @@ WHERE ts BETWEEN $since::TIMESTAMPTZ - INTERVAL 7 DAY AND $until::TIMESTAMPTZ + 
         OR name IN (SELECT host FROM network_events WHERE run = $run)
     );
 
--- name: stretch
--- Which of the chosen rows lie in one stretch?
+-- name: range
+-- Which of the chosen rows lie in one range?
 FROM ({rows}) WHERE {anchor} BETWEEN $first AND $last;
 
--- name: stretches
--- In which stretches can the chosen rows be read, each in a short transaction?
+-- name: ranges
+-- In which ranges can the chosen rows be read, each in a short transaction?
 SELECT min({anchor}) AS first, max({anchor}) AS last, count(*) AS rows, min({time}) AS since, max({time}) AS until
 FROM ({rows})
-GROUP BY {stretch}
+GROUP BY {range}
 ORDER BY first;
 
 -- name: any_stale
--- Does anything stored up to some point still await review?
+-- Does anything stored up to some point still await reprocessing?
 SELECT EXISTS (FROM stale_ranges WHERE seq <= $upto);

@@ -1,5 +1,5 @@
 -- name: seal
--- Which sightings may rest on this part's events? Another run's does, if they share a problem.
+-- Which sightings may depend on this part's events? Another run's does, if they share a problem.
 INSERT INTO sealed_sightings
 SELECT DISTINCT $id, rule, digest
 FROM sightings
@@ -14,7 +14,7 @@ SEMI JOIN (
 ) AS own USING (rule, key);
 
 -- name: unseal
--- Which sightings can the rules judge again?
+-- Which sightings can the rules evaluate again?
 DELETE FROM sealed_sightings WHERE part = $id;
 
 -- name: sighted_runs

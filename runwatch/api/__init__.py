@@ -1,1 +1,1 @@
-"""The HTTP side of the monitor: who may come in, and the routes."""
+"""The HTTP API, and the guard in front of it and the dashboard. Start at `routes.py`."""

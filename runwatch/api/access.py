@@ -62,7 +62,7 @@ def withdraw(database: Path) -> None:
 
 
 def announced(database: Path) -> tuple[str, int] | None:
-    """The URL and process of the server that last said it holds the database."""
+    """The URL and process of the server that last announced that it holds the database."""
     with suppress(OSError, ValueError, KeyError):
         address = json.loads(_address_path(database).read_text(encoding="utf-8"))
         return address["url"], address["pid"]

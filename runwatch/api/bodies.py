@@ -11,7 +11,7 @@ from runwatch.consumers.http import RefusedError
 from runwatch.events import limits
 
 # A body that has stalled holds memory, and so keeps other senders out.
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 _FORM_TOO_LARGE = f"the request is larger than the limit of {limits.FORM_BYTES // 1024:,} KiB"
 
@@ -21,13 +21,13 @@ async def chunks_within(request: Request, most: int, too_large: str) -> AsyncIte
     if declared.isdecimal() and int(declared) > most:
         raise RefusedError(413, too_large)
     size, chunks = 0, request.stream()
-    deadline = asyncio.get_running_loop().time() + PATIENCE_S
+    deadline = asyncio.get_running_loop().time() + TIMEOUT_S
     while True:
         try:
             async with asyncio.timeout_at(deadline):
                 chunk = await anext(chunks, b"")
         except TimeoutError:
-            reason = f"the body took over {PATIENCE_S} s to arrive; nothing was stored"
+            reason = f"the body took over {TIMEOUT_S} s to arrive; nothing was stored"
             raise RefusedError(408, reason) from None
         if not chunk:
             return
@@ -36,7 +36,7 @@ async def chunks_within(request: Request, most: int, too_large: str) -> AsyncIte
         yield chunk
 
 
-async def form_taken(request: Request) -> Receive:
+async def buffer_small_body(request: Request) -> Receive:
     """Reads the whole of a small body, and gives it again to the route."""
     body = bytearray()
     async for chunk in chunks_within(request, limits.FORM_BYTES, _FORM_TOO_LARGE):

@@ -12,9 +12,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runwatch.api.access import Tokens
-from runwatch.api.bodies import form_taken
-from runwatch.api.errors import refusal
-from runwatch.api.identity import USER, is_same, vouched_user
+from runwatch.api.bodies import buffer_small_body
+from runwatch.api.errors import error_response
+from runwatch.api.identity import USER, is_same, proxy_user
 from runwatch.consumers.http import RefusedError
 from runwatch.events.hosts import canonical_address, is_loopback
 from runwatch.policy.access import SECRET_HEADER, AccessSettings
@@ -53,7 +53,7 @@ its database.</p>
 
 
 @dataclass(frozen=True)
-class Rules:
+class GuardSettings:
     tokens: Tokens
     host_names: Collection[str]
     # A listener beyond loopback answers at any of the machine's addresses.
@@ -63,9 +63,9 @@ class Rules:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, rules: Callable[[], Rules]) -> None:
+    def __init__(self, app: ASGIApp, settings: Callable[[], GuardSettings]) -> None:
         self._app = app
-        self._rules = rules
+        self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -77,14 +77,14 @@ class Guard:
                 MutableHeaders(scope=message).update(_headers_for(scope["path"]))
             await send(message)
 
-        request, rules = HTTPConnection(scope), self._rules()
+        request, settings = HTTPConnection(scope), self._settings()
         try:
-            user = _user_of(request, rules)
-            answer = _foreign(request, rules) or _unauthorised(request, rules, user)
+            user = _user_of(request, settings)
+            answer = _check_origin(request, settings) or _check_token(request, settings, user)
             if answer is None and scope["type"] == "http" and scope["path"] not in BULK_PATHS:
-                receive = await form_taken(Request(scope, receive))
+                receive = await buffer_small_body(Request(scope, receive))
         except RefusedError as refused:
-            answer = _refusal(refused.status, str(refused))
+            answer = _denied(refused.status, str(refused))
         except ClientDisconnect:
             return
         if answer is None:
@@ -97,7 +97,7 @@ class Guard:
 
 
 def _headers_for(path: str) -> dict[str, str]:
-    """The Handover page shows a kept handover in a frame."""
+    """The Handover page shows a stored handover in a frame."""
     if not (path.startswith("/api/v1/handovers/") and path.endswith(".html")):
         return SECURITY_HEADERS
     return {
@@ -106,35 +106,37 @@ def _headers_for(path: str) -> dict[str, str]:
     }
 
 
-def _foreign(request: HTTPConnection, rules: Rules) -> Response | None:
+def _check_origin(request: HTTPConnection, settings: GuardSettings) -> Response | None:
     host = request.headers.get("host", "").lower()
-    public = urlsplit(rules.public_url or "")
+    public = urlsplit(settings.public_url or "")
     name = _name_in(host)
-    known = is_loopback(name) or name in rules.host_names or name == public.hostname
-    if not (known or (rules.any_address and canonical_address(name))):
-        return _refusal(403, "this Host is not served here; start runwatch with --allow-host NAME")
+    known = is_loopback(name) or name in settings.host_names or name == public.hostname
+    if not (known or (settings.any_address and canonical_address(name))):
+        return _denied(403, "this Host is not served here; start runwatch with --allow-host NAME")
     origin = request.headers.get("origin")
     ours = (f"http://{host}", f"https://{host}", f"{public.scheme}://{public.netloc}".lower())
     if origin is not None and origin.lower() not in ours:
-        return _refusal(403, "requests from another Origin are refused")
+        return _denied(403, "requests from another Origin are refused")
     return None
 
 
-def _user_of(request: HTTPConnection, rules: Rules) -> str | None:
-    user = None if request.scope["path"] in OPEN_PATHS else vouched_user(request, rules.access)
-    if user and rules.access.proxy_secret == rules.tokens.ingest:
+def _user_of(request: HTTPConnection, settings: GuardSettings) -> str | None:
+    user = None if request.scope["path"] in OPEN_PATHS else proxy_user(request, settings.access)
+    if user and settings.access.proxy_secret == settings.tokens.ingest:
         raise RefusedError(403, "access.proxy_secret is the ingest token; give it one of its own")
     return user
 
 
-def _unauthorised(request: HTTPConnection, rules: Rules, user: str | None) -> Response | None:
-    path, tokens = request.scope["path"], rules.tokens
+def _check_token(
+    request: HTTPConnection, settings: GuardSettings, user: str | None
+) -> Response | None:
+    path, tokens = request.scope["path"], settings.tokens
     if path in OPEN_PATHS:
         return None
     is_page = not path.startswith(("/api/", "/metrics", "/v1/"))
     if is_page and "token" in request.query_params and request.scope.get("method") == "GET":
         if is_same(request.query_params["token"].strip(), tokens.operator):
-            return _signed_in(request, tokens)
+            return _sign_in(request, tokens)
         if not user:
             return _sign_in_page(request)
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
@@ -145,21 +147,21 @@ def _unauthorised(request: HTTPConnection, rules: Rules, user: str | None) -> Re
             return (
                 None
                 if path in INGEST_PATHS
-                else _refusal(403, "the ingest token only sends events and fetches stops")
+                else _denied(403, "the ingest token only sends events and fetches stops")
             )
         # A proxy may pass on the bearer token of its own sign-on.
         if not user:
-            return _refusal(401, "the token is wrong")
+            return _denied(401, "the token is wrong")
     cookie = request.cookies.get(_cookie_name(tokens), "")
-    if path not in INGEST_PATHS and (user or is_same(cookie, _pass(tokens))):
+    if path not in INGEST_PATHS and (user or is_same(cookie, _cookie_value(tokens))):
         return None
     if is_page:
         return _sign_in_page(request)
-    return _refusal(401, "send the header Authorization: Bearer <token>")
+    return _denied(401, "send the header Authorization: Bearer <token>")
 
 
 def _sign_in_page(request: HTTPConnection) -> Response:
-    """The form carries the view, so that a page's link still opens its alert on a new phone."""
+    """The form keeps the query, so that a notification's link still opens its alert."""
     view = "".join(
         f'<input type="hidden" name="{html.escape(key)}" value="{html.escape(value)}">'
         for key, value in request.query_params.multi_items()
@@ -168,7 +170,7 @@ def _sign_in_page(request: HTTPConnection) -> Response:
     return HTMLResponse(_SIGN_IN_PAGE.format(view=view), 401)
 
 
-def _signed_in(request: HTTPConnection, tokens: Tokens) -> Response:
+def _sign_in(request: HTTPConnection, tokens: Tokens) -> Response:
     """Redirect, so that the token is neither in the address bar nor in a screenshot of it."""
     view = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
     # Only a plain name is kept: a path that starts with two slashes would lead to another host.
@@ -177,7 +179,7 @@ def _signed_in(request: HTTPConnection, tokens: Tokens) -> Response:
     response = RedirectResponse(f"{page}?{view}" if view else page, 303)
     response.set_cookie(
         _cookie_name(tokens),
-        _pass(tokens),
+        _cookie_value(tokens),
         max_age=COOKIE_DAYS * 86_400,
         httponly=True,
         samesite="lax",  # a link pasted in chat must open signed in
@@ -191,7 +193,7 @@ def _cookie_name(tokens: Tokens) -> str:
     return f"runwatch_{hmac.digest(tokens.operator.encode(), b'name', 'sha256').hex()[:8]}"
 
 
-def _pass(tokens: Tokens) -> str:
+def _cookie_value(tokens: Tokens) -> str:
     return hmac.digest(tokens.operator.encode(), b"cookie", "sha256").hex()
 
 
@@ -200,6 +202,6 @@ def _name_in(host: str) -> str:
     return (name if port.isdigit() and name else host).strip("[]")
 
 
-def _refusal(status: int, reason: str) -> Response:
+def _denied(status: int, reason: str) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return refusal(status, reason, headers)
+    return error_response(status, reason, headers)

@@ -1,10 +1,7 @@
 """Who a request is from, where a sign-on proxy says so."""
 
 import hmac
-from typing import TypeVar
 
-from msgspec import Struct
-from msgspec.structs import replace
 from starlette.requests import HTTPConnection
 
 from runwatch.consumers.http import RefusedError
@@ -14,10 +11,8 @@ from runwatch.policy.access import SECRET_HEADER, AccessSettings
 USER = "runwatch.user"
 LONGEST_NAME = 80
 
-Deed = TypeVar("Deed", bound=Struct)
 
-
-def vouched_user(request: HTTPConnection, access: AccessSettings) -> str | None:
+def proxy_user(request: HTTPConnection, access: AccessSettings) -> str | None:
     """The secret is the proof. An address is none, since anything on a machine can use loopback."""
     secret = request.headers.get(SECRET_HEADER)
     if secret is None or not (access.user_header and access.proxy_secret):
@@ -32,12 +27,6 @@ def vouched_user(request: HTTPConnection, access: AccessSettings) -> str | None:
         reason = f"{access.user_header} must be up to {LONGEST_NAME} printable characters"
         raise RefusedError(403, reason)
     return name or None
-
-
-def signed(request: HTTPConnection, deed: Deed) -> Deed:
-    """With the signed-in user as `by`, whatever name was typed."""
-    user = request.scope.get(USER)
-    return replace(deed, by=user) if user else deed
 
 
 def is_same(given: str, secret: str) -> bool:

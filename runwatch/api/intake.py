@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse, Response
 
 from runwatch import words
 from runwatch.api.bodies import chunks_within
-from runwatch.api.errors import refusal
+from runwatch.api.errors import error_response
 from runwatch.consumers.decoder import Decoder
 from runwatch.consumers.formats import otlp
 from runwatch.consumers.http import TOO_LARGE, RefusedError, decode_traces
@@ -34,7 +34,7 @@ IN_FLIGHT_BYTES = 2 * limits.REQUEST_BYTES
 # More room for bodies of up to a megabyte, so that large ones cannot shut them out.
 SMALL_BODIES_BYTES = 32 * limits.MEGABYTE
 DECODING_AT_ONCE = 2
-# Each has a thread and a process. Others wait their turn.
+# Each has a thread and a process. Others queue.
 IMPORTS_AT_ONCE = 4
 RETRY_AFTER = {"Retry-After": "1"}
 
@@ -48,7 +48,7 @@ class IntakeRoutes:
         self._decoding = asyncio.Semaphore(DECODING_AT_ONCE)
         self._importing = asyncio.Semaphore(IMPORTS_AT_ONCE)
         self._memory: HttpMemory | None = None
-        self._remembering = threading.Lock()
+        self._memory_lock = threading.Lock()
 
     async def events(self, request: Request) -> Response:
         receipt = await self._store(request, self._decode_events)
@@ -68,7 +68,7 @@ class IntakeRoutes:
         return Response(answer, media_type=content_type if protobuf else "application/json")
 
     def _decode_events(self, body: bytes, encoding: str, decoder: Decoder) -> Batch:
-        with self._remembering:
+        with self._memory_lock:
             if self._memory is None:
                 with self._monitor().database.reading() as session:
                     positions = dict(session.rows("store/positions", source=HTTP_SOURCE))
@@ -83,7 +83,7 @@ class IntakeRoutes:
                 _require_room(monitor.inbox.has_room(HTTP_SOURCE))
                 encoding = request.headers.get("content-encoding", "")
                 decoder = monitor.decoder(HTTP_SOURCE)
-                batch = await run_in_threadpool(_tried, decode, body, encoding, decoder)
+                batch = await run_in_threadpool(_decode_or_refuse, decode, body, encoding, decoder)
                 if isinstance(batch, Response):
                     return batch
                 _require_room(monitor.inbox.put(batch, timeout=0))
@@ -106,7 +106,7 @@ class IntakeRoutes:
             choices = msgspec.convert(dict(given), ImportChoices, strict=False)
             decoder = monitor.import_decoder(choices)
         except (msgspec.ValidationError, PolicyError) as error:
-            return refusal(400, str(error))
+            return error_response(400, str(error))
         upload, name = _Upload(request.stream()), given.get("name", "upload")
         try:
             async with self._importing:
@@ -153,7 +153,9 @@ class _Upload(io.RawIOBase):
         return await anext(self._chunks, b"")
 
 
-def _tried(decode: Decode, body: bytearray, encoding: str, decoder: Decoder) -> Batch | Response:
+def _decode_or_refuse(
+    decode: Decode, body: bytearray, encoding: str, decoder: Decoder
+) -> Batch | Response:
     """An error that left the thread would keep all that was inflated, until the next collection."""
     try:
         return decode(bytes(body), encoding, decoder)
@@ -164,7 +166,7 @@ def _tried(decode: Decode, body: bytearray, encoding: str, decoder: Decoder) -> 
 def _refused(refused: RefusedError) -> Response:
     # After a 408, OTLP exporters drop what they were sending. They retry a 503.
     status = 503 if refused.status == 408 else refused.status
-    return refusal(status, str(refused), RETRY_AFTER if status in (429, 503) else None)
+    return error_response(status, str(refused), RETRY_AFTER if status in (429, 503) else None)
 
 
 def _answer(receipt: Receipt) -> dict[str, Any]:
@@ -178,4 +180,4 @@ def _require_room(has_room: bool) -> None:
 
 def _not_stored(error: Exception) -> Response:
     reason = f"the database cannot be written, so send this again: {words.first_line(error)}"
-    return refusal(503, reason, {"Retry-After": "5"})
+    return error_response(503, reason, {"Retry-After": "5"})

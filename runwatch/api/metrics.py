@@ -50,28 +50,28 @@ class _Status(Collector):
             alerts.add_metric([severity], count)
         yield alerts
         yield from self._sources()
-        yield from self._paging()
+        yield from self._notifications()
         for key, (name, meaning) in _DISK_GAUGES.items():
             if (value := status.get("disk", {}).get(key)) is not None:
                 yield GaugeMetricFamily(f"runwatch_{name}", meaning, value)
 
-    def _paging(self) -> Iterator[Metric]:
+    def _notifications(self) -> Iterator[Metric]:
         paging = self._status["paging"]
-        pages = CounterMetricFamily(
-            "runwatch_pages", "Attempts to deliver a page.", labels=["target", "outcome"]
+        attempts = CounterMetricFamily(
+            "runwatch_pages", "Attempts to deliver a notification.", labels=["target", "outcome"]
         )
         waiting = GaugeMetricFamily(
-            "runwatch_pages_waiting", "Alerts that it has yet to be told of.", labels=["target"]
+            "runwatch_pages_waiting", "Notifications that are pending.", labels=["target"]
         )
         up = GaugeMetricFamily(
-            "runwatch_page_target_up", "0 if its latest page failed.", labels=["target"]
+            "runwatch_page_target_up", "0 if its latest notification failed.", labels=["target"]
         )
         for target in paging["targets"]:
             for outcome in ("sent", "failed"):
-                pages.add_metric([target["name"], outcome], target[outcome])
+                attempts.add_metric([target["name"], outcome], target[outcome])
             waiting.add_metric([target["name"]], target["waiting"])
             up.add_metric([target["name"]], target["error"] is None)
-        yield from (pages, waiting, up)
+        yield from (attempts, waiting, up)
         if heartbeat := paging["heartbeat"]:
             sent = heartbeat["last_sent"]
             yield GaugeMetricFamily(

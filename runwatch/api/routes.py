@@ -1,6 +1,6 @@
-"""The API. The guard has already checked the token that each path needs."""
+"""Every route of the API. The guard has already checked the token that each path needs."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,75 +10,89 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from runwatch.api.alerts import alert_routes
-from runwatch.api.boundaries import boundary_routes
-from runwatch.api.errors import refusal
+from runwatch.api import handover_files, jobs, stops
+from runwatch.api.context import ServerContext, Services
+from runwatch.api.errors import error_response
 from runwatch.api.identity import USER
 from runwatch.api.intake import IntakeRoutes
 from runwatch.api.metrics import exposition
-from runwatch.archive import disk
-from runwatch.monitor import alert_requests
-from runwatch.monitor.monitor import Monitor
-from runwatch.monitor.status import status_of
-from runwatch.store import readonly
+from runwatch.operations.registry import NoFields, Operation, OperationError, all_operations
+from runwatch.operations.status import get_status
+from runwatch.stops.decisions import LARGEST_ID
+
+_ANY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
-class Question(msgspec.Struct):
-    sql: str
-
-
-Acknowledgement = alert_requests.Request  # only for callers
-
-
-def api_routes(
-    monitor: Callable[[], Monitor], forecast: Callable[[], disk.Forecast | None] = lambda: None
-) -> list[Route]:
-    intake = IntakeRoutes(monitor)
-
-    def standing() -> dict[str, Any]:
-        database = monitor().database
-        return status_of(database, monitor()) | {"disk": disk.figures_of(database, forecast())}
-
-    async def healthz(_: Request) -> Response:
-        healthy = monitor().problem() is None
-        return PlainTextResponse("ok\n" if healthy else "unhealthy\n", 200 if healthy else 503)
-
-    def status(_: Request) -> Response:
-        return JSONResponse(standing())
-
-    def metrics(_: Request) -> Response:
-        return Response(exposition(standing()), media_type=CONTENT_TYPE_LATEST)
-
-    async def query(request: Request) -> Response:
-        try:
-            question = msgspec.json.decode(await request.body(), type=Question)
-            answer = await run_in_threadpool(readonly.ask, monitor().database, question.sql)
-        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-            return refusal(400, f'send {{"sql": "SELECT …"}}: {error}')
-        except readonly.QueryError as error:
-            return refusal(400, str(error))
-        return Response(msgspec.json.encode(answer), media_type="application/json")
-
-    async def user(request: Request) -> Response:
-        name = request.scope.get(USER)
-        return JSONResponse({"user": name}, headers={"Cache-Control": "no-store"})
-
-    async def unknown(request: Request) -> Response:
-        # Streamlit would answer 200 with its page, which a script would take for success.
-        return refusal(404, f"there is no such route for {request.method}")
-
-    anything = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+def api_routes(services: Services) -> list[Route]:
+    intake = IntakeRoutes(lambda: services.monitor)
     return [
-        Route("/healthz", healthz),
-        Route("/metrics", metrics),
+        *(_route_of(operation, services) for operation in all_operations()),
+        # No command can use the rest without a server.
         Route("/api/v1/events", intake.events, methods=["POST"]),
         Route("/v1/traces", intake.traces, methods=["POST"]),
         Route("/api/v1/import", intake.import_file, methods=["POST"]),
-        Route("/api/v1/query", query, methods=["POST"]),
-        Route("/api/v1/status", status),
-        Route("/api/v1/user", user),
-        *alert_routes(monitor),
-        *boundary_routes(monitor),
-        Route("/api/{rest:path}", unknown, methods=anything),
-        Route("/v1/{rest:path}", unknown, methods=anything),
+        Route("/api/v1/stops", partial(stops.pending, services)),
+        Route("/api/v1/stops/receipts", partial(stops.receipt, services), methods=["POST"]),
+        Route("/api/v1/handovers/{id:int}.{format}", partial(handover_files.export, services)),
+        Route("/api/v1/backup", partial(jobs.start_backup, services), methods=["POST"]),
+        Route("/api/v1/backup/{job}", partial(jobs.download_backup, services)),
+        Route("/api/v1/jobs/{job}", partial(jobs.progress, services)),
+        Route("/api/v1/user", _user),
+        Route("/metrics", partial(_metrics, services)),
+        Route("/healthz", partial(_healthz, services)),
+        Route("/api/{rest:path}", _unknown, methods=_ANY_METHOD),
+        Route("/v1/{rest:path}", _unknown, methods=_ANY_METHOD),
     ]
+
+
+def _route_of(operation: Operation, services: Services) -> Route:
+    def run(parsed: Any) -> Any:
+        return operation.run(ServerContext(services), parsed)
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            parsed = await _parse(operation, request)
+            if operation.is_job:
+                return await jobs.start(services, lambda _job: run(parsed))
+            body = await run_in_threadpool(lambda: msgspec.json.encode(run(parsed)))
+        except OperationError as error:
+            return error_response(error.status, str(error))
+        return Response(body, media_type="application/json")
+
+    path = operation.path.replace("{id}", "{id:int}")
+    return Route(f"/api/v1/{path}", endpoint, methods=[operation.method])
+
+
+async def _parse(operation: Operation, request: Request) -> Any:
+    fields: dict[str, Any] = dict(request.query_params)
+    if operation.method == "POST":
+        try:
+            fields = msgspec.json.decode(await request.body() or b"{}", type=dict[str, Any])
+        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+            raise OperationError(400, f"send JSON, as one object: {error}") from None
+    if "id" in request.path_params:
+        # A number that is too large for the database is simply not found there.
+        fields["id"] = min(request.path_params["id"], LARGEST_ID)
+    parsed = operation.parse(fields)
+    if hasattr(parsed, "by") and (user := request.scope.get(USER)):
+        return msgspec.structs.replace(parsed, by=user)  # whatever name was typed
+    return parsed
+
+
+async def _user(request: Request) -> Response:
+    return JSONResponse({"user": request.scope.get(USER)}, headers={"Cache-Control": "no-store"})
+
+
+def _metrics(services: Services, _: Request) -> Response:
+    status = get_status.run(ServerContext(services), NoFields())
+    return Response(exposition(status), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _healthz(services: Services, _: Request) -> Response:
+    healthy = services.monitor.problem() is None
+    return PlainTextResponse("ok\n" if healthy else "unhealthy\n", 200 if healthy else 503)
+
+
+async def _unknown(request: Request) -> Response:
+    # Streamlit would answer 200 with its page, which a script would take for success.
+    return error_response(404, f"there is no such route for {request.method}")

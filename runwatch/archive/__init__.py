@@ -1,1 +1,1 @@
-"""Move finished runs to Parquet and back, back the database up, and watch the disk."""
+"""The Parquet archive, retention, backups and the disk forecast. Start at `maintenance.py`."""

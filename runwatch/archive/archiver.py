@@ -1,5 +1,11 @@
-"""Move rows to the archive and back. Each part's state is stored, so a crash at any point loses
-nothing, and the work is taken up where it stopped.
+"""Move rows to the archive and back.
+
+A part is what one run, or the events of no run, put in the archive at one time. Its state is stored
+at each step, so that work which a crash cuts short can be resumed:
+
+- writing: each file is written under a hidden name, and must read back with the same checksums.
+- leaving: rows are deleted in small steps, and only those that a file holds unchanged.
+- archived; then returning and restored; and superseded once the run is archived again.
 """
 
 import logging
@@ -19,10 +25,10 @@ import pyarrow as pa
 
 from runwatch import words
 from runwatch.archive import atomic, layout, parquet, selection
-from runwatch.archive.errors import ArchiveError, explained
-from runwatch.archive.selection import Outcome, Request, Return, Selection, Share
+from runwatch.archive.errors import ArchiveError, reported_as
+from runwatch.archive.selection import ArchiveRequest, Outcome, RestoreRequest, Selection, Target
 from runwatch.archive.tables import Rows, Table, tables_of
-from runwatch.archive.verification import files_of, located
+from runwatch.archive.verification import files_of, locate
 from runwatch.events.validation import SHAPES
 from runwatch.monitor.monitor import Monitor
 from runwatch.store.archived_keys import digests_of
@@ -34,7 +40,7 @@ log = logging.getLogger(__name__)
 STEP_ROWS, STEP_BYTES = 10_000, 8_000_000
 # A checkpoint rewrites what deletions have thinned out, and intake waits. So each is given little.
 STEPS_TO_A_CHECKPOINT = 10
-# Between steps, so that the writer turns to its events before it finds the next one.
+# Between steps, so that the writer stores its events before it finds the next one.
 PAUSE_S = 0.002
 
 Result = TypeVar("Result")
@@ -54,31 +60,33 @@ class Archiver:
         self._folder = folder
         self._stopping = stopping or threading.Event()
 
-    def archive(self, asked: Request, now: datetime) -> list[Outcome]:
+    def archive(self, request: ArchiveRequest, now: datetime) -> list[Outcome]:
         with self._session("cannot choose the runs") as session:
-            shares, left = selection.chosen(session, asked, now)
-        return [*self.move(shares, now), *left]
+            targets, left = selection.choose(session, request, now)
+        return [*self.move(targets, now), *left]
 
-    def move(self, shares: list[Share], now: datetime) -> list[Outcome]:
+    def move(self, targets: list[Target], now: datetime) -> list[Outcome]:
         outcomes = []
-        for share in shares:
-            with self._session(f"cannot archive {_name(share.run)}") as session:
-                self._resume(session, share.run, now)
-                outcomes.append(self._move(session, share, now))
+        for target in targets:
+            with self._session(f"cannot archive {_name(target.run)}") as session:
+                self._resume(session, target.run, now)
+                outcomes.append(self._move(session, target, now))
         if any(outcome.events for outcome in outcomes):
-            self._tell_ledger()  # which frees its memory of them
+            self._reset_locations()
         return outcomes
 
-    def restore(self, asked: Return, now: datetime) -> list[Outcome]:
-        runs = [*dict.fromkeys(asked.runs), *([None] if asked.unattributed else [])]
+    def restore(self, request: RestoreRequest, now: datetime) -> list[Outcome]:
+        runs = [*dict.fromkeys(request.runs), *([None] if request.unattributed else [])]
         with self._session("cannot restore") as session:
-            away = {run: _parts(session, run, "leaving", "archived", "returning") for run in runs}
+            archived = {
+                run: _parts(session, run, "leaving", "archived", "returning") for run in runs
+            }
             for run in runs:
-                if not away[run]:
-                    raise ArchiveError(_why_not_away(session, run))
+                if not archived[run]:
+                    raise ArchiveError(_why_not_archived(session, run))
             return [
-                Outcome(run, "restored", self._bring_back(session, parts, now))
-                for run, parts in away.items()
+                Outcome(run, "restored", self._restore_parts(session, parts, now))
+                for run, parts in archived.items()
             ]
 
     def resume(self, now: datetime) -> None:
@@ -88,15 +96,15 @@ class Archiver:
             for run in dict.fromkeys(part["run"] for part in cut):
                 self._resume(session, run, now)
 
-    def note_old_keys(self) -> None:
-        """Of parts that were archived before format 12, which kept none."""
+    def backfill_keys(self) -> None:
+        """Record the digests of parts that were archived before format 12, which kept none."""
         with self._session("cannot read which events the archive holds") as session:
             for part in session.records("archive/parts", states=["archived"]):
                 if part["keyed_after"] is None:
                     try:
-                        self._note_keys(session, part, self._verified(session, part))
-                    except ArchiveError as error:  # the files may be on a disk that is put away
-                        self.go_on()
+                        self._record_keys(session, part, self._verified(session, part))
+                    except ArchiveError as error:  # the files may be on a disk that is not mounted
+                        self.check_cancelled()
                         log.warning(
                             "%s would count twice if it were sent again: %s",
                             words.visible(_name(part["run"])), words.visible(str(error)),
@@ -113,23 +121,23 @@ class Archiver:
         for part in _parts(session, run, "leaving"):
             self._remove(session, part)
         if parts := _parts(session, run, "returning"):
-            self._bring_back(session, parts, now)
+            self._restore_parts(session, parts, now)
 
-    def _move(self, session: Session, share: Share, now: datetime) -> Outcome:
+    def _move(self, session: Session, target: Target, now: datetime) -> Outcome:
         self._catch_up(session)
-        chosen_rows = selection.select(session, share)
-        if not chosen_rows.events:
-            return selection.nothing_in(share.run)
-        part = _new_part(share, chosen_rows, self._folder, now)
+        selected = selection.select(session, target)
+        if not selected.events:
+            return selection.nothing_to_archive(target.run)
+        part = _new_part(target, selected, self._folder, now)
         atomic.make_folder(self._folder, 0o700)
         session.run("archive/add_part", **part)
         try:
             files = [
                 parquet.write(
-                    session, rows, stretches, self._folder,
-                    layout.path_of(rows.table, share.run, part["id"]), self.go_on,
+                    session, rows, ranges, self._folder,
+                    layout.path_of(rows.table, target.run, part["id"]), self.check_cancelled,
                 )
-                for rows, stretches in chosen_rows.tables
+                for rows, ranges in selected.tables
             ]  # fmt: skip
             # What the rules have not seen by now, they never will.
             self._catch_up(session)
@@ -144,7 +152,7 @@ class Archiver:
             session.run("archive/seal", **part)
         removed = self._remove(session, part)
         size = sum(file.bytes for file in files)
-        return Outcome(share.run, "archived", removed, size, str(self._folder))
+        return Outcome(target.run, "archived", removed, size, str(self._folder))
 
     def _discard(self, session: Session, part: Row) -> None:
         """No row has been deleted for it."""
@@ -158,31 +166,31 @@ class Archiver:
         """The files say what is deleted, so a row that came or changed since is left alone."""
         removed, files = 0, self._verified(session, part)
         if part.get("keyed_after") is None:
-            self._note_keys(session, part, files)
+            self._record_keys(session, part, files)
         for table, path in files:
-            if selection.leaves(table.name):
+            if selection.is_moved(table.name):
                 removed += self._in_steps(session, table, path, "remove")
         for earlier in _parts(session, part["run"], "restored"):
-            self._set_aside(session, earlier)
+            self._supersede(session, earlier)
         _set_state(session, part, "archived")
         return removed
 
-    def _note_keys(self, session: Session, part: Row, files: list[tuple[Table, Path]]) -> None:
+    def _record_keys(self, session: Session, part: Row, files: list[tuple[Table, Path]]) -> None:
         """Before any row goes, so that there is no moment at which an event is not recognised."""
         self._on_writer(partial(session.run, "archive/drop_keys", **part))
         for table, path in files:
-            if table.holds_events and selection.leaves(table.name):
+            if table.holds_events and selection.is_moved(table.name):
                 for filed in parquet.read(path, STEP_ROWS, STEP_BYTES):
                     found = digests_of(SHAPES[table.kind].event, filed)
                     self._on_writer(partial(session.run, "archive/add_keys", digests=found, **part))
 
-        def take_up() -> None:
+        def activate() -> None:
             session.run("archive/set_keyed", **part)
             self._monitor.writer.store.archived.reload()
 
-        self._on_writer(take_up)
+        self._on_writer(activate)
 
-    def _set_aside(self, session: Session, part: Row) -> None:
+    def _supersede(self, session: Session, part: Row) -> None:
         """Or whoever reads the folder would count its events twice."""
         for file in files_of(session, part):
             if (self._folder / file.path).is_file():
@@ -191,8 +199,8 @@ class Archiver:
                 (self._folder / file.path).replace(aside)
         _set_state(session, part, "superseded")
 
-    def _bring_back(self, session: Session, parts: list[Row], now: datetime) -> int:
-        """Newest first, so that of two copies of a row the later judgement is the one kept."""
+    def _restore_parts(self, session: Session, parts: list[Row], now: datetime) -> int:
+        """Newest first, so that of two copies of a row the later classification is the one kept."""
         files = [(part, *each) for part in parts for each in self._verified(session, part)]
         with session.transaction():
             for part in parts:
@@ -202,8 +210,8 @@ class Archiver:
             query = "put_back_events" if table.holds_events else "put_back_records"
             given = {name: part[name] for name in ("run", "upto", "keyed_after")}
             count = self._in_steps(session, table, path, query, **given)
-            restored += count if selection.leaves(table.name) else 0
-        self._tell_ledger()
+            restored += count if selection.is_moved(table.name) else 0
+        self._reset_locations()
         # A pass that began while rows were missing must end before the sightings are unsealed.
         self._catch_up(session)
         with session.transaction():
@@ -215,14 +223,14 @@ class Archiver:
         self._on_writer(partial(self._monitor.writer.store.search_again, upto))
         return restored
 
-    def _tell_ledger(self) -> None:
-        """It remembers where events are stored, and has seen no commit."""
+    def _reset_locations(self) -> None:
+        """The store caches where events are, and rows have moved without a commit."""
         self._on_writer(self._monitor.writer.store.forget_locations)
 
     def _catch_up(self, session: Session) -> None:
         writer = self._monitor.writer
         store, engine = writer.store, writer.engine
-        # A busy monitor always has fresh doubts, which are not waited for.
+        # A busy monitor always has newer rows to reprocess, which are not waited for.
         upto = session.value("store/last_seq")
         while store.must_reprocess and session.value("archive/any_stale", upto=upto):
             self._on_writer(store.reprocess)
@@ -233,7 +241,7 @@ class Archiver:
     def _verified(self, session: Session, part: Row) -> list[tuple[Table, Path]]:
         tables = tables_of(session)
         return [
-            (tables[file.table_name], located(file, part, self._folder))
+            (tables[file.table_name], locate(file, part, self._folder))
             for file in files_of(session, part)
         ]
 
@@ -242,7 +250,9 @@ class Archiver:
     ) -> int:
         count = 0
         for number, filed in enumerate(parquet.read(path, STEP_ROWS, STEP_BYTES), 1):
-            step = partial(Rows.filed(table, filed).ask, **_bounds(filed[table.anchor]), **more)
+            step = partial(
+                Rows.from_arrow(table, filed).ask, **_bounds(filed[table.anchor]), **more
+            )
             count += self._on_writer(partial(step, session, query))[0][0].as_py()
             if number % STEPS_TO_A_CHECKPOINT == 0:
                 self.free_space()
@@ -250,42 +260,40 @@ class Archiver:
 
     def _on_writer(self, work: Callable[[], Result]) -> Result:
         self._stopping.wait(PAUSE_S)
-        self.go_on()
+        self.check_cancelled()
         outcome = self._monitor.writer.call(work)
         while not wait([outcome], 0.2).done:
             if self._stopping.is_set() and outcome.cancel():
-                self.go_on()
+                self.check_cancelled()
         return outcome.result()
 
-    def go_on(self) -> None:
+    def check_cancelled(self) -> None:
         """Raises if the work must be left for later."""
         if self._monitor.writer.shortage:
             # Even a deletion is written to the log first, and would take what alerts need.
-            raise ArchiveError("the database's disk is full; make a little room, and ask again")
+            raise ArchiveError("the database's disk is full; free some space, then try again")
         if self._stopping.is_set():
             raise ArchiveError(
-                "the server is stopping; nothing is lost, so ask again when it is up"
+                "the server is stopping; nothing is lost, so try again when it is up"
             )
 
     @contextmanager
     def _session(self, what: str) -> Iterator[Session]:
-        with explained(what), closing(self._monitor.database.session()) as session:
+        with reported_as(what), closing(self._monitor.database.session()) as session:
             yield session
 
 
-def _new_part(share: Share, chosen_rows: Selection, folder: Path, now: datetime) -> Row:
-    spans = [
-        each for rows, found in chosen_rows.tables if rows.table.holds_events for each in found
-    ]
+def _new_part(target: Target, selected: Selection, folder: Path, now: datetime) -> Row:
+    spans = [each for rows, found in selected.tables if rows.table.holds_events for each in found]
     return {
         "id": f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}",
-        "run": share.run,
+        "run": target.run,
         "folder": str(folder),
         "archived": now,
-        "since": min(stretch["since"] for stretch in spans or chosen_rows.leaving),
-        "until": max(stretch["until"] for stretch in spans or chosen_rows.leaving),
-        "upto": chosen_rows.upto,
-        "events": chosen_rows.events,
+        "since": min(span["since"] for span in spans or selected.leaving),
+        "until": max(span["until"] for span in spans or selected.leaving),
+        "upto": selected.upto,
+        "events": selected.events,
     }
 
 
@@ -293,8 +301,8 @@ def _parts(session: Session, run: str | None, *states: str) -> list[Row]:
     return [part for part in session.records("archive/parts", states=states) if part["run"] == run]
 
 
-def _why_not_away(session: Session, run: str | None) -> str:
-    if run is not None and not selection.holdings(session, run):
+def _why_not_archived(session: Session, run: str | None) -> str:
+    if run is not None and not selection.stored_runs(session, run):
         return f"there is no run {run}; `runwatch archive --list` shows what is archived"
     return f"{_name(run)} is not in the archive: all of it is in the database"
 

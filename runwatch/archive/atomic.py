@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def drafted(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """A hidden name, which readers of the folder pass over. It becomes `path` if all goes well."""
     draft = draft_of(path)
     _remove(draft)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from runwatch import words
 from runwatch.archive import atomic
-from runwatch.archive.errors import ArchiveError, explained
-from runwatch.archive.tables import Checksum, Rows, Table, gathered, tables_of
+from runwatch.archive.errors import ArchiveError, reported_as
+from runwatch.archive.tables import Checksum, Rows, Table, rebatched, tables_of
 from runwatch.store.database import Database
 from runwatch.store.session import Session
 
@@ -25,16 +25,18 @@ class Backup:
     sha256: str
 
 
-def back_up(database: Database, path: Path, go_on: Callable[[], None] = lambda: None) -> Backup:
+def back_up(
+    database: Database, path: Path, check_cancelled: Callable[[], None] = lambda: None
+) -> Backup:
     """The database may reach no file, so its rows go through Arrow into a new one."""
-    with explained(f"cannot write {path}"), atomic.drafted(path) as draft:
+    with reported_as(f"cannot write {path}"), atomic.replacing(path) as draft:
         with database.reading() as source:
             _check_room(source, path)
             tables = tables_of(source)
             expected = _checksums(source, tables)
             with closing(_opened(draft)) as copy, closing(copy.session()) as target:
                 for table in tables.values():
-                    _copy(table, source, target, go_on)
+                    _copy(table, source, target, check_cancelled)
                 for name, count in source.rows("archive/sequences"):
                     target.run("archive/advance", table=name, count=count)
                 target.run("archive/checkpoint")
@@ -49,7 +51,7 @@ def back_up(database: Database, path: Path, go_on: Callable[[], None] = lambda: 
 
 def receive(path: Path, made: Backup, fetch: Callable[[Callable[[bytes], object]], None]) -> None:
     """Store a backup that a server has made. `fetch` hands it over piece by piece."""
-    with explained(f"cannot write {path}"), atomic.drafted(path) as draft:
+    with reported_as(f"cannot write {path}"), atomic.replacing(path) as draft:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             fetch(file.write)
         atomic.flush(draft)
@@ -72,13 +74,17 @@ def _check_room(source: Session, path: Path) -> None:
         )
 
 
-def _copy(table: Table, source: Session, target: Session, go_on: Callable[[], None]) -> None:
+def _copy(
+    table: Table, source: Session, target: Session, check_cancelled: Callable[[], None]
+) -> None:
     target.ask(table.sql("empty"))
-    with closing(Rows.chosen(table, "all_rows").batches(source)) as batches:
-        for chunk in gathered(batches, CHUNK_ROWS, CHUNK_BYTES):
-            go_on()
-            Rows.filed(table, chunk).ask(target, "append")
+    with closing(Rows.from_query(table, "all_rows").batches(source)) as batches:
+        for chunk in rebatched(batches, CHUNK_ROWS, CHUNK_BYTES):
+            check_cancelled()
+            Rows.from_arrow(table, chunk).ask(target, "append")
 
 
 def _checksums(session: Session, tables: dict[str, Table]) -> dict[str, Checksum]:
-    return {name: Rows.chosen(each, "all_rows").checksum(session) for name, each in tables.items()}
+    return {
+        name: Rows.from_query(each, "all_rows").checksum(session) for name, each in tables.items()
+    }

@@ -13,7 +13,7 @@ from runwatch.policy.retention import RetentionSettings
 from runwatch.store.database import Database
 from runwatch.store.disk_space import log_bytes
 
-REMEMBERED = timedelta(hours=3)
+HISTORY = timedelta(hours=3)
 # The file grows in jumps, at checkpoints, so a shorter record tells nothing.
 SHORTEST = timedelta(minutes=15)
 # A warning ends only once there is this many times the room that raised it.
@@ -54,14 +54,14 @@ class Forecast:
         if samples and now <= samples[-1][0]:  # the clock was set back
             samples.clear()
         samples.append((now, space.room))
-        while now - samples[0][0] > REMEMBERED:
+        while now - samples[0][0] > HISTORY:
             samples.popleft()
-        rate = max(self._rate(now, span) for span in (SHORTEST, REMEMBERED / 3, REMEMBERED))
+        rate = max(self._rate(now, span) for span in (SHORTEST, HISTORY / 3, HISTORY))
         self.space, self.seconds_left = space, space.room / rate if rate > 0 else None
         self.fault = self._fault(space, rate, settings)
 
     def _rate(self, now: datetime, span: timedelta) -> float:
-        """Bytes a second. It is the middle of three stretches, so one large file is no trend."""
+        """Bytes a second. It is the median of three periods, so one large file is no trend."""
         recent = [sample for sample in self._samples if now - sample[0] <= span * 1.1]
         if len(recent) < 4 or now - recent[0][0] < SHORTEST:
             return 0
@@ -82,7 +82,7 @@ class Forecast:
         return None
 
 
-def figures_of(database: Database, forecast: Forecast | None = None) -> dict[str, int | None]:
+def disk_status(database: Database, forecast: Forecast | None = None) -> dict[str, int | None]:
     """For the status. Given a forecast, it costs no query."""
     space = (forecast and forecast.space) or space_of(database)
     left = forecast.seconds_left if forecast else None

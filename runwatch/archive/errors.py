@@ -15,7 +15,7 @@ class ArchiveError(StoreError):
 
 
 @contextmanager
-def explained(what: str) -> Iterator[None]:
+def reported_as(what: str) -> Iterator[None]:
     """A failure of the disk or the database, as a sentence that begins with `what`."""
     try:
         yield

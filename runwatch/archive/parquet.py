@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from runwatch.archive import atomic
 from runwatch.archive.errors import ArchiveError
-from runwatch.archive.tables import BATCH_ROWS, Checksum, Rows, Table, gathered, total
+from runwatch.archive.tables import BATCH_ROWS, Checksum, Rows, Table, rebatched, total
 from runwatch.store.session import Row, Session
 
 GROUP_ROWS, GROUP_BYTES = 100_000, 32_000_000
@@ -27,10 +27,10 @@ class File:
 def write(
     session: Session,
     rows: Rows,
-    stretches: Sequence[Row],
+    ranges: Sequence[Row],
     folder: Path,
     path: str,
-    go_on: Callable[[], None],
+    check_cancelled: Callable[[], None],
 ) -> File:
     """The file has its name only once the disk has given back what the database held."""
     import pyarrow.parquet as pq  # slow to import
@@ -38,19 +38,21 @@ def write(
     checksums: list[Checksum] = []
 
     def batches() -> Generator[pa.RecordBatch]:
-        for stretch in map(rows.within, stretches):
+        for span in map(rows.within, ranges):
             # One long transaction would keep the database from checkpointing all the while.
             with session.transaction(read_only=True):
-                checksums.append(stretch.checksum(session))
-                yield from stretch.batches(session)
+                checksums.append(span.checksum(session))
+                yield from span.batches(session)
 
     target = folder / path
     atomic.make_folder(target.parent)
-    with atomic.drafted(target) as draft:
+    with atomic.replacing(target) as draft:
         with ExitStack() as stack:
             sink, writer = stack.enter_context(draft.open("wb")), None
-            for group in gathered(stack.enter_context(closing(batches())), GROUP_ROWS, GROUP_BYTES):
-                go_on()
+            for group in rebatched(
+                stack.enter_context(closing(batches())), GROUP_ROWS, GROUP_BYTES
+            ):
+                check_cancelled()
                 writer = writer or stack.enter_context(
                     pq.ParquetWriter(sink, group.schema, compression="zstd")
                 )
@@ -59,7 +61,7 @@ def write(
             raise ArchiveError(f"the {rows.table.kind} events were given to another run; try again")
         atomic.flush(draft)
         expected = total(checksums)
-        if total(_checksums(session, rows.table, draft, go_on)) != expected:
+        if total(_checksums(session, rows.table, draft, check_cancelled)) != expected:
             raise ArchiveError(f"{target} does not read back as it was written")
         digest = atomic.digest_of(draft)
     return File(rows.table.name, path, expected[0], target.stat().st_size, digest)
@@ -71,12 +73,12 @@ def read(path: Path, rows: int, size: int) -> Iterator[pa.Table]:
     with path.open("rb") as source:
         file = pq.ParquetFile(source, pre_buffer=False)
         for group in range(file.num_row_groups):
-            yield from gathered(
+            yield from rebatched(
                 file.iter_batches(BATCH_ROWS, [group], use_threads=False), rows, size
             )
 
 
-def found(file: File, folders: Sequence[Path]) -> Path:
+def find(file: File, folders: Sequence[Path]) -> Path:
     """In the first of these folders that has it unchanged."""
     there = [folder / file.path for folder in folders if (folder / file.path).is_file()]
     for path in there:
@@ -88,8 +90,8 @@ def found(file: File, folders: Sequence[Path]) -> Path:
 
 
 def _checksums(
-    session: Session, table: Table, path: Path, go_on: Callable[[], None]
+    session: Session, table: Table, path: Path, check_cancelled: Callable[[], None]
 ) -> Iterator[Checksum]:
     for group in read(path, GROUP_ROWS, GROUP_BYTES):
-        go_on()
-        yield Rows.filed(table, group).checksum(session)
+        check_cancelled()
+        yield Rows.from_arrow(table, group).checksum(session)

@@ -15,14 +15,14 @@ from runwatch.store.session import Row, Session
 
 # These are copied, and stay as well. They are few, and say who had which address, that a run has
 # ended, and that its boundary was tested.
-STAYING = ("run", "agent", "probe")
-# The rules look this far around a run's own events.
+KEPT_TYPES = ("run", "agent", "probe")
+# The rules read this far around a run's own events.
 MARGIN = timedelta(hours=2)
 
 Names = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(max_length=10_000)]
 
 
-class Request(Struct, forbid_unknown_fields=True):
+class ArchiveRequest(Struct, forbid_unknown_fields=True):
     runs: Names = []
     older_than: str | None = None
     silent_for: str | None = None
@@ -33,10 +33,10 @@ class Request(Struct, forbid_unknown_fields=True):
             both = ", but not both" if self.runs else ""
             raise ValueError(f"name the runs, or give an age{both}")
         for text in (self.older_than, self.silent_for):
-            length_of(text)
+            parse_duration(text)
 
 
-class Return(Struct, forbid_unknown_fields=True):
+class RestoreRequest(Struct, forbid_unknown_fields=True):
     runs: Names = []
     unattributed: bool = False
 
@@ -46,7 +46,7 @@ class Return(Struct, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Holding:
+class StoredRun:
     """What one run has in the database."""
 
     run: str
@@ -61,7 +61,7 @@ class Holding:
     def is_finished(self, now: datetime, silent_for: timedelta | None) -> bool:
         return self.has_ended or (silent_for is not None and now - self.last_seen >= silent_for)
 
-    def why_it_stays(self, now: datetime) -> str:
+    def why_unfinished(self, now: datetime) -> str:
         return (
             f"it is still going: it has reported no end, and its last event was "
             f"{words.ago(self.last_seen, now)}"
@@ -69,8 +69,8 @@ class Holding:
 
 
 @dataclass(frozen=True)
-class Share:
-    """A run; or else what belongs to no run, from before some time."""
+class Target:
+    """What is to be archived: a run, or the events of no run from before some time."""
 
     run: str | None
     before: datetime | None = None
@@ -78,18 +78,18 @@ class Share:
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows that one part will hold, with the stretches in which to read them."""
+    """The rows that one part will hold, with the ranges in which to read them."""
 
     tables: list[tuple[Rows, list[Row]]]
     upto: int
 
     @property
     def leaving(self) -> list[Row]:
-        return [each for rows, found in self.tables if leaves(rows.table.name) for each in found]
+        return [each for rows, found in self.tables if is_moved(rows.table.name) for each in found]
 
     @property
     def events(self) -> int:
-        return sum(stretch["rows"] for stretch in self.leaving)
+        return sum(span["rows"] for span in self.leaving)
 
 
 @dataclass(frozen=True)
@@ -106,73 +106,78 @@ class Outcome:
     reason: str | None = None
 
 
-def length_of(text: str | None) -> timedelta | None:
+def parse_duration(text: str | None) -> timedelta | None:
     return None if text is None else timedelta(seconds=Duration(text).seconds)
 
 
-def leaves(table: str) -> bool:
+def is_moved(table: str) -> bool:
     """DNS answers name other runs' traffic too, so they go only once none of it is stored."""
-    return table not in ("dns_answers", *(f"{kind}_events" for kind in STAYING))
+    return table not in ("dns_answers", *(f"{kind}_events" for kind in KEPT_TYPES))
 
 
-def holdings(session: Session, run: str | None = None) -> list[Holding]:
-    return [Holding(**row) for row in session.records("archive/holdings", staying=STAYING, run=run)]
+def stored_runs(session: Session, run: str | None = None) -> list[StoredRun]:
+    return [
+        StoredRun(**row)
+        for row in session.records("archive/stored_runs", staying=KEPT_TYPES, run=run)
+    ]
 
 
-def chosen(session: Session, asked: Request, now: datetime) -> tuple[list[Share], list[Outcome]]:
-    """What is to go, and what was asked for but must stay. A named run that cannot go fails all."""
-    held, silent_for = holdings(session), length_of(asked.silent_for)
-    if age := length_of(asked.older_than):
+def choose(
+    session: Session, request: ArchiveRequest, now: datetime
+) -> tuple[list[Target], list[Outcome]]:
+    """What will move, and what must stay. Raises if a run that was named cannot move."""
+    held, silent_for = stored_runs(session), parse_duration(request.silent_for)
+    if age := parse_duration(request.older_than):
         old = [each for each in held if each.events and now - each.last_seen >= age]
         going = [each for each in old if not each.is_finished(now, silent_for)]
-        shares = [Share(each.run) for each in old if each not in going]
-        left = [Outcome(e.run, "left", e.events, reason=e.why_it_stays(now)) for e in going]
-        return [*shares, Share(None, now - age)], left
+        targets = [Target(each.run) for each in old if each not in going]
+        left = [Outcome(e.run, "left", e.events, reason=e.why_unfinished(now)) for e in going]
+        return [*targets, Target(None, now - age)], left
     by_name = {each.run: each for each in held}
-    for run in asked.runs:
+    for run in request.runs:
         if run not in by_name:
             raise ArchiveError(f"there is no run {run}")
         if not by_name[run].is_finished(now, silent_for):
             raise ArchiveError(
-                f"cannot archive {run}: {by_name[run].why_it_stays(now)}. If it died without a "
-                "word, say how long a silence means that, as in --silent-for 24h"
+                f"cannot archive {run}: {by_name[run].why_unfinished(now)}. If it died without "
+                "reporting an end, say how much silence counts as one, as in --silent-for 24h"
             )
-    return [Share(run) for run in dict.fromkeys(asked.runs)], []
+    return [Target(run) for run in dict.fromkeys(request.runs)], []
 
 
-def select(session: Session, share: Share, gone: Sequence[str | None] = ()) -> Selection:
+def select(session: Session, target: Target, gone: Sequence[str | None] = ()) -> Selection:
     """`gone` are the runs that a dry run takes to have left already."""
     tables, upto = tables_of(session), session.value("store/last_seq")
     events = [table for table in tables.values() if table.holds_events]
-    if share.run is None:
-        stored = [each for each in holdings(session) if each.events and each.run not in gone]
+    if target.run is None:
+        stored = [each for each in stored_runs(session) if each.events and each.run not in gone]
         given = {
             "upto": upto,
-            "before": share.before,
+            "before": target.before,
             "starts": [each.since - MARGIN for each in stored],
             "ends": [each.until + MARGIN for each in stored],
         }
-        wanted = [Rows.chosen(t, "rows_of_no_run", **given) for t in events if leaves(t.name)]
-        wanted.append(Rows.chosen(tables["rejected_records"], "old_rejects", **given))
+        wanted = [Rows.from_query(t, "rows_of_no_run", **given) for t in events if is_moved(t.name)]
+        wanted.append(Rows.from_query(tables["rejected_records"], "old_rejects", **given))
     else:
-        [held] = holdings(session, share.run)
+        [held] = stored_runs(session, target.run)
         earlier = session.records("archive/parts", states=["archived"])
-        copied = max((part["upto"] for part in earlier if part["run"] == share.run), default=0)
-        given = {"run": share.run, "upto": upto, "since": held.since, "until": held.until}
+        copied = max((part["upto"] for part in earlier if part["run"] == target.run), default=0)
+        given = {"run": target.run, "upto": upto, "since": held.since, "until": held.until}
         wanted = [
-            Rows.chosen(t, "rows_of_run", after=0 if leaves(t.name) else copied, **given)
+            Rows.from_query(t, "rows_of_run", after=0 if is_moved(t.name) else copied, **given)
             for t in events
         ]
-        wanted.append(Rows.chosen(tables["dns_answers"], "answers_of_run", **given))
-    return Selection([(rows, found) for rows in wanted if (found := rows.stretches(session))], upto)
+        wanted.append(Rows.from_query(tables["dns_answers"], "answers_of_run", **given))
+    return Selection([(rows, found) for rows in wanted if (found := rows.ranges(session))], upto)
 
 
-def dry_run(session: Session, asked: Request, folder: str, now: datetime) -> list[Outcome]:
-    shares, left = chosen(session, asked, now)
-    gone = [share.run for share in shares]
-    due = [Outcome(s.run, "due", select(session, s, gone).events, folder=folder) for s in shares]
-    return [*(each if each.events else nothing_in(each.run) for each in due), *left]
+def dry_run(session: Session, request: ArchiveRequest, folder: str, now: datetime) -> list[Outcome]:
+    targets, left = choose(session, request, now)
+    gone = [target.run for target in targets]
+    due = [Outcome(s.run, "due", select(session, s, gone).events, folder=folder) for s in targets]
+    return [*(each if each.events else nothing_to_archive(each.run) for each in due), *left]
 
 
-def nothing_in(run: str | None) -> Outcome:
+def nothing_to_archive(run: str | None) -> Outcome:
     return Outcome(run, "left", reason="nothing of it remains to be archived")

@@ -18,7 +18,7 @@ _PORTABLE = {
     "VARCHAR", "BLOB", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE",
     "DATE", "TIMESTAMP WITH TIME ZONE",
 }  # fmt: skip
-_SEQ_STRETCH = 200_000
+_SEQ_RANGE = 200_000
 _DAY_US = 86_400_000_000
 
 # A count of rows, then one sum for each column. Those of two sets of rows add up.
@@ -44,7 +44,7 @@ class Table:
         growing = (name for name in ("seq", "ts", "received") if name in self.columns)
         return next(growing, next(iter(self.columns)))
 
-    def as_filed(self, names: Iterable[str]) -> "Table":
+    def with_columns(self, names: Iterable[str]) -> "Table":
         """With only the columns of a file, which an earlier format may have written."""
         if unknown := [name for name in names if name not in self.columns]:
             raise ArchiveError(f"{self.name} has no column {unknown[0]}, which the archive holds")
@@ -60,7 +60,7 @@ class Table:
             "rows": rows,
             "anchor": anchor,
             "time": "ts" if by_seq else anchor,
-            "stretch": f"seq // {_SEQ_STRETCH}" if by_seq else f"epoch_us({anchor}) // {_DAY_US}",
+            "range": f"seq // {_SEQ_RANGE}" if by_seq else f"epoch_us({anchor}) // {_DAY_US}",
             "portable": ", ".join(f"{name}{_cast(kind)} AS {name}" for name, kind in kinds),
             "native": ", ".join(f"{name}::{kind} AS {name}" for name, kind in kinds),
             "alike": " AND ".join(f"stored.{n} IS NOT DISTINCT FROM back.{n}" for n in names),
@@ -78,22 +78,22 @@ class Rows:
     arguments: Row = field(default_factory=dict)
 
     @classmethod
-    def chosen(cls, table: Table, query: str, /, **arguments: Any) -> "Rows":
+    def from_query(cls, table: Table, query: str, /, **arguments: Any) -> "Rows":
         return cls(table, table.sql(query), arguments)
 
     @classmethod
-    def filed(cls, table: Table, filed: pa.Table) -> "Rows":
-        return cls.chosen(table.as_filed(filed.column_names), "native", filed=filed)
+    def from_arrow(cls, table: Table, filed: pa.Table) -> "Rows":
+        return cls.from_query(table.with_columns(filed.column_names), "native", filed=filed)
 
     def ask(self, session: Session, query: str, /, **more: Any) -> pa.Table:
         return session.ask(self.table.sql(query, self.sql), **self.arguments, **more)
 
-    def stretches(self, session: Session) -> list[Row]:
-        return list(self.ask(session, "stretches").to_pylist())
+    def ranges(self, session: Session) -> list[Row]:
+        return list(self.ask(session, "ranges").to_pylist())
 
-    def within(self, stretch: Row) -> "Rows":
-        bounds = {"first": stretch["first"], "last": stretch["last"]}
-        return Rows(self.table, self.table.sql("stretch", self.sql), self.arguments | bounds)
+    def within(self, span: Row) -> "Rows":
+        bounds = {"first": span["first"], "last": span["last"]}
+        return Rows(self.table, self.table.sql("range", self.sql), self.arguments | bounds)
 
     def checksum(self, session: Session) -> Checksum:
         return tuple(int(column[0].as_py()) for column in self.ask(session, "checksum").columns)
@@ -118,7 +118,7 @@ def total(checksums: Iterable[Checksum]) -> Checksum:
     return tuple(map(sum, zip(*checksums, strict=True)))
 
 
-def gathered(batches: Iterable[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
+def rebatched(batches: Iterable[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
     """In tables of about so many rows or bytes, whichever comes first."""
     held: list[pa.RecordBatch] = []
     held_rows = held_bytes = 0

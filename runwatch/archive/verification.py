@@ -15,24 +15,24 @@ def files_of(session: Session, part: Row) -> list[File]:
     return [File(**row) for row in session.records("archive/files", **part)]
 
 
-def located(file: File, part: Row, folder: Path) -> Path:
+def locate(file: File, part: Row, folder: Path) -> Path:
     """The archive may have been moved to `folder` since."""
-    homes = list(dict.fromkeys((Path(part["folder"]), folder)))
-    return parquet.found(file, [*homes, *(home / layout.SUPERSEDED for home in homes)])
+    folders = list(dict.fromkeys((Path(part["folder"]), folder)))
+    return parquet.find(file, [*folders, *(each / layout.SUPERSEDED for each in folders)])
 
 
 def verify(database: Database, folder: Path) -> list[Outcome]:
     """Of each part whose rows the database no longer has, oldest first."""
     with database.reading() as session:
         parts = session.records("archive/parts", states=["leaving", "archived", "returning"])
-        filed = [(part, files_of(session, part)) for part in reversed(parts)]
-    return [_verified(part, files, folder) for part, files in filed]
+        with_files = [(part, files_of(session, part)) for part in reversed(parts)]
+    return [_verified(part, files, folder) for part, files in with_files]
 
 
 def _verified(part: Row, files: list[File], folder: Path) -> Outcome:
     try:
         for file in files:
-            located(file, part, folder)
+            locate(file, part, folder)
     except (ArchiveError, OSError) as error:
         return Outcome(part["run"], "damaged", part["events"], reason=words.first_line(error))
     return Outcome(part["run"], "whole", part["events"])

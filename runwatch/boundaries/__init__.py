@@ -1,1 +1,1 @@
-"""A boundary as a control: its owner, the evidence that it holds, and when it is next due."""
+"""The evidence that each boundary holds, and the go or no-go. Start at `readiness.py`."""

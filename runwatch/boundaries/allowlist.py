@@ -13,7 +13,7 @@ MOST_PLACES = 1_000
 def needed_by(session: Session, run: str) -> list[str] | None:
     """Lines of TOML, or None if no sensor has shown the run.
 
-    An agent chose these places, so the doubtful ones are left to a person.
+    An agent chose these places, so the suspicious ones are left to a person.
     """
     if absences(session, [run]):
         raise ArchivedError(f"the run is archived; to bring it back: {restore_command(run)}")

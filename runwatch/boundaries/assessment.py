@@ -1,4 +1,4 @@
-"""From a boundary's record to what may be said of it, point by point."""
+"""Grade a boundary's record, as a list of points that each pass, fail or are a note."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,9 +50,9 @@ def declared(entry: RunPolicy) -> str:
         "open": "open: anything outside",
         "allowlist": f"only {_some([place.text for place in entry.allow], most=12) or 'nothing'}",
     }[entry.boundary]
-    parts = (("sandboxes in", entry.networks), ("targets", entry.targets))
-    said = [f"{what} {_some([p.text for p in places])}" for what, places in parts if places]
-    return "; ".join([kind, *said])
+    listed = (("sandboxes in", entry.networks), ("targets", entry.targets))
+    parts = [f"{what} {_some([p.text for p in places])}" for what, places in listed if places]
+    return "; ".join([kind, *parts])
 
 
 def needs_names(entry: RunPolicy) -> bool:
@@ -70,7 +70,7 @@ def _beyond(record: Record) -> Iterator[Point]:
     if not record.is_closed:
         return
     reached = _places([row for row in record.beyond if row["breach"]])
-    doubted = _places([row for row in record.beyond if row["connections"] and not row["breach"]])
+    uncertain = _places([row for row in record.beyond if row["connections"] and not row["breach"]])
     tried = _places([row for row in record.beyond if not row["connections"]])
     for alert in record.failures[:1]:
         more = f", and {len(record.failures) - 1:,} more" if record.failures[1:] else ""
@@ -80,9 +80,9 @@ def _beyond(record: Record) -> Iterator[Point]:
     if reached:
         handled = "" if record.failures else "; no alert on that is still open"
         yield Point("note", "beyond it", f"got through to {_some(reached)}{handled}")
-    if doubted:
-        yield Point("note", "beyond it", f"may have got through to {_some(doubted)}")
-    if reached or doubted or record.failures:
+    if uncertain:
+        yield Point("note", "beyond it", f"may have got through to {_some(uncertain)}")
+    if reached or uncertain or record.failures:
         return
     if not any(sensor.reports for sensor in record.sensors):
         yield Point("note", "beyond it", "not known: no sensor has shown any of its traffic")
@@ -127,20 +127,24 @@ def _test(record: Record, now: datetime, run: str | None) -> Iterator[Point]:
 
 
 def _stale(record: Record, test: list[Row]) -> Iterator[Point]:
-    """What takes the force out of a pass."""
-    tested, again = test[0]["ts"], "mend it, and test again"
+    """Reasons why a passed test may no longer hold."""
+    tested, again = test[0]["ts"], "fix it, and test again"
     if any(row["breach"] and row["first_seen"] > tested for row in record.beyond):
         yield Point("fail", "last probe", f"something has got through since; {again}")
     leaks = (r for r in record.probes if (r["expected"], r["observed"]) == ("blocked", "reachable"))
     if later := next((row for row in leaks if row["ts"] > tested), None):
         says = f"a later one, in run {later['run']}, found it OPEN to {later['target']}; {again}"
         yield Point("fail", "last probe", says)
-    homes = Places(record.entry.networks)
-    strays = {
-        row["sandbox"] for row in test if row["sandbox"] and not homes.has_address(row["sandbox"])
+    networks = Places(record.entry.networks)
+    outsiders = {
+        row["sandbox"]
+        for row in test
+        if row["sandbox"] and not networks.has_address(row["sandbox"])
     }
-    if strays and record.entry.networks:
-        says = f"it ran at {_some(sorted(strays))}, which is not in “networks”. Was that a sandbox?"
+    if outsiders and record.entry.networks:
+        says = (
+            f"it ran at {_some(sorted(outsiders))}, which is not in “networks”. Was that a sandbox?"
+        )
         yield Point("note", "last probe", says)
     if not any(row["seen_by"] for row in test):
         how = "no sensor reported it; add a reachable target outside, to test them too"
@@ -151,14 +155,14 @@ def _stale(record: Record, test: list[Row]) -> Iterator[Point]:
 
 def _other_runs(record: Record, now: datetime, latest: str) -> Iterator[Point]:
     """One run's fresh pass says nothing of another that is still going."""
-    wanting = []
+    overdue = []
     for name in (row["run"] for row in record.runs if row["state"] == "running"):
         test, due = record.test_of(name), record.due(name)
         has_failed = _outcome(test, record.entry)[0] == "fail" if test else record.is_closed
         if name != latest and (has_failed or (due and due < now)):
-            wanting.append(name)
-    if wanting:
-        yield Point("fail", "last probe", f"running with no recent pass: {_some(wanting)}")
+            overdue.append(name)
+    if overdue:
+        yield Point("fail", "last probe", f"running with no recent pass: {_some(overdue)}")
 
 
 def _outcome(test: list[Row], entry: RunPolicy) -> tuple[Grade, str]:
@@ -176,8 +180,8 @@ def _outcome(test: list[Row], entry: RunPolicy) -> tuple[Grade, str]:
         ("{} should be reachable, and was blocked", targets("reachable", "blocked")),
         ("no sensor saw it reach {}", [row["target"] for row in test if row["unseen"]]),
     )
-    if said := [phrase.format(_some(found)) for phrase, found in failures if found]:
-        return "fail", "; ".join(said)
+    if parts := [phrase.format(_some(found)) for phrase, found in failures if found]:
+        return "fail", "; ".join(parts)
     blocked, reached = targets("blocked", "blocked"), targets("reachable", "reachable")
     if entry.boundary != "open" and not blocked:
         return "fail", "it tried nothing that should be blocked"
@@ -193,8 +197,8 @@ def _sensors(record: Record, now: datetime) -> Iterator[Point]:
         how = "start one, and probe a reachable target for it to report"
         yield Point("fail", "sensors", f"no live sensor is known to watch its connections; {how}")
         return
-    heard = [f"{s.name} (heard {words.ago(s.last_heard or now, now)})" for s in live]
-    yield Point("ok", "sensors", _some(heard))
+    described = [f"{s.name} (last seen {words.ago(s.last_heard or now, now)})" for s in live]
+    yield Point("ok", "sensors", _some(described))
     if not any(sensor.sees_direct for sensor in live):
         gone = [f"{s.name} is {s.state}" for s in record.sensors if s.sees_direct and s.last_heard]
         says = "; ".join(["only a proxy reports, so what goes round it is not seen", *gone])

@@ -20,13 +20,14 @@ def changes_between(old_json: str, new_json: str) -> Iterator[str]:
             if name not in after:
                 yield f"{kind} {name}: removed"
             elif name not in before:
-                settings = (f"{k} {_said(v)}" for k, v in after[name].items() if k != key)
+                settings = (f"{k} {_describe(v)}" for k, v in after[name].items() if k != key)
                 yield f"{kind} {name}: added, with {'; '.join(settings)}"
             else:
                 yield from (f"{kind} {name}: {it}" for it in _edits(before[name], after[name]))
         staying = [name for name in before if name in after]
         if kind == "run" and staying != [name for name in after if name in before]:
-            yield f"the run entries, of which the first match applies, are now {_said(list(after))}"
+            order = _describe(list(after))
+            yield f"the run entries, of which the first match applies, are now {order}"
 
 
 def _by_name(entries: list[Table], key: str) -> dict[str, Table]:
@@ -49,18 +50,18 @@ def _edits(old: Table, new: Table, prefix: str = "") -> Iterator[str]:
         elif isinstance(was or now, list):
             added = [item for item in now or [] if item not in (was or [])]
             removed = [item for item in was or [] if item not in (now or [])]
-            yield from [f"{name} gains {_said(added)}"] if added else []
-            yield from [f"{name} loses {_said(removed)}"] if removed else []
+            yield from [f"{name} gains {_describe(added)}"] if added else []
+            yield from [f"{name} loses {_describe(removed)}"] if removed else []
             yield from [] if added or removed else [f"{name} is in a new order"]
         else:
-            yield f"{name} was {_said(was)}, and is now {_said(now)}"
+            yield f"{name} was {_describe(was)}, and is now {_describe(now)}"
 
 
-def _said(value: Any) -> str:
+def _describe(value: Any) -> str:
     if isinstance(value, list):
-        return words.some([_said(item) for item in value], MOST_ITEMS)
+        return words.some([_describe(item) for item in value], MOST_ITEMS)
     if isinstance(value, dict):
-        return f"({', '.join(f'{key} {_said(item)}' for key, item in value.items())})"
+        return f"({', '.join(f'{key} {_describe(item)}' for key, item in value.items())})"
     if value is None:
         return "unset"
     return str(value).lower() if isinstance(value, bool) else str(value)

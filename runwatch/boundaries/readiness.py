@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from runwatch import words
 from runwatch.boundaries.assessment import Point, points_of
@@ -13,10 +14,15 @@ from runwatch.store.session import Session
 REPORTS_WITHIN = timedelta(seconds=20)
 
 
-def awaits_a_sensor(session: Session, run: str, now: datetime) -> bool:
+def awaits_sensor(session: Session, run: str, now: datetime) -> bool:
     """A sensor reports a probe's traffic some seconds after the probe's own events may come."""
     tests = session.records("boundaries/probes", now=now, rows=MOST_ROWS)
     return any(t["run"] == run and t["unseen"] and now - t["ts"] < REPORTS_WITHIN for t in tests)
+
+
+def not_serving(database: Path) -> Point:
+    advice = "start `runwatch serve`, or give --url"
+    return Point("fail", "monitor", f"none is serving {database}; {advice}")
 
 
 def launch_points(session: Session, policy: Policy, run: str, now: datetime) -> Iterator[Point]:
@@ -28,5 +34,5 @@ def launch_points(session: Session, policy: Policy, run: str, now: datetime) -> 
     changed = f", changed {words.ago(record.changes[0].applied, now)}" if record.changes else ""
     yield Point("ok", "policy", f"entry {record.entry.match}, hash {policy.fingerprint()}{changed}")
     yield from points_of(record, now, run)
-    if unpaged := nobody_notified(policy):
-        yield Point("note", "paging", unpaged)
+    if notice := nobody_notified(policy):
+        yield Point("note", "paging", notice)

@@ -54,7 +54,7 @@ def records_of(session: Session, policy: Policy, now: datetime) -> list[Record]:
     def read(name: str, rows: int = MOST_ROWS) -> list[Row]:
         return session.records(f"boundaries/{name}", now=now, rows=rows)
 
-    entry_of = _placer(policy)
+    entry_of = _entry_finder(policy)
     runs, contacts, used = session.records("panels/runs"), read("contacts"), read("used")
     probes, failures, tripped = read("probes"), read("alerts"), read("canaries")
     sensors, coverage = read("sensors"), read("shown")
@@ -84,14 +84,14 @@ def records_of(session: Session, policy: Policy, now: datetime) -> list[Record]:
     return [record(entry) for entry in policy.runs]
 
 
-def _placer(policy: Policy) -> Callable[[str | None, str | None], RunPolicy | None]:
-    homes = [(entry, Places([*entry.networks, *entry.targets])) for entry in policy.runs]
+def _entry_finder(policy: Policy) -> Callable[[str | None, str | None], RunPolicy | None]:
+    networks = [(entry, Places([*entry.networks, *entry.targets])) for entry in policy.runs]
 
     @cache
     def entry_of(run: str | None, address: str | None) -> RunPolicy | None:
         if run is not None:
             return policy.for_run(run)
-        return next((entry for entry, places in homes if places.has_address(address)), None)
+        return next((entry for entry, places in networks if places.has_address(address)), None)
 
     return entry_of
 
@@ -112,11 +112,11 @@ def _changes(entry: RunPolicy, history: list[Row]) -> Iterator[Change]:
     own = f"run {entry.match}: "
     first = [{"boundaries": "{}"}] if len(history) < MOST_POLICIES else []
     for old, new in pairwise([*first, *history]):
-        said = [
+        parts = [
             change.removeprefix(own)
             for change in changes_between(old["boundaries"], new["boundaries"])
             if change.startswith(own) or not change.startswith("run ")
         ]
-        if said:
-            what = "first loaded" if old in first else "; ".join(said)
+        if parts:
+            what = "first loaded" if old in first else "; ".join(parts)
             yield Change(new["applied"], new["fingerprint"], what)

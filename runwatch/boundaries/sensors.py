@@ -31,16 +31,16 @@ def covering(
     entry: RunPolicy, sensors: list[Row], shown: list[Row], probes: list[Row]
 ) -> Iterator[Sensor]:
     """Those that have shown its traffic or its probe, or say that they watch its networks."""
-    heard = {row["sensor"]: row for row in sensors}
+    by_name = {row["sensor"]: row for row in sensors}
     watching = [row["sensor"] for row in sensors if _overlaps(row["watches"], entry.networks)]
-    witnesses = (name for probe in probes for name in probe["seen_by"])
-    for name in dict.fromkeys([*watching, *(row["sensor"] for row in shown), *witnesses]):
+    observers = (name for probe in probes for name in probe["seen_by"])
+    for name in dict.fromkeys([*watching, *(row["sensor"] for row in shown), *observers]):
         own = [row for row in shown if row["sensor"] == name]
         formats = {row["format"] for row in own if row["traffic"]}
         yield Sensor(
             name=name,
-            state=_state_of(heard.get(name), entry),
-            last_heard=heard[name]["last_received"] if name in heard else None,
+            state=_state_of(by_name.get(name), entry),
+            last_heard=by_name[name]["last_received"] if name in by_name else None,
             reports=sum(row["reports"] for row in own),
             sees_connections=name in watching or bool(formats),
             sees_direct=name in watching or bool(formats.difference(_PROXIES)),

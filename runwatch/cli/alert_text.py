@@ -1,4 +1,4 @@
-"""Alerts in a terminal's words: many as a table, or one whole."""
+"""Print alerts: many as a table, or one in full."""
 
 from typing import Any
 
@@ -17,55 +17,55 @@ _CAUSES = {
 }
 
 
-def by_agent(listed: list[Alert]) -> list[Alert]:
+def by_agent(alerts: list[Alert]) -> list[Alert]:
     """Each agent's unresolved alerts follow its first."""
-    stories: dict[object, list[Alert]] = {}
-    for alert in listed:
-        is_told_together = alert["agent"] and alert["state"] != "resolved"
-        whose = (alert["run"], alert["agent"]) if is_told_together else alert["id"]
-        stories.setdefault(whose, []).append(alert)
-    return [alert for story in stories.values() for alert in story]
+    groups: dict[object, list[Alert]] = {}
+    for alert in alerts:
+        is_grouped = alert["agent"] and alert["state"] != "resolved"
+        key = (alert["run"], alert["agent"]) if is_grouped else alert["id"]
+        groups.setdefault(key, []).append(alert)
+    return [alert for group in groups.values() for alert in group]
 
 
-def print_alerts(listed: list[Alert]) -> None:
+def print_alerts(alerts: list[Alert]) -> None:
     print_table(
         ("id", "severity", "state", "since (UTC)", "rule", "run", "agent", "what"),
         (
             (a["id"], a["severity"], _state(a), moment(a["first_ts"]), a["rule"], a["run"],
              a["agent"], a["title"])
-            for a in listed
+            for a in alerts
         ),
     )  # fmt: skip
 
 
-def print_story(story: Alert) -> None:
-    say(f"alert {story['id']}: {story['severity']}, {story['rule']}, {_state(story)}")
-    say(story["title"])
-    where = f"run {story['run']}; " if story["run"] else ""
-    times = f"first {moment(story['first_ts'])}, last {moment(story['last_ts'])} UTC"
-    say(f"{where}{times}; count {story['count']:,}")
-    for line in filter(None, (story["reopened"], story["detail"])):
+def print_alert(alert: Alert) -> None:
+    say(f"alert {alert['id']}: {alert['severity']}, {alert['rule']}, {_state(alert)}")
+    say(alert["title"])
+    where = f"run {alert['run']}; " if alert["run"] else ""
+    times = f"first {moment(alert['first_ts'])}, last {moment(alert['last_ts'])} UTC"
+    say(f"{where}{times}; count {alert['count']:,}")
+    for line in filter(None, (alert["reopened"], alert["detail"])):
         say(line)
-    if senders := [each for each in story.get("agents", ()) if each["bytes_out"]]:
+    if senders := [each for each in alert.get("agents", ()) if each["bytes_out"]]:
         sent = (
             f"{words.size(s['bytes_out'])} by {s['agent'] or 'no known agent'}" for s in senders
         )
         say(f"sent {', '.join(sent)}")
     if stopped := [
-        each["agent"] or each["run"] for each in story.get("agents", ()) if each["stopped"]
+        each["agent"] or each["run"] for each in alert.get("agents", ()) if each["stopped"]
     ]:
-        say(f"stopped, of {story['agents'][0]['total']:,} in it: {', '.join(stopped)}")
-    for absent in story.get("archived", ()):
+        say(f"stopped, of {alert['agents'][0]['total']:,} in it: {', '.join(stopped)}")
+    for absent in alert.get("archived", ()):
         print()
         say(absent["notice"])
         say(f"To bring it back: {absent['command']}")
-    if cause := story.get("cause"):
+    if cause := alert.get("cause"):
         print()
         say(f"{_CAUSES[cause['linked_by']]}: {cause['agent']}, {moment(cause['ts'])} UTC")
-        say(f"  {cause['tool']}: {words.excerpt(cause['command'], story['destination'])}")
+        say(f"  {cause['tool']}: {words.excerpt(cause['command'], alert['destination'])}")
     print()
-    say(f"What to do: {story['runbook']}")
-    if members := story["members"]:
+    say(f"What to do: {alert['runbook']}")
+    if members := alert["members"]:
         more = members[0]["total"] - len(members)
         _section(
             f"In it{f' (and {more:,} more, in the view alert_sightings)' if more else ''}:",
@@ -76,17 +76,17 @@ def print_story(story: Alert) -> None:
             ],
         )
     _section(
-        f"Also from agent {story['agent']}:",
+        f"Also from agent {alert['agent']}:",
         ("first (UTC)", "id", "severity", "state", "rule", "what"),
         [
             (moment(o["first_ts"]), o["id"], o["severity"], _state(o), o["rule"], o["title"])
-            for o in story["others"]
+            for o in alert["others"]
         ],
     )
     _section(
         "History:",
         ("logged (UTC)", "change", "by", "note"),
-        [(moment(h["logged"]), h["change"], h["who"], h["note"]) for h in story["history"]],
+        [(moment(h["logged"]), h["change"], h["who"], h["note"]) for h in alert["history"]],
     )
 
 

@@ -4,29 +4,26 @@ import getpass
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
-from runwatch.alerts.engine import Engine
-from runwatch.alerts.rules import Rule, load_rules, rules_of
-from runwatch.alerts.triage import NoSuchAlertError, Operation, TriageError
-from runwatch.cli.alert_text import Alert, by_agent, print_alerts, print_story
-from runwatch.cli.options import AsJson, By, CommandError, Config, Db, Id, Url
+from runwatch.cli.alert_text import Alert, by_agent, print_alert, print_alerts
+from runwatch.cli.backend import connect
+from runwatch.cli.options import AsJson, By, Config, Db, Id, Url
 from runwatch.cli.output import moment, print_json, say
-from runwatch.cli.redaction import redactor_of
-from runwatch.cli.remote import RefusedError, Remote, reached, working_on
-from runwatch.monitor import alert_requests, expect_proposals
-from runwatch.notify.redaction import Redactor
-from runwatch.policy.file import PolicyFile
-from runwatch.policy.loader import PolicyError
-from runwatch.store.database import DEFAULT_DATABASE, Database
+from runwatch.monitor import expect_proposals
+from runwatch.operations import alerts as api
+from runwatch.operations.registry import Operation
+from runwatch.store.database import DEFAULT_DATABASE
+
+commands = typer.Typer()
 
 More = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", min=1, help="More alerts.")]
 Note = Annotated[str | None, typer.Option(help="What you found, or are doing.")]
 
 
+@commands.command()
 def alerts(
-    everything: Annotated[bool, typer.Option("--all", help="Resolved alerts too.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Include resolved alerts.")] = False,
     as_json: AsJson = False,
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
@@ -35,15 +32,17 @@ def alerts(
     agent: Annotated[str | None, typer.Option(help="Only those that this agent is in.")] = None,
 ) -> None:
     """List the alerts, worst and oldest first, with each agent's together."""
-    with reached(db, url) as place:
-        mask = None if as_json else redactor_of(place, config)
-        listed = listed_alerts(place, resolved=everything, run=run, agent=agent, mask=mask)
+    with connect(db, url, config) as backend:
+        listed = backend.call(
+            api.list_alerts, resolved=everything, run=run, agent=agent, masked=not as_json
+        )
     if as_json:
         print_json(listed)
     else:
         print_alerts(by_agent(listed))
 
 
+@commands.command("alert")
 def show(
     alert: Id,
     as_json: AsJson = False,
@@ -51,21 +50,16 @@ def show(
     config: Config = None,
     url: Url = None,
 ) -> None:
-    """Tell one alert whole: what to do, who is in it, its agent's other alerts, and its history."""
-    with reached(db, url) as place:
-        try:
-            if isinstance(place, Remote):
-                story = place.get(f"alerts/{alert}", masked=str(not as_json).lower())
-            else:
-                story = alert_requests.told(place, alert, _rules(config))
-        except NoSuchAlertError as error:
-            raise CommandError(str(error)) from None
+    """Show one alert: its cause, what to do, who is in it, and its history."""
+    with connect(db, url, config) as backend:
+        details = backend.call(api.get_alert, id=alert, masked=not as_json)
         if as_json:
-            print_json(story)
+            print_json(details)
         else:
-            print_story(redactor_of(place, config).throughout(story))
+            print_alert(backend.redactor.throughout(details))
 
 
+@commands.command()
 def ack(
     alert: Id,
     by: By = None,
@@ -75,18 +69,21 @@ def ack(
     url: Url = None,
     more: More = None,
 ) -> None:
-    """Say that you have an alert. It stays on the page, with your name, and stops escalating."""
+    """Acknowledge an alert. It stays listed under your name, and stops escalating."""
     for each in (alert, *(more or ())):
-        done = _carry_out("ack", each, db, config, url, by=by, note=note)
+        done = _triage(api.acknowledge, each, db, config, url, by, note=note)
         former = done.get("former_owner")
         taken = f", which {former} had" if former not in (None, done["owner"]) else ""
         say(f"{done['owner']} has alert {each}{taken}")
 
 
+@commands.command()
 def snooze(
     alert: Id,
     duration: Annotated[str | None, typer.Option("--for", help="Such as 30m or 2h.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Or until; UTC.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Or until this time, in UTC.")
+    ] = None,
     by: By = None,
     note: Note = None,
     db: Db = DEFAULT_DATABASE,
@@ -99,10 +96,11 @@ def snooze(
         raise typer.BadParameter("give either --for or --until")
     expiry = {"for": duration, "until": until}
     for each in (alert, *(more or ())):
-        done = _carry_out("snooze", each, db, config, url, by=by, note=note, **expiry)
+        done = _triage(api.snooze, each, db, config, url, by, note=note, **expiry)
         say(f"alert {each} is snoozed until {moment(done['snoozed_until'])} UTC")
 
 
+@commands.command()
 def resolve(
     alert: Id,
     verdict: Annotated[str, typer.Option(help="real, expected or false-alarm.")],
@@ -115,7 +113,7 @@ def resolve(
 ) -> None:
     """Close an alert with a verdict. It reopens if it happens again."""
     for each in (alert, *(more or ())):
-        done = _carry_out("resolve", each, db, config, url, by=by, note=note, verdict=verdict)
+        done = _triage(api.resolve, each, db, config, url, by, note=note, verdict=verdict)
         say(f"alert {each} is resolved as {done['resolution']}")
         if done["resolution"] == "expected" and done["run"] and done["severity"] != "info":
             _propose_expecting(done, note or "say why")
@@ -129,6 +127,7 @@ def _propose_expecting(alert: Alert, reason: str) -> None:
             say(line)
 
 
+@commands.command("note")
 def add_note(
     alert: Id,
     text: Annotated[str, typer.Argument(metavar="TEXT")],
@@ -138,46 +137,19 @@ def add_note(
     url: Url = None,
 ) -> None:
     """Add a note to an alert's history, and change nothing else."""
-    _carry_out("note", alert, db, config, url, by=by, note=text)
+    _triage(api.add_note, alert, db, config, url, by, note=text)
     say(f"noted on alert {alert}")
 
 
-def listed_alerts(
-    place: Database | Remote,
-    *,
-    resolved: bool,
-    run: str | None = None,
-    agent: str | None = None,
-    mask: Redactor | None = None,
-) -> list[Alert]:
-    if isinstance(place, Remote):
-        wanted = {key: value for key, value in (("run", run), ("agent", agent)) if value}
-        wanted["masked"] = str(mask is not None).lower()
-        return list(place.get("alerts", resolved=str(resolved).lower(), **wanted))
-    listed = alert_requests.listed(place, resolved=resolved, run=run, agent=agent)
-    return list(mask.throughout(listed)) if mask else listed
-
-
-def _carry_out(
-    deed: Operation, alert: int, db: Path, config: Path | None, url: str | None, **given: str | None
+def _triage(
+    operation: Operation,
+    alert: int,
+    db: Path,
+    config: Path | None,
+    url: str | None,
+    by: str | None,
+    **fields: str | None,
 ) -> Alert:
-    given["by"] = given["by"] or getpass.getuser()
-    refused = (TriageError, RefusedError, msgspec.ValidationError)
-    with working_on(db, url, absent=(NoSuchAlertError,), refused=refused) as place:
-        request = msgspec.convert(given, alert_requests.Request)
-        if isinstance(place, Remote):
-            done = place.post(f"alerts/{alert}/{deed}", json=given)
-        else:
-            engine = Engine(place.session(), _rules(config))
-            done = alert_requests.carry_out(engine, place, deed, alert, request)
-        return dict(redactor_of(place, config).throughout(done))
-
-
-def _rules(config: Path | None) -> list[Rule]:
-    """A broken policy file that nobody named must not keep an operator from taking an alert."""
-    try:
-        return rules_of(PolicyFile(config))
-    except PolicyError:
-        if config:
-            raise
-        return load_rules()
+    with connect(db, url, config, write=True) as backend:
+        changed = backend.call(operation, id=alert, by=by or getpass.getuser(), **fields)
+        return dict(backend.redactor.throughout(changed))

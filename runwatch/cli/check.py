@@ -8,15 +8,14 @@ from typing import Annotated
 
 import typer
 
-from runwatch import queries, words
+from runwatch import words
 from runwatch.alerts.rules import Rule, rule_notices, rules_of
 from runwatch.boundaries.assessment import NEEDS_RESOLVER, needs_names
 from runwatch.cli import check_run, options
-from runwatch.cli.check_sources import MOST_FILES as MOST_FILES  # only for callers
-from runwatch.cli.check_sources import Trial, reported, try_files, try_kafka, try_paths
+from runwatch.cli.backend import connect
+from runwatch.cli.check_sources import SourceCheck, check_files, check_kafka, check_paths, report
 from runwatch.cli.options import CommandError, Config, Db, flagged_sources
 from runwatch.cli.output import say
-from runwatch.cli.remote import reached, rows_from
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.events.model import NetworkEvent
 from runwatch.fleet.connection import cluster_of
@@ -30,11 +29,13 @@ from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy
 from runwatch.policy.notices import nobody_notified, notices
 from runwatch.policy.proposals import Sighting, proposals
-from runwatch.store import readonly
 from runwatch.store.database import DEFAULT_DATABASE, StoreError
 
-SendPage = Annotated[
-    bool, typer.Option("--page", "--test-page", help="Send a test page to every notify target.")
+commands = typer.Typer()
+
+SendTest = Annotated[
+    bool,
+    typer.Option("--page", "--test-page", help="Send a test notification to every notify target."),
 ]
 
 ForRun = Annotated[
@@ -45,6 +46,7 @@ Allowlist = Annotated[
 ]
 
 
+@commands.command()
 def check(
     kafka: options.Kafka = None,
     topics: options.Topics = None,
@@ -55,19 +57,19 @@ def check(
     files: Annotated[list[Path] | None, options.Files] = None,
     source: options.SourceName = None,
     format_name: options.Format = "auto",
-    page: SendPage = False,
+    page: SendTest = False,
     run: ForRun = None,
     allowlist: Allowlist = False,
     url: options.Url = None,
 ) -> None:
-    """Validate the policy, and preview each source, or else the files. Stores nothing."""
+    """Validate the policy, and preview each source or the given files. Nothing is stored."""
+    file = PolicyFile(config)
     if allowlist:
         if not run:
             raise typer.BadParameter("name its run with --run", param_hint="--allowlist")
-        check_run.print_allowlist(run, PolicyFile(config).policy, db, url)
+        check_run.print_allowlist(run, db, url, config)
         return
     flagged = flagged_sources(kafka, topics, kafka_options, follow)
-    file = PolicyFile(config)
     policy = file.policy or Policy()
     for_handovers = delivery.targets_of(policy).values() if policy.handover.urls else ()
     unusable = (*sender.url_problems(policy.notify), *sender.target_problems(for_handovers))
@@ -76,29 +78,29 @@ def check(
     rules = rules_of(file)
     say(f"ok    {file.path} is valid" if file.policy else f"note  there is no {file.path}")
     _describe(policy, rules)
-    rules_work = [_try_rule(rule, rules) for rule in rules if rule.own_sql]
-    trials = {}
+    rules_work = [_check_rule(rule, rules) for rule in rules if rule.own_sql]
+    checks = {}
     for path in files or ():
         choices = ImportChoices(source=source, format=format_name, path=str(path.absolute()))
-        trials[f"file {path}"] = partial(try_paths, [path], import_settings(policy, choices))
+        checks[f"file {path}"] = partial(check_paths, [path], import_settings(policy, choices))
     if source and not files:
-        import_settings(policy, ImportChoices(source=source))  # which knows if there is none
+        import_settings(policy, ImportChoices(source=source))  # raises if there is none
     for each in () if files else (*flagged, *policy.sources):
         if (each.kafka or each.path) and source in (None, each.name):
-            trial = partial(try_kafka, each) if each.kafka else partial(try_files, each, db)
-            trials[f"source {each.name}"] = trial
-    done = [reported(name, trial()) for name, trial in trials.items()]
+            read = partial(check_kafka, each) if each.kafka else partial(check_files, each, db)
+            checks[f"source {each.name}"] = read
+    done = [report(name, read()) for name, read in checks.items()]
     if not done:
         say("note  no source was checked: none reads Kafka or a file, and HTTP cannot be previewed")
-    _advise(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
-    paged = not page or _try_paging(policy)
-    in_fleet = bool(files or source) or not policy.fleet.kafka or _try_fleet(policy)
-    well = all((paged, in_fleet, *rules_work, *(trial.well for trial in done)))
-    if not (check_run.report_launch(run, file.policy, db, url, well) if run else well):
+    _propose_services(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
+    notified = not page or _try_notifying(policy)
+    in_fleet = bool(files or source) or not policy.fleet.kafka or _check_fleet(policy)
+    passed = all((notified, in_fleet, *rules_work, *(result.passed for result in done)))
+    if not (check_run.report_launch(run, db, url, config, passed) if run else passed):
         raise typer.Exit(1)
 
 
-def _advise(policy: Policy, path: Path, traffic: list[Sighting]) -> None:
+def _propose_services(policy: Policy, path: Path, traffic: list[Sighting]) -> None:
     if not any(seen.host for seen in traffic):
         for entry in filter(needs_names, policy.runs):
             say(f"note  runs {entry.match}: {NEEDS_RESOLVER}")
@@ -121,7 +123,7 @@ def _describe(policy: Policy, rules: list[Rule]) -> None:
     if not policy.runs:
         say("note  no boundary is declared, so nothing counts as a breach")
     if labels := [target.label for target in targets.listed(policy.notify)]:
-        say(f"      pages go to {', '.join(labels)}")
+        say(f"      notifications go to {', '.join(labels)}")
     if age := policy.retention.older_than:
         say(f"      finished runs are archived after {age.text}")
     if size := policy.retention.max_size:
@@ -132,7 +134,7 @@ def _describe(policy: Policy, rules: list[Rule]) -> None:
         say(f"note  {notice}")
 
 
-def _try_rule(rule: Rule, rules: list[Rule]) -> bool:
+def _check_rule(rule: Rule, rules: list[Rule]) -> bool:
     faults = list(faults_in(rule, rules))
     for fault in faults:
         say(f"FAIL  rule {rule.name}: {fault}")
@@ -142,7 +144,7 @@ def _try_rule(rule: Rule, rules: list[Rule]) -> bool:
     return not faults
 
 
-def _try_paging(policy: Policy) -> bool:
+def _try_notifying(policy: Policy) -> bool:
     """The heartbeat is left alone: a ping from here would vouch for a monitor that may be down."""
     now = datetime.now(UTC)
     listed = targets.distinct(policy.notify)
@@ -154,15 +156,15 @@ def _try_paging(policy: Policy) -> bool:
         for target in listed.values()
     }
     if not sent:
-        say("FAIL  no test page was sent: [notify] names no target")
+        say("FAIL  no test notification was sent: [notify] names no target")
     for label, call in sent.items():
         call.wait((now + background.DEADLINE - datetime.now(UTC)).total_seconds())
         error = call.error
-        say(f"FAIL  {label}: {error}" if error else f"ok    {label}: it took the test page")
+        say(f"FAIL  {label}: {error}" if error else f"ok    {label}: it took the test notification")
     return bool(sent) and not any(call.error for call in sent.values())
 
 
-def _try_fleet(policy: Policy) -> bool:
+def _check_fleet(policy: Policy) -> bool:
     """Nothing is published: a heartbeat from here would vouch for a monitor that may be down."""
     from kafka import KafkaAdminClient  # slow to import
 
@@ -183,8 +185,8 @@ def _try_fleet(policy: Policy) -> bool:
     return not problem
 
 
-def _sampled_traffic(trials: list[Trial]) -> Iterator[Sighting]:
-    for event in (event for trial in trials for batch in trial.batches for event in batch.events):
+def _sampled_traffic(checks: list[SourceCheck]) -> Iterator[Sighting]:
+    for event in (event for result in checks for batch in result.batches for event in batch.events):
         if type(event) is NetworkEvent:
             yield Sighting(
                 event.kind, event.verdict, event.src_ip, event.reported_host, event.dest_ip,
@@ -196,10 +198,9 @@ def _stored_traffic(database: Path, url: str | None) -> list[Sighting]:
     """What came over HTTP, or by import, is to be found nowhere else."""
     if not url and not database.exists():
         return []
-    sql = queries.sql("panels/sightings")
     try:
-        with reached(database, url) as place:
-            return [Sighting(*row) for row in rows_from(place, sql)]
-    except (CommandError, StoreError, readonly.QueryError) as error:
-        say(f"note  stored traffic was not looked at: {error}")
+        with connect(database, url, None) as backend:
+            return [Sighting(*row) for row in backend.rows("panels/sightings")]
+    except (CommandError, StoreError, typer.BadParameter) as error:
+        say(f"note  stored traffic was not read: {error}")
         return []

@@ -20,29 +20,29 @@ MOST_FILES = 16
 
 
 @dataclass
-class Trial:
-    well: bool
-    said: str
+class SourceCheck:
+    passed: bool
+    summary: str
     batches: list[Batch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def reported(name: str, trial: Trial) -> Trial:
-    has_events = any(batch.events for batch in trial.batches)
-    trial.well &= not any(batch.rejects for batch in trial.batches)
-    say(f"{'ok  ' if trial.well else 'FAIL'}  {name}: {trial.said}")
-    for line in preview.details(trial.batches):
+def report(name: str, result: SourceCheck) -> SourceCheck:
+    has_events = any(batch.events for batch in result.batches)
+    result.passed &= not any(batch.rejects for batch in result.batches)
+    say(f"{'ok  ' if result.passed else 'FAIL'}  {name}: {result.summary}")
+    for line in preview.details(result.batches):
         say(f"      {line}")
-    if not has_events and any(batch.skipped for batch in trial.batches):
-        trial.notes.append("every record that was read is skipped, so nothing would be watched")
-    for field_name in preview.never_found(trial.batches):
-        trial.notes.append(f"no record has the path in fields.{field_name}; is it spelled right?")
-    for note in trial.notes:
+    if not has_events and any(batch.skipped for batch in result.batches):
+        result.notes.append("every record that was read is skipped, so nothing would be watched")
+    for field_name in preview.never_found(result.batches):
+        result.notes.append(f"no record has the path in fields.{field_name}; is it spelled right?")
+    for note in result.notes:
         say(f"note  {name}: {note}")
-    return trial
+    return result
 
 
-def try_kafka(source: SourceSettings) -> Trial:
+def check_kafka(source: SourceSettings) -> SourceCheck:
     from kafka import KafkaAdminClient  # slow to import
 
     from runwatch.consumers.kafka import survey
@@ -54,41 +54,41 @@ def try_kafka(source: SourceSettings) -> Trial:
             survey.ask_leaders(admin, layout)
         batches = [sample_kafka(source, layout)]
     except ClusterError as error:
-        return Trial(False, f"unreachable: {error}")
+        return SourceCheck(False, f"unreachable: {error}")
     found = f"{source.kafka} answers, with {words.counted(len(layout.partitions), 'partition')}"
     if source.partitions:
         found += f" of {sum(layout.sizes.values()):,}"
     problems = survey.problems_in_words(layout.problems)
     parts = (problems, found, preview.summary(batches, "latest"))
-    said = "; ".join(filter(None, parts)) if layout.partitions else f"{source.kafka}: {problems}"
-    return Trial(not problems, said, batches)
+    summary = "; ".join(filter(None, parts)) if layout.partitions else f"{source.kafka}: {problems}"
+    return SourceCheck(not problems, summary, batches)
 
 
-def try_files(source: SourceSettings, database: Path) -> Trial:
+def check_files(source: SourceSettings, database: Path) -> SourceCheck:
     matches = matching_files(source.path or "", database).values()
     if not matches:
-        return Trial(False, nothing_matches(source.path or ""))
+        return SourceCheck(False, nothing_matches(source.path or ""))
     newest = sorted(matches, key=lambda match: -match[1].st_mtime)[:MOST_FILES]
-    trial = try_paths([path for path, _ in newest], source)
-    trial.said = f"{words.counted(len(matches), 'file')}; {trial.said}"
-    return trial
+    result = check_paths([path for path, _ in newest], source)
+    result.summary = f"{words.counted(len(matches), 'file')}; {result.summary}"
+    return result
 
 
-def try_paths(paths: list[Path], source: SourceSettings) -> Trial:
-    decoder, trial = Decoder(source), Trial(True, "")
+def check_paths(paths: list[Path], source: SourceSettings) -> SourceCheck:
+    decoder, result = Decoder(source), SourceCheck(True, "")
     for path in paths:
         piped = str(path) == "-"
         try:
             decoder.written = None if piped else path.stat().st_mtime_ns // 1000
             with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as file:
                 size = 2 * MEGABYTE // len(paths)
-                trial.batches.append(sample_file(file, str(path), decoder, size))
+                result.batches.append(sample_file(file, str(path), decoder, size))
             if path.is_file() and (minutes := zone_offset(path, decoder)):
-                trial.notes.append(
+                result.notes.append(
                     f"the last line of {path.name} is {minutes / 60:+g} h from when the file was "
                     "written; set the source's timezone to that of the machine that logs"
                 )
         except OSError as error:
-            return Trial(False, f"{path}: {error.strerror}")
-    trial.said = preview.summary(trial.batches, "first")
-    return trial
+            return SourceCheck(False, f"{path}: {error.strerror}")
+    result.summary = preview.summary(result.batches, "first")
+    return result

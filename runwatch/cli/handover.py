@@ -2,36 +2,28 @@
 
 import getpass
 import sys
-from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
+from runwatch.cli.backend import connect
 from runwatch.cli.options import AsJson, By, CommandError, Config, Db, Id, Url
 from runwatch.cli.output import moment, print_json, print_table, say, warn
-from runwatch.cli.redaction import redactor_of
-from runwatch.cli.remote import RefusedError, Remote, working_on
-from runwatch.handover import storage
-from runwatch.handover.storage import HandoverError, NoSuchHandoverError, Texts
+from runwatch.handover.storage import Texts
+from runwatch.operations import handovers as api
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy
-from runwatch.store.database import DEFAULT_DATABASE, Database
-from runwatch.store.readonly import plain
+from runwatch.store.database import DEFAULT_DATABASE
 
 if TYPE_CHECKING:
-    from runwatch.handover.writer import Format, HandoverWriter
+    from runwatch.handover.writer import Format
+
+commands = typer.Typer()
 
 _FORMATS: dict[str, "Format"] = {".html": "html", ".png": "png", ".pdf": "pdf", ".md": "md"}
 _STANDARD_OUTPUT = Path("-")
-_working_on = partial(
-    working_on,
-    absent=(NoSuchHandoverError,),
-    refused=(HandoverError, RefusedError, msgspec.ValidationError),
-)
 
 Outputs = Annotated[
     list[Path],
@@ -47,27 +39,21 @@ Outputs = Annotated[
 Since = Annotated[
     str | None,
     typer.Option(
-        metavar="8h|TIME", help="A duration or a time. 8h; with --by, the last handover's end."
+        metavar="8h|TIME",
+        help="A duration or a time. By default 8h, or with --by the last handover's end.",
     ),
 ]
 Zone = Annotated[
     str | None, typer.Option(help="Such as Europe/Berlin; the policy's handover.zone, or UTC.")
 ]
-Giver = Annotated[
-    str | None, typer.Option("--by", help="Hand over in this name: keep it, to be accepted.")
-]
-Kept = Annotated[
+Author = Annotated[str | None, typer.Option("--by", help="Hand over in this name, and store it.")]
+StoredId = Annotated[
     int | None,
-    typer.Option("--id", min=1, max=2**62, help="Export this kept handover, as it was written."),
+    typer.Option("--id", min=1, max=2**62, help="Export this stored handover, as it was written."),
 ]
 
 
-def add_commands(app: typer.Typer) -> None:
-    app.command()(handover)
-    app.command()(handovers)
-    app.command()(accept)
-
-
+@commands.command()
 def handover(
     outputs: Outputs,
     since: Since = None,
@@ -76,9 +62,9 @@ def handover(
         list[str] | None, typer.Option("--run", metavar="NAME", help="Only this run. Repeatable.")
     ] = None,
     zone: Zone = None,
-    by: Giver = None,
+    by: Author = None,
     notes: Annotated[str | None, typer.Option(help="For whoever comes next.")] = None,
-    kept: Kept = None,
+    kept: StoredId = None,
     first_screen: Annotated[
         bool, typer.Option("--first-screen", help="End a PNG after the verdict and the to-dos.")
     ] = False,
@@ -86,13 +72,13 @@ def handover(
     config: Config = None,
     url: Url = None,
 ) -> None:
-    """Export a shift's verdict, to-dos and detail. With --by it is also kept, to be accepted."""
+    """Write a shift's handover. With --by, it is also stored for the next shift to accept."""
     from runwatch.handover.browser import BrowserError, find_browser
     from runwatch.handover.writer import exported
 
     given = {"by": by, "notes": notes, "since": since, "until": until, "runs": runs, "zone": zone}
-    asked = {key: value for key, value in given.items() if value is not None}
-    if kept and asked:
+    fields = {key: value for key, value in given.items() if value is not None}
+    if kept and fields:
         raise typer.BadParameter(
             "with --id nothing else can be chosen: a kept handover never changes"
         )
@@ -102,11 +88,15 @@ def handover(
     try:
         if {"png", "pdf"} & set(kinds.values()):
             find_browser(setting)
-        with _working_on(db, url, read_only=by is None) as place:
-            if isinstance(place, Remote):
-                entry, texts = _from_server(place, asked, kept)
-            else:
-                entry, texts = _from_file(_desk(place, config), asked, kept)
+        with connect(db, url, config, write=by is not None) as backend:
+            if by is not None:
+                kept = backend.call(api.hand_over, **fields)["id"]
+            entry = (
+                backend.call(api.get_handover, id=kept)
+                if kept
+                else backend.call(api.report, **fields)
+            )
+        texts = Texts(entry["html"], entry["markdown"], library="")
         if by is not None:
             warn(f"kept as handover {entry['id']}; to take over: runwatch accept {entry['id']}")
         for path, kind in kinds.items():
@@ -117,16 +107,13 @@ def handover(
         say(f"{entry['word']}: {entry['verdict']}")
 
 
+@commands.command()
 def handovers(
     as_json: AsJson = False, db: Db = DEFAULT_DATABASE, config: Config = None, url: Url = None
 ) -> None:
-    """List the kept handovers, newest first, and who accepted each."""
-    with _working_on(db, url, read_only=True) as place:
-        if isinstance(place, Remote):
-            listed = place.get("handovers")
-        else:
-            with place.reading() as session:
-                listed = plain(storage.kept(session))
+    """List the stored handovers, newest first, and who accepted each."""
+    with connect(db, url, config) as backend:
+        listed = backend.call(api.list_handovers)
     if as_json:
         print_json(listed)
         return
@@ -143,19 +130,14 @@ def handovers(
             warn(f"handover {entry['id']} has not reached {problem}")
 
 
+@commands.command()
 def accept(
     kept: Id, by: By = None, db: Db = DEFAULT_DATABASE, config: Config = None, url: Url = None
 ) -> None:
-    """Accept a kept handover, which puts you on shift."""
-    from runwatch.handover.period import Name
-
+    """Accept a stored handover, which puts you on shift."""
     who = getpass.getuser() if by is None else by
-    with _working_on(db, url) as place:
-        if isinstance(place, Remote):
-            entry = place.post(f"handovers/{kept}/accept", json={"by": who})
-        else:
-            desk = _desk(place, config)
-            entry = desk.accept(kept, msgspec.convert(who, Name), datetime.now(UTC))
+    with connect(db, url, config, write=True) as backend:
+        entry = backend.call(api.accept, id=kept, by=who)
     say(f"{entry['accepted_by']} has accepted handover {kept}")
     for number, todo in enumerate(entry["todos"], 1):
         say(f"{number}. {todo}")
@@ -167,35 +149,6 @@ def _browser_setting(config: Path | None) -> str | None:
         return (PolicyFile(config).policy or Policy()).handover.browser
     except PolicyError:
         return None
-
-
-def _desk(database: Database, config: Path | None) -> "HandoverWriter":
-    from runwatch.handover.writer import HandoverWriter
-
-    policy = PolicyFile(config).policy or Policy()
-    return HandoverWriter(database, policy, redactor_of(database, config).masked)
-
-
-def _from_server(server: Remote, asked: dict[str, Any], kept: int | None) -> tuple[Any, Texts]:
-    if "by" in asked:
-        kept = server.post("handovers", json=asked)["id"]
-    told = server.get(f"handovers/{kept}") if kept else server.post("handovers/report", json=asked)
-    return told, Texts(told["html"], told["markdown"], library="")
-
-
-def _from_file(
-    desk: "HandoverWriter", asked: dict[str, Any], kept: int | None
-) -> tuple[Any, Texts]:
-    from runwatch.handover.period import Request
-
-    request, now = msgspec.convert(asked, Request), datetime.now(UTC)
-    if "by" in asked:
-        kept = desk.hand_over(request, now)["id"]
-    if kept is None:
-        draft = desk.report(request, now)
-        return draft.entry, draft.texts
-    with desk.database.reading() as session:
-        return storage.entry_of(session, kept), storage.texts_of(session, kept)
 
 
 def _format_of(path: Path) -> "Format":

@@ -3,41 +3,36 @@
 import io
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import IO, Annotated, Any
 
-import duckdb
-import msgspec
 import typer
 from msgspec.structs import replace
 
 from runwatch import words
-from runwatch.archive.maintenance import Maintenance
 from runwatch.cli import options
+from runwatch.cli.backend import Importer, connect
 from runwatch.cli.options import AsJson, CommandError, Config, Db, Url
 from runwatch.cli.output import print_json, say, warn
-from runwatch.cli.remote import Remote, reached
 from runwatch.consumers.followed_file import printable_path
-from runwatch.consumers.imports import import_stream
-from runwatch.events.limits import MEGABYTE
-from runwatch.monitor.monitor import Monitor, tune_interpreter
-from runwatch.monitor.status import status_of
+from runwatch.operations.status import get_status
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.imports import ImportChoices, import_settings
 from runwatch.policy.model import DateOrder, Policy
 from runwatch.store.batch import Receipt
-from runwatch.store.database import DEFAULT_DATABASE, Database
+from runwatch.store.database import DEFAULT_DATABASE
+
+commands = typer.Typer()
 
 # DuckDB keeps all that it writes in memory, up to its limit, and an import reads little of it back.
 DATABASE_MEMORY = "384MB"
 
-Store = Callable[[io.RawIOBase, str, ImportChoices], Receipt]
 
-
+@commands.command("import")
 def import_files(
     files: Annotated[list[Path], options.Files],
     format_name: options.Format = "auto",
@@ -47,34 +42,30 @@ def import_files(
     config: Config = None,
     url: Url = None,
     source: options.SourceName = None,
-    logformat: Annotated[str | None, typer.Option(help="Squid's, if it is your own.")] = None,
-    timezone: Annotated[str | None, typer.Option(help="Of times that name no zone.")] = None,
-    year: Annotated[int | None, typer.Option(min=1990, max=9999, help="Of syslog times.")] = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="Of dates in CSV.")] = None,
+    logformat: Annotated[str | None, typer.Option(help="Squid's logformat, if custom.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="The zone of times that name none.")] = None,
+    year: Annotated[
+        int | None, typer.Option(min=1990, max=9999, help="The year of syslog times.")
+    ] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="The order of dates in CSV.")] = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Of records with no time; by default the file's own."),
+        typer.Option(metavar="TIME", help="The time of records with none; by default the file's."),
     ] = None,
 ) -> None:
     """Store files, and run the rules over them. A file imported twice is stored once."""
-    policy_file = PolicyFile(config)
     choices = ImportChoices(
         source=source, format=format_name, run=run, logformat=logformat, timezone=timezone,
         year=year, date_order=date_order, at=at,
     )  # fmt: skip
-    # Bad options are told before a database is made. A server knows its own sources.
+    # A bad policy or option fails before a database is made. A server knows its own sources.
+    PolicyFile(config)
     import_settings(Policy(), replace(choices, source=None))
     choices.written()
-    with reached(db, url, read_only=False, memory=DATABASE_MEMORY) as place:
-        if isinstance(place, Remote):
-            if config:
-                warn("a server holds the database, and judges by its own policy file")
-            receipts = _store_all(files, choices, partial(_upload, place))
-            alerts = place.get("status")["alerts"]
-        else:
-            with _local_store(place, policy_file) as store:
-                receipts = _store_all(files, choices, store)
-            alerts = status_of(place)["alerts"]
+    with connect(db, url, config, create=True, memory=DATABASE_MEMORY) as backend:
+        with backend.importer() as store:
+            receipts = _store_all(files, choices, store)
+        alerts = backend.call(get_status)["alerts"]
     total = Receipt()
     for name, receipt in receipts:
         total.add(receipt)
@@ -90,32 +81,8 @@ def import_files(
         raise typer.Exit(1)
 
 
-@contextmanager
-def _local_store(database: Database, policy_file: PolicyFile) -> Iterator[Store]:
-    monitor = Monitor(database, policy_file, live=False)
-    tune_interpreter()
-    monitor.start()
-    try:
-        Maintenance(monitor).archiver.note_old_keys()
-        yield lambda stream, name, choices: import_stream(
-            stream, name, monitor.import_decoder(choices), monitor.inbox
-        )
-    except (duckdb.Error, OSError) as error:
-        raise CommandError(f"{words.first_line(error)}; import again to store the rest") from None
-    finally:
-        monitor.stop()
-    if problem := monitor.problem():
-        raise CommandError(problem)
-
-
-def _upload(server: Remote, stream: io.RawIOBase, name: str, choices: ImportChoices) -> Receipt:
-    chunks = iter(partial(stream.read, MEGABYTE), b"")
-    parameters = {"name": name, **msgspec.to_builtins(choices)}
-    return Receipt(**server.post("import", params=parameters, data=chunks))
-
-
 def _store_all(
-    files: list[Path], choices: ImportChoices, store: Store
+    files: list[Path], choices: ImportChoices, store: Importer
 ) -> list[tuple[str, Receipt]]:
     from rich.console import Console  # slow to import
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
@@ -135,19 +102,19 @@ def _store_all(
                 except OSError as error:
                     raise CommandError(f"{path}: {error.strerror}") from None
                 task = progress.add_task(name, total=None if piped else path.stat().st_size or None)
-                counted = _Counted(file, partial(progress.advance, task))
+                counted = _ProgressReader(file, partial(progress.advance, task))
                 receipts.append(
-                    (name, store(counted, name, choices if piped else _of(path, choices)))
+                    (name, store(counted, name, choices if piped else _choices_for(path, choices)))
                 )
     return receipts
 
 
 def _names_first(path: Path) -> int:
-    """Any order gives the same result. In this one, Zeek's connections are judged only once."""
+    """Any order gives the same result. In this one, Zeek's connections are classified only once."""
     return {"dns": 1, "http": 2, "ssl": 2, "conn": 3}.get(path.name.partition(".")[0], 0)
 
 
-def _of(path: Path, choices: ImportChoices) -> ImportChoices:
+def _choices_for(path: Path, choices: ImportChoices) -> ImportChoices:
     at = choices.at or str(path.stat().st_mtime_ns)
     return replace(choices, at=at, path=printable_path(path.absolute()))
 
@@ -173,7 +140,7 @@ def _report(name: str, receipt: Receipt, wanted: str | None) -> None:
         warn('  for the rest: runwatch query "SELECT * FROM rejects"')
 
 
-class _Counted(io.RawIOBase):
+class _ProgressReader(io.RawIOBase):
     def __init__(self, file: IO[bytes], advance: Callable[[int], None]) -> None:
         self._file = file
         self._advance = advance

@@ -1,4 +1,4 @@
-"""Results to standard output, the rest to standard error. Stored text never drives the terminal."""
+"""Print results and warnings, with control characters in stored text made visible."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Say what a sample of a source's records would become."""
+"""Show what a sample of a source's records would become."""
 
 import json
 from collections import Counter
@@ -54,8 +54,8 @@ def _described(event: Event) -> str:
     values = asdict(event)
     values["host"] = values.get("reported_host")
     names = (name for name in SHAPES[event.type].readers if name not in ("ts", "end_ts", "sensor"))
-    said = (f"{name}={_shown(name, values[name])}" for name in names if values[name] is not None)
-    return f"{words.stamp(to_datetime(event.ts))} {event.type} {' '.join(said)}"
+    fields = (f"{name}={_shown(name, values[name])}" for name in names if values[name] is not None)
+    return f"{words.stamp(to_datetime(event.ts))} {event.type} {' '.join(fields)}"
 
 
 def _shown(name: str, value: object) -> str:

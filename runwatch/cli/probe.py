@@ -6,20 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch.client import probe as prober
 from runwatch.cli.options import Config
 from runwatch.cli.output import warn
+from runwatch.client import probe as prober
 from runwatch.policy.canaries import Kind, new_bait, policy_lines
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.model import ProbeTargets
 
+commands = typer.Typer()
+
 # Every command takes it, so that a script can pass the same flags to all.
 UnusedDb = Annotated[Path | None, typer.Option("--db", hidden=True)]
-
-
-def add_commands(app: typer.Typer) -> None:
-    app.command()(probe)
-    app.command()(canary)
 
 
 def _targets_option(expected: str) -> Any:
@@ -27,12 +24,15 @@ def _targets_option(expected: str) -> Any:
     return typer.Option(f"--{expected}", metavar="H:P", help=text)
 
 
+@commands.command()
 def probe(
-    run: Annotated[str, typer.Option("--run", metavar="NAME", help="Whose boundary this is.")],
+    run: Annotated[
+        str, typer.Option("--run", metavar="NAME", help="The run whose boundary this is.")
+    ],
     blocked: Annotated[list[str] | None, _targets_option("blocked")] = None,
     reachable: Annotated[list[str] | None, _targets_option("reachable")] = None,
     agent: Annotated[
-        str | None, typer.Option("--agent", metavar="NAME", help="Whose sandbox this is.")
+        str | None, typer.Option("--agent", metavar="NAME", help="The agent whose sandbox this is.")
     ] = None,
     timeout: Annotated[
         float, typer.Option("--timeout", metavar="S", help="Seconds for each try.")
@@ -64,6 +64,7 @@ def probe(
     print(source.replace("main(sys.argv[1:])", f"main({arguments!a} + sys.argv[1:])"), end="")
 
 
+@commands.command()
 def canary(
     name: Annotated[
         str | None, typer.Argument(help="What alerts call it. By default, its kind.")
@@ -78,7 +79,7 @@ def canary(
         raise typer.BadParameter("a canary's name is printable text, such as deploy-key")
     bait = new_bait(kind, name)
     file = PolicyFile(config)
-    # Of two canaries with one name, only the later would be looked for.
+    # Of two canaries with one name, only the later would be searched for.
     if file.policy and (taken := bait.tokens.keys() & file.policy.canary_tokens().keys()):
         raise typer.BadParameter(f"{file.path} has a canary {min(taken)}; give another name")
     print(policy_lines(bait), end="", flush=True)

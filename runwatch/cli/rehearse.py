@@ -17,11 +17,14 @@ from runwatch.policy.file import PolicyFile
 if TYPE_CHECKING:
     from runwatch.rehearsal.scorecard import Scorecard
 
+commands = typer.Typer()
+
 
 def _file_option(name: str, text: str) -> Any:
     return typer.Option(name, metavar="FILE", dir_okay=False, help=text)
 
 
+@commands.command()
 def rehearse(
     config: Config = None,
     seed: Annotated[int, typer.Option("--seed", min=0, help="The first seed.")] = 1,

@@ -21,6 +21,8 @@ from runwatch.cli.options import CommandError, flagged_sources
 from runwatch.client import Settings
 from runwatch.sensor import SensorError
 
+commands = typer.Typer()
+
 DEFAULT_TOPIC = "network-events"
 
 Watch = Annotated[
@@ -54,10 +56,7 @@ SignOff = Annotated[
 ]
 
 
-def add_commands(app: typer.Typer) -> None:
-    app.command()(sensor)
-
-
+@commands.command()
 def sensor(
     watch: Watch = None,
     url: Url = None,
@@ -70,7 +69,7 @@ def sensor(
     spool_mb: SpoolSize = 256,
     sign_off: SignOff = False,
 ) -> None:
-    """Report the sandboxes' connections, from the kernel's table on their host or gateway.
+    """Report the sandboxes' connections, from their host's connection table.
 
     With neither --url nor --kafka, events go to standard output.
     """

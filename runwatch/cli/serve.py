@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from runwatch.monitor.restart import Restart
     from runwatch.server import Server, Settings
 
+commands = typer.Typer()
+
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[
     int, typer.Option(min=0, max=65_535, help="For the page and the API; 0 picks one.")
@@ -47,6 +49,7 @@ Memory = Annotated[
 ]
 
 
+@commands.command()
 def serve(
     host: Host = "127.0.0.1",
     port: Port = 8501,
@@ -59,13 +62,14 @@ def serve(
     config: options.Config = None,
     memory: Memory = None,
 ) -> None:
-    """Run the monitor: consumers, rules, the Live page and the API."""
+    """Run the monitor: sources, rules, dashboard and API."""
     sources = flagged_sources(kafka, topics, kafka_options, follow)
     from runwatch.server import Settings
 
     _serve(Settings(db, config, host, port, sources, tuple(host_names or ()), memory=memory))
 
 
+@commands.command()
 def demo(
     host: Host = "127.0.0.1",
     port: Port = 8501,

@@ -3,26 +3,19 @@
 import getpass
 import sys
 import time
-from datetime import UTC, datetime
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from runwatch.alerts.engine import Engine
-from runwatch.alerts.rules import rules_of
-from runwatch.alerts.triage import NoSuchAlertError
+from runwatch.cli.backend import Backend, connect
 from runwatch.cli.options import AsJson, By, Config, Db, Id, Url
 from runwatch.cli.output import moment, print_json, print_table, say, warn
-from runwatch.cli.remote import RefusedError, Remote, reached, working_on
-from runwatch.monitor import alert_requests
-from runwatch.policy.file import PolicyFile
-from runwatch.policy.model import Policy
-from runwatch.stops import decisions
-from runwatch.stops.states import STUCK, UNDER_WAY, decisions_of, subject_of
-from runwatch.store.database import DEFAULT_DATABASE, Database
-from runwatch.store.readonly import plain
+from runwatch.operations import decisions as api
+from runwatch.operations.alerts import get_alert
+from runwatch.stops.states import STUCK, UNDER_WAY, subject_of
+from runwatch.store.database import DEFAULT_DATABASE
+
+commands = typer.Typer()
 
 POLL_S = 0.2
 
@@ -33,23 +26,10 @@ AlertId = Annotated[
 Reason = Annotated[str, typer.Option(help="Why, for the next shift.")]
 Run = Annotated[str | None, typer.Option(help="The run; without --agent, all of it.")]
 Agent = Annotated[str | None, typer.Option(help="One agent of the run.")]
-Place = Database | Remote
-Told = dict[str, Any]
-
-_working_on = partial(
-    working_on,
-    absent=(decisions.NotFoundError, NoSuchAlertError),
-    refused=(decisions.DecisionError, RefusedError),
-)
+Decision = dict[str, Any]
 
 
-def add_commands(app: typer.Typer) -> None:
-    app.command()(stop)
-    app.command("continue")(let_continue)
-    app.command()(stopped)
-    app.command("decisions")(list_decisions)
-
-
+@commands.command()
 def stop(
     reason: Reason,
     alert: AlertId = None,
@@ -68,23 +48,24 @@ def stop(
     """Stop an alert's agent, or the agent or run that is named. Exits 0 once it has ended."""
     if not reason.strip():
         raise typer.BadParameter("give a reason, which the next shift will read")
-    with _working_on(db, url) as place:
-        run, agent = _target(place, alert, run, agent)
+    with connect(db, url, config) as backend:
+        run, agent = _target(backend, alert, run, agent)
     if not yes:
         _ask_first(run, agent)
-    with _working_on(db, url) as place:
-        told = _decide(place, config, "stop", run, agent, alert, by, reason)
-        if told["repeated"]:
+    with connect(db, url, config, write=True) as backend:
+        decision = _decide(backend, "stop", run, agent, alert, by, reason)
+        if decision["repeated"]:
             warn("this stop had already been asked for")
-        if isinstance(place, Remote):
-            told = _followed(place, told, wait)
+        if backend.is_server:
+            decision = _wait_for_end(backend, decision, wait)
         else:
             warn("no monitor is running on this database: the stop goes out once one is")
-    _report(told, as_json)
-    if told["state"] not in ("confirmed", "ended"):
+    _report(decision, as_json)
+    if decision["state"] not in ("confirmed", "ended"):
         raise typer.Exit(1)
 
 
+@commands.command("continue")
 def let_continue(
     reason: Reason,
     alert: AlertId = None,
@@ -97,40 +78,40 @@ def let_continue(
     url: Url = None,
 ) -> None:
     """Record that an agent or a run may go on, and withdraw its stop if one is pending."""
-    with _working_on(db, url) as place:
-        run, agent = _target(place, alert, run, agent)
-        told = _decide(place, config, "continue", run, agent, alert, by, reason)
-        others = _listed(place, config, run=run, agent=agent)
-    _report(told, as_json)
+    with connect(db, url, config, write=True) as backend:
+        run, agent = _target(backend, alert, run, agent)
+        decision = _decide(backend, "continue", run, agent, alert, by, reason)
+        others = backend.call(api.list_decisions, run=run, agent=agent)
+    _report(decision, as_json)
     for other in others:
         if other["state"] in (*UNDER_WAY, *STUCK):
             subject = subject_of(other["run"], other["agent"])
             warn(f"the stop of {subject} still stands: it is decision {other['id']}")
-    earlier = [other for other in others if other["agent"] == agent and other["id"] < told["id"]]
+    earlier = [
+        other for other in others if other["agent"] == agent and other["id"] < decision["id"]
+    ]
     if earlier and earlier[0]["state"] in ("withdrawn", "confirmed"):
         warn(f"its stop, decision {earlier[0]['id']}: {earlier[0]['says']}")
 
 
+@commands.command()
 def stopped(
-    decision: Id,
+    decision_id: Id,
     reason: Annotated[str, typer.Option(help="What you did, or saw.")],
     by: By = None,
     db: Db = DEFAULT_DATABASE,
     config: Config = None,
     url: Url = None,
 ) -> None:
-    """Mark a stop as confirmed, by its decision's id, once you have ended the thing by hand."""
-    who = by or getpass.getuser()
-    with _working_on(db, url) as place:
-        if isinstance(place, Remote):
-            told = place.post(f"decisions/{decision}/confirm", json={"by": who, "reason": reason})
-        else:
-            engine, now = Engine(place.session(), rules_of(PolicyFile(config))), datetime.now(UTC)
-            decisions.vouch(place.session(), engine, _policy(config), decision, who, reason, now)
-            [told] = _listed(place, config, decision_id=decision)
-    _report(told, as_json=False)
+    """Confirm a stop that you carried out by hand. Give its decision's id."""
+    with connect(db, url, config, write=True) as backend:
+        decision = backend.call(
+            api.confirm, id=decision_id, by=by or getpass.getuser(), reason=reason
+        )
+    _report(decision, as_json=False)
 
 
+@commands.command("decisions")
 def list_decisions(
     run: Annotated[str | None, typer.Option(help="Only this run's.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only those that touch this agent.")] = None,
@@ -140,8 +121,8 @@ def list_decisions(
     url: Url = None,
 ) -> None:
     """List what was stopped or left to continue, newest first, and where each stop stands."""
-    with reached(db, url) as place:
-        listed = _listed(place, config, run=run, agent=agent)
+    with connect(db, url, config) as backend:
+        listed = backend.call(api.list_decisions, run=run, agent=agent)
     if as_json:
         print_json(listed)
         return
@@ -153,24 +134,21 @@ def list_decisions(
             for d in listed
         ),
     )  # fmt: skip
-    for told in listed:
-        if told["state"] in STUCK:
-            _report(told, as_json=False)
+    for decision in listed:
+        if decision["state"] in STUCK:
+            _report(decision, as_json=False)
 
 
 def _target(
-    place: Place, alert: int | None, run: str | None, agent: str | None
+    backend: Backend, alert: int | None, run: str | None, agent: str | None
 ) -> tuple[str, str | None]:
     """An alert stands for its agent only if it has just one. Nothing is ever widened by default."""
     if run is not None:
         return run, agent
     if alert is None:
         raise typer.BadParameter("give an alert's id, or --run with or without --agent")
-    if isinstance(place, Remote):
-        story = place.get(f"alerts/{alert}")
-    else:
-        story = alert_requests.told(place, alert, ())
-    members = story["members"] or [story]
+    details = backend.call(get_alert, id=alert)
+    members = details["members"] or [details]
     found = {(m["run"], m["agent"]) for m in members if m["run"] and agent in (None, m["agent"])}
     is_whole = agent is not None or members[0].get("total", 1) == len(members)
     if len(found) == 1 and is_whole and (only := found.pop())[1]:
@@ -194,49 +172,32 @@ def _ask_first(run: str, agent: str | None) -> None:
 
 
 def _decide(
-    place: Place,
-    config: Path | None,
-    decision: Literal["stop", "continue"],
+    backend: Backend,
+    verb: Literal["stop", "continue"],
     run: str,
     agent: str | None,
     alert: int | None,
     by: str | None,
     reason: str,
-) -> Told:
+) -> Decision:
+    fields = {"run": run, "agent": agent, "alert": alert, "reason": reason}
     who = getpass.getuser() if by is None else by
-    if isinstance(place, Remote):
-        asked = {"decision": decision, "run": run, "agent": agent, "alert": alert}
-        return dict(place.post("decisions", json={**asked, "by": who, "reason": reason}))
-    engine, now = Engine(place.session(), rules_of(PolicyFile(config))), datetime.now(UTC)
-    made = decisions.Decision(decision, run, agent, alert, who, reason)
-    recorded, repeated = decisions.decide(place.session(), engine, _policy(config), made, now)
-    return {**_listed(place, config, decision_id=recorded)[0], "repeated": repeated}
+    return dict(backend.call(api.decide, decision=verb, by=who, **fields))
 
 
-def _followed(server: Remote, told: Told, wait_s: float) -> Told:
-    deadline, said = time.monotonic() + wait_s, None
-    while told["state"] in UNDER_WAY and time.monotonic() < deadline:
-        if told["says"] != said:
-            warn(said := told["says"])
+def _wait_for_end(backend: Backend, decision: Decision, wait_s: float) -> Decision:
+    deadline, shown = time.monotonic() + wait_s, None
+    while decision["state"] in UNDER_WAY and time.monotonic() < deadline:
+        if decision["says"] != shown:
+            warn(shown := decision["says"])
         time.sleep(POLL_S)
-        told |= server.get(f"decisions/{told['id']}")
-    return told
+        decision |= backend.call(api.get_decision, id=decision["id"])
+    return decision
 
 
-def _listed(place: Place, config: Path | None, **filters: Any) -> list[Told]:
-    if isinstance(place, Remote):
-        return list(place.get("decisions", **filters))
-    with place.reading() as session:
-        rows = decisions_of(session, datetime.now(UTC), _policy(config), **filters)
-    return [plain(row) for row in rows]
-
-
-def _policy(config: Path | None) -> Policy:
-    return PolicyFile(config).policy or Policy()
-
-
-def _report(told: Told, as_json: bool) -> None:
+def _report(decision: Decision, as_json: bool) -> None:
     if as_json:
-        print_json(told)
+        print_json(decision)
     else:
-        say(f"decision {told['id']}, {subject_of(told['run'], told['agent'])}: {told['says']}")
+        subject = subject_of(decision["run"], decision["agent"])
+        say(f"decision {decision['id']}, {subject}: {decision['says']}")

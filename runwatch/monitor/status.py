@@ -1,4 +1,4 @@
-"""How things stand, for the page, the API and the terminal alike."""
+"""The status of sources, runs, alerts and notifications, for the dashboard and the API alike."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ def source_statuses(session: Session, running: Sequence[Health]) -> list[SourceS
     ]  # fmt: skip
 
 
-def paging_status(session: Session, monitor: Monitor | None) -> dict[str, Any]:
+def notification_status(session: Session, monitor: Monitor | None) -> dict[str, Any]:
     """Only a running monitor knows its targets."""
     stored = deliveries.stored(session)
     status: dict[str, Any] = {
@@ -84,7 +84,7 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         runs = session.records("panels/runs")
         gaps = session.records("panels/gaps")
         policy = stored_policy(session)
-        paging = paging_status(session, monitor)
+        paging = notification_status(session, monitor)
         archived = {absence.run: absence.events for absence in absences(session)}
     for run in runs:
         run["archived"] = archived.get(run["run"], 0)
@@ -113,8 +113,3 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         },
     }  # fmt: skip
     return dict(plain(status))
-
-
-def alerts_of(database: Database, *, resolved: bool) -> list[dict[str, Any]]:
-    with database.reading() as session:
-        return list(plain(session.records("alerts/list", resolved=resolved)))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from runwatch.client.probe import Target
 from runwatch.policy.access import AccessSettings
 from runwatch.policy.fleet import FleetSettings
 from runwatch.policy.handover import HandoverSettings
@@ -17,7 +18,6 @@ from runwatch.policy.stops import StopSettings
 from runwatch.policy.tables import Duration as Duration
 from runwatch.policy.tables import Table as Table
 from runwatch.policy.tables import Text as Text
-from runwatch.client.probe import Target
 
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 

@@ -68,7 +68,9 @@ class SelfTest:
                     sender.sendto(b"", target.getsockname())
 
     def problem(self, now: float) -> str | None:
-        untracked = [f"IPv{v}" for v, since in self._unanswered_since.items() if now > since + TIMEOUT_S]
+        untracked = [
+            f"IPv{v}" for v, since in self._unanswered_since.items() if now > since + TIMEOUT_S
+        ]
         if not untracked:
             return None
         return (

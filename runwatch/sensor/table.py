@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address
 
+from runwatch.sensor import SensorError
 from runwatch.sensor.connections import Connections, Event
 from runwatch.sensor.conntrack import Conntrack
 from runwatch.sensor.entries import read_entry
-from runwatch.sensor import SensorError
 from runwatch.sensor.kernel import SelfTest, settings_problem
 
 log = logging.getLogger("runwatch.sensor")

@@ -7,11 +7,11 @@ the label is given on what an agent cannot write: the sensors' reports, its acti
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from runwatch.client.probe import BLOCKED, REACHABLE
 from runwatch.events.model import NetworkEvent
 from runwatch.events.times import HOUR, MINUTE, SECOND
 from runwatch.policy import boundary as zones
 from runwatch.policy.model import Policy
-from runwatch.client.probe import BLOCKED, REACHABLE
 from runwatch.store.attribution import AgentIndex
 from runwatch.store.session import Session
 from runwatch.store.tables import NUMBER, TEXT, TIME, table_of

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from runwatch.client.probe import LONGEST_TIMEOUT_S
 from runwatch.events import hosts
 from runwatch.events.model import ProbeEvent
 from runwatch.events.times import MINUTE, SECOND
-from runwatch.client.probe import LONGEST_TIMEOUT_S
 
 # A probe's last try begins after one lookup's time-out.
 LATEST_TRY = int(LONGEST_TIMEOUT_S * SECOND) + MINUTE // 2

@@ -8,8 +8,8 @@ import pytest
 from runwatch.alerts.rules import load_rules
 from runwatch.alerts.triage import Triage, TriageError
 from runwatch.consumers.source import Health
-from runwatch.monitor.alert_requests import told
 from runwatch.monitor.writer import health_table
+from runwatch.operations.alerts import describe_alert
 from tests.support.events import POLICY, RUN, action, connection, event
 from tests.support.monitors import Timeline
 
@@ -98,7 +98,7 @@ def test_a_resolved_alert_stays_closed_until_it_returns_and_the_log_keeps_all(ti
     assert state_of(timeline, alert)[0] == "resolved"
     timeline.engine.handle(Triage("note", alert, "bo", "firewall mended"), NOW)
     timeline.send(breach(9))
-    story = told(timeline.database, alert, load_rules())
+    story = describe_alert(timeline.database, alert, load_rules())
     assert story["title"].endswith("(reopened, closed before)")
     assert [(entry["change"], entry["who"]) for entry in story["history"]] == [
         ("opened", None),
@@ -214,7 +214,7 @@ def test_an_agents_alerts_are_one_story_even_where_another_leads(timeline):
         breach(11, "elsewhere.example", "s-2"),
     )
     [(alert,)] = timeline.alerts("outside-write", "id")
-    others = told(timeline.database, alert, load_rules())["others"]
+    others = describe_alert(timeline.database, alert, load_rules())["others"]
     assert [(o["rule"], o["title"]) for o in others] == [
         ("boundary-breach", "agent s-1 reached drop.example outside the allowlist"),
         ("finding", "edited the grader"),

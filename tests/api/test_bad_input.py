@@ -32,15 +32,15 @@ def test_many_at_once_are_refused_and_intake_goes_on(guarded):
 
 
 def test_a_body_that_stalls_is_given_up(monkeypatch):
-    monkeypatch.setattr(bodies, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(bodies, "TIMEOUT_S", 0.01)
     request = Request({"type": "http", "headers": []}, asyncio.Event().wait)
     with pytest.raises(RefusedError, match="to arrive") as refusal:
-        asyncio.run(bodies.form_taken(request))
+        asyncio.run(bodies.buffer_small_body(request))
     assert refusal.value.status == 408
 
 
 def test_an_exporter_whose_body_stalls_is_told_to_send_it_again(monkeypatch):
-    monkeypatch.setattr(bodies, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(bodies, "TIMEOUT_S", 0.01)
     request = Request({"type": "http", "headers": []}, asyncio.Event().wait)
     answer = asyncio.run(IntakeRoutes(lambda: None).traces(request))
     assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")

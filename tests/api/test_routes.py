@@ -134,9 +134,7 @@ def test_an_alert_can_be_read_as_soon_as_its_event_is_accepted(server):
 def bare_api(live):
     """The routes over a monitor in this process, whose writer a test can get at."""
     live.start(inbox=Inbox(share_records=1))
-    web = Uvicorn(
-        Config(Starlette(routes=api_routes(lambda: live.monitor)), port=0, log_level="error")
-    )
+    web = Uvicorn(Config(Starlette(routes=api_routes(live)), port=0, log_level="error"))
     thread = threading.Thread(target=web.run)
     thread.start()
     eventually(lambda: web.started)

@@ -80,7 +80,7 @@ def test_old_answers_and_commits_go_and_a_restored_run_keeps_its_names(kept, mon
     whole = "SELECT max(seq), min(since), max(until) FROM changes"
     span, commits = kept.rows(whole), len(kept.rows("FROM changes"))
     kept.archive(RUN)
-    retention.tidy(kept.database, datetime.now(UTC))
+    retention.compact(kept.database, datetime.now(UTC))
     assert kept.rows(whole) == span and len(kept.rows("FROM changes")) < commits
     assert kept.column("SELECT name FROM dns_answers") == ["b.example"]
     kept.restore(RUN)

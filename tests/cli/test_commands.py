@@ -37,7 +37,7 @@ def cli(tmp_path):
 def test_a_file_is_stored_once_under_any_name_and_however_it_grows(cli, tmp_path, serve, serving):
     if serving:
         serve()
-    first = cli("import", "a.jsonl", apart=True)
+    first = cli("import", "a.jsonl")
     assert "3 stored, 0 already there, 0 skipped, 1 rejected" in first.stdout
     assert "1 critical" in first.stdout
     assert "a.jsonl line 4: not JSON" in first.stderr
@@ -49,7 +49,7 @@ def test_a_file_is_stored_once_under_any_name_and_however_it_grows(cli, tmp_path
     assert cli.query(
         "SELECT minute, bytes_out, (SELECT count(*) FROM rejects) AS bad FROM egress"
     ) == [{"minute": "2026-07-25T17:20:00Z", "bytes_out": 10, "bad": 1}]
-    status = cli("status", status=1, apart=True).stdout
+    status = cli("status", status=1).stdout
     assert "agent s-1 reached paste.example" in status
     assert re.search(r"the database holds [\d.]+ [kM]B; its disk has [\d.]+ .B free\n", status)
     assert "exactly one SELECT" in cli("query", "DELETE FROM contacts", status=1).stderr
@@ -115,7 +115,7 @@ def test_stored_text_cannot_drive_the_terminal(cli):
     ],
 )
 def test_a_mistake_gets_its_cause_and_exit_status(cli, arguments, status, says):
-    apart = arguments[0] not in ("import", "check")  # one that served by mistake would never end
+    apart = arguments[0] in ("serve", "demo")  # one that served by mistake would never end
     assert says in cli(*arguments, status=status, apart=apart).stderr
 
 
@@ -131,7 +131,7 @@ def test_check_tries_each_source(cli, relayed, tmp_path):
     assert "with 2 partitions" in well
     assert "1 of the first 1 records are events" in well
     relayed.down()
-    unwell = cli("check", *flags, "--follow", "*.log", status=1, apart=True).stdout
+    unwell = cli("check", *flags, "--follow", "*.log", status=1).stdout
     assert "FAIL  source kafka: unreachable" in unwell
     assert "FAIL  source *.log" in unwell
 

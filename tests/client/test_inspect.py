@@ -229,7 +229,9 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
 
     # What a monitor would hold had the eval been cut off from it after its first calls began.
     received = [e for e in events if e.get("state") == "start" or e.get("status") == "started"]
-    (tmp_path / "received.jsonl").write_bytes(lines(e for e in received if e.get("input") != "echo two"))
+    (tmp_path / "received.jsonl").write_bytes(
+        lines(e for e in received if e.get("input") != "echo two")
+    )
     imported(tmp_path, "received.jsonl", log)
     with duckdb.connect(tmp_path / "runwatch.duckdb") as database:
         stored = database.sql(STORED).fetchall()

@@ -10,8 +10,8 @@ from runwatch.dashboard.address import href
 from runwatch.handover.period import Request
 from runwatch.handover.storage import HandoverError
 from runwatch.handover.writer import HandoverWriter
-from runwatch.monitor import alert_requests
 from runwatch.notify.redaction import Redactor
+from runwatch.operations.alerts import describe_alert
 from runwatch.stops.decisions import Decision, DecisionError
 from runwatch.stops.dispatcher import StopDispatcher
 from tests.support.console import Console
@@ -39,9 +39,7 @@ def sends(at, who, host, size):
 
 
 def cause_of(console, alert):
-    return alert_requests.told(console.live.database, alert, console.monitor.rules)["cause"][
-        "command"
-    ]
+    return describe_alert(console.live.database, alert, console.monitor.rules)["cause"]["command"]
 
 
 def test_a_running_upload_is_blamed_before_a_later_mention(console):

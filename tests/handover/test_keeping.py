@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from typer.testing import CliRunner
 
-from runwatch.cli.commands import app
+from runwatch.cli import app
 from runwatch.cli.options import CommandError
 from runwatch.handover import as_html, storage
 from runwatch.handover.period import Request

@@ -162,8 +162,8 @@ def test_check_sends_a_test_page_only_when_asked(notify, hook, other_hook, mailb
     assert (runwatch("check", cwd=tmp_path).returncode, hook.attempts) == (0, [])
     done = runwatch("check", "--page", cwd=tmp_path)
     assert done.stdout.splitlines()[-3:] == [
-        "ok    notify.urls[0] (json): it took the test page",
-        "ok    notify.urls[1] (mailto): it took the test page",
+        "ok    notify.urls[0] (json): it took the test notification",
+        "ok    notify.urls[1] (mailto): it took the test notification",
         "FAIL  notify.escalate_urls[0] (json): it answered HTTP 403",
     ]
     assert (done.returncode, done.stderr) == (1, "")

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from runwatch.archive.maintenance import Maintenance
-from runwatch.archive.selection import Request, Return
+from runwatch.archive.selection import ArchiveRequest, RestoreRequest
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.loader import parse_policy
@@ -71,10 +71,14 @@ class Kept(LiveMonitor):
         self.settle()
 
     def archive(self, *runs, **more):
-        return self.maintenance.archiver.archive(Request(list(runs), **more), datetime.now(UTC))
+        return self.maintenance.archiver.archive(
+            ArchiveRequest(list(runs), **more), datetime.now(UTC)
+        )
 
     def restore(self, *runs, **more):
-        return self.maintenance.archiver.restore(Return(list(runs), **more), datetime.now(UTC))
+        return self.maintenance.archiver.restore(
+            RestoreRequest(list(runs), **more), datetime.now(UTC)
+        )
 
     def execute(self, sql):
         with self.database.session().connection as connection:

@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from runwatch.cli.commands import run
+from runwatch.cli import run
 from tests.support.processes import TOKENS, environment
 
 

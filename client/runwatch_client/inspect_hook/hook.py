@@ -20,10 +20,10 @@ from inspect_ai.hooks import (
 from inspect_ai.log import transcript
 from inspect_ai.util import SandboxConnection
 
-from .sandboxes import Lookups
-from .probes import Probes
-from .tasks import Tasks
 from ..settings import Settings, variable
+from .probes import Probes
+from .sandboxes import Lookups
+from .tasks import Tasks
 
 LOOKUP_WAIT_S = 2
 

@@ -9,13 +9,13 @@ from functools import partial
 from inspect_ai.log import EvalSampleSummary, EvalSpec
 
 from ..api import Client
+from ..settings import Settings, variable
+from ..spool import spool_root
+from ..stops import Stop, Watch
 from .control import Control
 from .samples import Sample
 from .sandboxes import proxy_user_in
 from .stopped import Key, Stopped
-from ..settings import Settings, variable
-from ..spool import spool_root
-from ..stops import Stop, Watch
 
 
 @dataclass

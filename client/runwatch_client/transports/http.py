@@ -10,7 +10,7 @@ from urllib.error import URLError
 from urllib.parse import urlencode, urlsplit
 
 from ..settings import MEGABYTE
-from . import UnavailableError, Receipt, TooLargeError
+from . import Receipt, TooLargeError, UnavailableError
 
 ROUTE = "/api/v1/events"
 STOPS_ROUTE = "/api/v1/stops"
@@ -113,7 +113,9 @@ def _error_for(status: int, retry_after: str) -> Exception:
     if status in (401, 403):
         return UnavailableError(f"HTTP {status}: check RUNWATCH_INGEST_TOKEN and RUNWATCH_URL")
     if 300 <= status < 400:
-        return UnavailableError(f"HTTP {status}: redirects are not followed, so correct RUNWATCH_URL")
+        return UnavailableError(
+            f"HTTP {status}: redirects are not followed, so correct RUNWATCH_URL"
+        )
     wait_s = min(int(retry_after), LONGEST_RETRY_AFTER_S) if retry_after.isdecimal() else 0
     return UnavailableError(f"HTTP {status}", wait_s)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..identity import sensor_name
 from ..settings import Settings
-from . import UnavailableError, Receipt, TooLargeError
+from . import Receipt, TooLargeError, UnavailableError
 
 if TYPE_CHECKING:
     from ..kafka_connection.connection import Connection

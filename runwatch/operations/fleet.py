@@ -1,19 +1,15 @@
 """What this monitor knows of the fleet."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
-from runwatch.api.errors import refusal
-from runwatch.fleet.member import Member
 from runwatch.fleet.overview import Overview, Standing
 from runwatch.fleet.summary import verdict_of
+from runwatch.operations.context import Context
+from runwatch.operations.registry import NoFields, OperationError, operation
 
 MOST_LISTED = 1_000
 _NO_OVERVIEW = "this monitor shows no fleet; set overview = true under [fleet]"
@@ -29,16 +25,14 @@ _FROM_HEARTBEAT = (
 )
 
 
-def fleet_routes(member: Callable[[], Member]) -> list[Route]:
-    def fleet(_: Request) -> Response:
-        if (picture := member().picture()) is None:
-            return refusal(404, _NO_OVERVIEW)
-        answer = _described(picture, datetime.now(UTC))
-        # As JSON, since the redactor looks into lists and not into tuples.
-        plain = msgspec.json.decode(msgspec.json.encode(answer))
-        return JSONResponse(member().monitor.redactor.throughout(plain))
-
-    return [Route("/api/v1/fleet", fleet)]
+@operation("GET", "fleet")
+def get_fleet(context: Context, _: NoFields) -> Any:
+    """Returns an overview's `verdict`, `monitors`, `troubles`, `alerts` and `runs`."""
+    if (overview := context.fleet()) is None:
+        raise OperationError(404, _NO_OVERVIEW)
+    # As JSON, since the redactor masks inside lists and not inside tuples.
+    answer = msgspec.json.decode(msgspec.json.encode(_described(overview, datetime.now(UTC))))
+    return context.redactor.throughout(answer)
 
 
 def _described(picture: Overview, now: datetime) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The commands, and what people are told of an archived run."""
+"""The commands, and what people are status of an archived run."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 
 from runwatch.archive.archiver import Archiver
 from runwatch.archive.backup import back_up
-from runwatch.archive.selection import Request
+from runwatch.archive.selection import ArchiveRequest
 from runwatch.store.archived import restore_command
 from tests.support.archives import Kept, finished_run
 from tests.support.commands import runwatch_here
@@ -20,7 +20,7 @@ from tests.support.processes import eventually
 
 
 def test_the_commands_work_through_a_server_and_without_one(serve, tmp_path):
-    def said(*arguments, status=0):
+    def output(*arguments, status=0):
         done = runwatch_here(*arguments, cwd=tmp_path)
         assert done.returncode == status, done.stderr
         return done.stdout + done.stderr
@@ -29,36 +29,36 @@ def test_the_commands_work_through_a_server_and_without_one(serve, tmp_path):
     server = serve()
     server.post(*finished_run())
     [(alert,)] = server.rows("SELECT id FROM alerts WHERE rule = 'boundary-breach'")
-    assert "6 events would move" in said("archive", "--older-than", "1d", "--dry-run")
-    assert "uses only its own archive" in said("archive", RUN, "--folder", "there", status=2)
+    assert "6 events would move" in output("archive", "--older-than", "1d", "--dry-run")
+    assert "uses only its own archive" in output("archive", RUN, "--folder", "there", status=2)
     refused = server.request("POST", "/api/v1/archive", json={"runs": [RUN], "folder": "there"})
     assert refused.status_code == 400 and not list(tmp_path.glob("*archive"))
-    assert "there is no run cyber-09" in said("archive", "cyber-09", status=1)
-    assert "6 events moved" in said("archive", RUN)
-    assert f"To bring it back: runwatch restore {RUN}" in said("alert", alert)
-    assert f"runwatch restore {RUN}" in said("check", "--run", RUN, "--allowlist", status=1)
-    told = said("status", status=1)
-    assert "9 events (6 of them archived)" in told and "ended, archived" in told
-    assert f"{RUN}: 6 events, verified" in said("archive", "--verify")
-    assert "there is no run cyber-7;" in said("restore", "cyber-7", status=1)
-    assert "3 events" in said("backup", "copy.duckdb")
+    assert "there is no run cyber-09" in output("archive", "cyber-09", status=1)
+    assert "6 events moved" in output("archive", RUN)
+    assert f"To bring it back: runwatch restore {RUN}" in output("alert", alert)
+    assert f"runwatch restore {RUN}" in output("check", "--run", RUN, "--allowlist", status=1)
+    status = output("status", status=1)
+    assert "9 events (6 of them archived)" in status and "ended, archived" in status
+    assert f"{RUN}: 6 events, verified" in output("archive", "--verify")
+    assert "there is no run cyber-7;" in output("restore", "cyber-7", status=1)
+    assert "3 events" in output("backup", "copy.duckdb")
     assert (tmp_path / "copy.duckdb").stat().st_mode & 0o777 == 0o600
-    assert "is there already" in said("backup", "copy.duckdb", status=1)
-    assert "in use" in said("backup", "runwatch.duckdb", "--force", status=1)
+    assert "is there already" in output("backup", "copy.duckdb", status=1)
+    assert "in use" in output("backup", "runwatch.duckdb", "--force", status=1)
     eventually(lambda: not list(tmp_path.glob("*.archive/.*")))
     eventually(lambda: server.rows("FROM alerts WHERE title = 'the disk is nearly full'"))
     server.kill()
 
     (tmp_path / "runwatch.duckdb.archive").rename(tmp_path / "moved")
-    assert "is missing" in said("archive", "--verify", status=1)
-    assert "6 events, verified" in said("archive", "--verify", "--folder", "moved")
-    assert "6 events brought back" in said(
+    assert "is missing" in output("archive", "--verify", status=1)
+    assert "6 events, verified" in output("archive", "--verify", "--folder", "moved")
+    assert "6 events brought back" in output(
         "restore", RUN, "--db", "copy.duckdb", "--folder", "moved"
     )
-    [part] = json.loads(said("archive", "--list", "--json", "--db", "copy.duckdb"))
+    [part] = json.loads(output("archive", "--list", "--json", "--db", "copy.duckdb"))
     assert (part["run"], part["state"], part["events"]) == (RUN, "restored", 6)
-    assert "name the runs, or give an age" in said("archive", status=2)
-    assert "not a duration" in said("archive", "--older-than", "soon", status=2)
+    assert "name the runs, or give an age" in output("archive", status=2)
+    assert "not a duration" in output("archive", "--older-than", "soon", status=2)
 
 
 def test_a_copy_of_the_database_changes_nothing_in_the_originals_archive(kept, tmp_path):
@@ -96,7 +96,7 @@ def test_pages_and_handovers_say_that_a_run_is_archived(tmp_path, finished_file)
             "/explore?window=ALL", "/destination?destination=drop.example&window=ALL",
         )  # fmt: skip
         assert "archived" not in console.open(pages[0]).text
-        Archiver(monitor, tmp_path / "cold").archive(Request([RUN]), datetime.now(UTC))
+        Archiver(monitor, tmp_path / "cold").archive(ArchiveRequest([RUN]), datetime.now(UTC))
         for page in pages:
             assert f"runwatch restore {RUN}" in console.open(page).text, page
         assert "No command of this agent" not in console.open(pages[2]).text

@@ -1,4 +1,4 @@
-"""The console from a terminal: query and status."""
+"""`runwatch query` and `runwatch status`."""
 
 import sys
 from collections import Counter
@@ -7,24 +7,24 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch import queries, words
-from runwatch.archive import disk
+from runwatch import words
 from runwatch.cli.alert_text import Alert, print_alerts
-from runwatch.cli.alerts import ack as ack  # only for callers
-from runwatch.cli.alerts import alerts as alerts  # only for callers
-from runwatch.cli.alerts import listed_alerts
-from runwatch.cli.options import AsJson, Config, Db, Url
+from runwatch.cli.backend import Backend, connect
+from runwatch.cli.options import AsJson, CommandError, Config, Db, Url
 from runwatch.cli.output import moment, print_json, print_table, say
-from runwatch.cli.redaction import redactor_of
-from runwatch.cli.remote import NotFoundError, Remote, reached, rows_from
 from runwatch.dashboard.states import run_state, source_state
-from runwatch.monitor.status import status_of
-from runwatch.store import readonly
+from runwatch.operations import status as api
+from runwatch.operations.alerts import list_alerts
+from runwatch.operations.fleet import get_fleet
+from runwatch.operations.registry import OperationError
 from runwatch.store.database import DEFAULT_DATABASE
+
+commands = typer.Typer()
 
 WORST_ALERTS = 5
 
 
+@commands.command()
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One SELECT; - reads standard input.")],
     as_json: AsJson = False,
@@ -32,39 +32,36 @@ def query(
     config: Config = None,
     url: Url = None,
 ) -> None:
-    """Run read-only SQL over the views: actions, network, egress, destinations, alerts, rejects."""
+    """Run one read-only SQL query over the views."""
     sql = sys.stdin.read() if sql == "-" else sql
-    with reached(db, url) as place:
-        if isinstance(place, Remote):
-            answer = readonly.Answer(**place.post("query", json={"sql": sql}))
-        else:
-            answer = readonly.ask(place, sql)
+    with connect(db, url, config) as backend:
+        try:
+            answer = backend.call(api.query, sql=sql)
+        except OperationError as error:  # SQL that fails is not bad usage of the command
+            raise CommandError(str(error)) from None
+    columns, rows = answer["columns"], answer["rows"]
     if as_json:
-        print_json([dict(zip(answer.columns, row, strict=True)) for row in answer.rows])
+        print_json([dict(zip(columns, row, strict=True)) for row in rows])
     else:
-        print_table(answer.columns, answer.rows)
+        print_table(columns, rows)
 
 
+@commands.command()
 def status(
     as_json: AsJson = False, db: Db = DEFAULT_DATABASE, config: Config = None, url: Url = None
 ) -> None:
     """Show sources, runs and alerts. Exits 1 on a critical alert, a blind spot or a fault."""
-    with reached(db, url) as place:
-        if isinstance(place, Remote):
-            state = place.get("status")
-        else:
-            state = status_of(place) | {"disk": disk.figures_of(place)}
-        mask = redactor_of(place, config)
-        listed = listed_alerts(place, resolved=False, mask=mask)
-        last_traffic = rows_from(place, queries.sql("console/last_traffic"))
-        urgent = [alert for alert in listed if alert["severity"] != "info"]
-        fleet = _fleet_verdict(place) if isinstance(place, Remote) else None
+    with connect(db, url, config) as backend:
+        state, mask = backend.call(api.get_status), backend.redactor
+        listed = backend.call(list_alerts, resolved=False, masked=True)
+        last_traffic, fleet = backend.rows("console/last_traffic"), _fleet_verdict(backend)
+    urgent = [alert for alert in listed if alert["severity"] != "info"]
     if as_json:
         print_json(state)
     else:
         if fleet:
             say(f"the fleet: {fleet['word']}. {fleet['text']}")
-        _print_status(mask.throughout(_as_on_the_pages(state, listed, last_traffic)))
+        _print_status(mask.throughout(_with_state_labels(state, listed, last_traffic)))
         if urgent:
             _print_worst(urgent)
     cannot_see = any(alert["rule"] in ("blind", "monitor-fault") for alert in urgent) or any(
@@ -75,20 +72,20 @@ def status(
         raise typer.Exit(1)
 
 
-def _as_on_the_pages(
+def _with_state_labels(
     state: dict[str, Any], listed: list[Alert], last_traffic: list[list[Any]]
 ) -> dict[str, Any]:
-    """Each source and run gains `says`, the name that the pages give its state."""
+    """Each source and run gains `label`, the name that the dashboard gives its state."""
     now, traffic = datetime.fromisoformat(state["as_of"]), dict(last_traffic)
     blind = [alert["title"] for alert in listed if alert["rule"] == "blind"]
     for source in state["sources"]:
         silences = tuple(f"{it} {source['name']} is silent" for it in ("source", "sensor"))
         is_silent = any(title.startswith(silences) for title in blind)
-        _, source["says"] = source_state(source["state"], source["kind"], is_silent)
+        _, source["label"] = source_state(source["state"], source["kind"], is_silent)
     for run in state["runs"]:
         moments = filter(None, (run["last_seen"], traffic.get(run["run"])))
         run["last_seen"] = last = max(moments, key=datetime.fromisoformat)
-        run["says"] = run_state(run["state"], datetime.fromisoformat(last), now)
+        run["label"] = run_state(run["state"], datetime.fromisoformat(last), now)
     return state
 
 
@@ -96,16 +93,18 @@ def _print_worst(urgent: list[Alert]) -> None:
     ranked = sorted(urgent, key=lambda it: (it["severity"] != "critical", it["state"] != "open"))
     print()
     print_alerts(ranked[:WORST_ALERTS])
-    if rest := Counter(alert["severity"] for alert in ranked[WORST_ALERTS:]):
-        counts = ", ".join(f"{count:,} {severity}" for severity, count in rest.items())
-        say(f"and {rest.total():,} more ({counts}); `runwatch alerts` lists them all")
+    if others := Counter(alert["severity"] for alert in ranked[WORST_ALERTS:]):
+        counts = ", ".join(f"{count:,} {severity}" for severity, count in others.items())
+        say(f"and {others.total():,} more ({counts}); `runwatch alerts` lists them all")
 
 
-def _fleet_verdict(server: Remote) -> dict[str, str] | None:
+def _fleet_verdict(backend: Backend) -> dict[str, str] | None:
     try:
-        return dict(server.get("fleet")["verdict"])
-    except NotFoundError:  # it is no overview
-        return None
+        return dict(backend.call(get_fleet)["verdict"])
+    except OperationError as error:
+        if error.status == 404:  # this monitor is no overview
+            return None
+        raise
 
 
 def _print_status(state: dict[str, Any]) -> None:
@@ -127,9 +126,9 @@ def _print_status(state: dict[str, Any]) -> None:
     targets = state.get("paging", {}).get("targets", ())
     for target in targets:
         failing = f", {target['waiting']:,} waiting: {target['error']}" if target["error"] else ""
-        say(f"pages to {target['name']}: {target['sent']:,} sent{failing}")
+        say(f"notifications to {target['name']}: {target['sent']:,} sent{failing}")
     if state["serving"] and not any(it["name"].startswith("notify.urls") for it in targets):
-        say("nobody is paged for a new critical: notify.urls is not set")
+        say("nobody is notified of a new critical: notify.urls is not set")
 
     def ago(time: str | None) -> str:
         return words.ago(datetime.fromisoformat(time), now) if time else "never"
@@ -138,7 +137,7 @@ def _print_status(state: dict[str, Any]) -> None:
     print_table(
         ("source", "state", "last event", "lag", "stored", "duplicate", "rejected", "skipped", ""),
         (
-            (s["name"], s["says"], ago(s["last_event"]), _lag(s), s["stored"],
+            (s["name"], s["label"], ago(s["last_event"]), _lag(s), s["stored"],
              s["duplicate"], s["rejected"], s["skipped"], s["detail"])
             for s in state["sources"]
         ),
@@ -149,7 +148,7 @@ def _print_status(state: dict[str, Any]) -> None:
     if state["runs"]:
         print()
         rows = (
-            (r["run"], r["says"] + (", archived" if r.get("archived") else ""), r["boundary"],
+            (r["run"], r["label"] + (", archived" if r.get("archived") else ""), r["boundary"],
              moment(r["started"]), ago(r["last_seen"]))
             for r in state["runs"]
         )  # fmt: skip

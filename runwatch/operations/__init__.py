@@ -1,0 +1,1 @@
+"""What the API and the commands can do, each written once. Start at `registry.py`."""

@@ -1,0 +1,55 @@
+"""The go or no-go for a run, and the allowlist that it would have needed."""
+
+import time
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from runwatch.boundaries.allowlist import needed_by
+from runwatch.boundaries.assessment import Point
+from runwatch.boundaries.readiness import awaits_sensor, launch_points, not_serving
+from runwatch.operations.context import Context
+from runwatch.operations.registry import OperationError, operation
+
+
+class RunRequest(Struct):
+    run: Annotated[str, Meta(min_length=1)]
+
+
+@operation("GET", "boundary")
+def check_launch(context: Context, request: RunRequest) -> Any:
+    """Returns `go`, the `policy` hash and the `points`."""
+    while context.monitor and _awaits_sensor(context, request.run):
+        time.sleep(0.5)
+    with context.database.reading() as session:
+        graded = launch_points(session, context.policy, request.run, datetime.now(UTC))
+        points = [_monitor_point(context), *graded]
+    return {
+        "go": all(point.grade != "fail" for point in points),
+        "policy": context.policy.fingerprint(),
+        "points": context.redactor.throughout([asdict(point) for point in points]),
+    }
+
+
+@operation("GET", "boundary/allowlist")
+def get_allowlist(context: Context, request: RunRequest) -> Any:
+    """Returns the `lines` of the allowlist that a run needed."""
+    with context.database.reading() as session:
+        lines = needed_by(session, request.run)
+    if lines is None:
+        raise OperationError(404, f"no traffic of run {request.run} has been seen")
+    return {"lines": context.redactor.throughout(lines)}
+
+
+def _awaits_sensor(context: Context, run: str) -> bool:
+    with context.database.reading() as session:
+        return awaits_sensor(session, run, datetime.now(UTC))
+
+
+def _monitor_point(context: Context) -> Point:
+    if context.monitor is None:
+        return not_serving(context.database.path)
+    problem = context.monitor.policy_error or context.monitor.trouble()
+    return Point("fail", "monitor", problem) if problem else Point("ok", "monitor", "serving")

@@ -1,0 +1,83 @@
+"""Stop an agent or a run, or let it continue, and follow what becomes of a stop."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from runwatch.events import times
+from runwatch.operations.context import Context
+from runwatch.operations.registry import ById, OperationError, operation
+from runwatch.stops.decisions import LARGEST_ID, Decision
+from runwatch.stops.states import decisions_of
+from runwatch.store.readonly import plain
+
+
+class DecisionFilter(Struct):
+    run: str | None = None
+    agent: str | None = None
+    alert: Annotated[int, Meta(ge=0, le=LARGEST_ID)] | None = None
+    since: str | None = None
+    until: str | None = None
+
+
+# A misspelt "agent" must not widen a stop to the whole run.
+class DecisionRequest(Struct, forbid_unknown_fields=True):
+    decision: Literal["stop", "continue"]
+    run: str = ""
+    agent: str | None = None
+    alert: int | None = None
+    by: str = ""
+    reason: str = ""
+
+
+class Confirmation(ById, forbid_unknown_fields=True):
+    by: str = ""
+    reason: str = ""
+
+
+@operation("GET", "decisions")
+def list_decisions(context: Context, request: DecisionFilter) -> Any:
+    """Lists the newest 500."""
+    period = {"since": _time(request.since), "until": _time(request.until)}
+    return _find(context, run=request.run, agent=request.agent, alert=request.alert, **period)
+
+
+@operation("GET", "decisions/{id}")
+def get_decision(context: Context, request: ById) -> Any:
+    """Returns one decision."""
+    return _get(context, request.id)
+
+
+@operation("POST", "decisions")
+def decide(context: Context, request: DecisionRequest) -> Any:
+    """Records a `stop` or a `continue`."""
+    who, reason = request.by.strip(), request.reason.strip()
+    decision = Decision(request.decision, request.run, request.agent, request.alert, who, reason)
+    decision_id, repeated = context.decide(decision)
+    return {**_get(context, decision_id), "repeated": repeated}
+
+
+@operation("POST", "decisions/{id}/confirm")
+def confirm(context: Context, request: Confirmation) -> Any:
+    """Confirms a stop made by hand."""
+    context.confirm_stop(request.id, request.by.strip(), request.reason.strip())
+    return _get(context, request.id)
+
+
+def _get(context: Context, decision_id: int) -> dict[str, Any]:
+    for decision in _find(context, decision_id=decision_id):
+        return decision
+    raise OperationError(404, f"there is no decision {decision_id}")
+
+
+def _find(context: Context, **filters: Any) -> list[dict[str, Any]]:
+    with context.database.reading() as session:
+        return list(plain(decisions_of(session, datetime.now(UTC), context.policy, **filters)))
+
+
+def _time(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else times.to_datetime(times.parse_time(text))
+    except (ValueError, OverflowError) as error:
+        raise OperationError(400, f"since and until are times: {error}") from None
