@@ -1,6 +1,6 @@
 """The runwatch server: `streamlit run app.py` in a checkout, `runwatch serve` anywhere.
 
-One process holds the database, runs the consumers and the rules, and serves the page and the API.
+One process holds the database, runs the sources and rules, and serves the dashboard and the API.
 """
 
 import streamlit as st

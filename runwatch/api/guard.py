@@ -1,4 +1,4 @@
-"""One gate in front of the page, the API and the websocket: Host, Origin, token, then size."""
+"""One gate in front of the dashboard, the API and the websocket: Host, Origin, token, then size."""
 
 import hmac
 import html

@@ -78,17 +78,6 @@ def read(path: Path, rows: int, size: int) -> Iterator[pa.Table]:
             )
 
 
-def find(file: File, folders: Sequence[Path]) -> Path:
-    """In the first of these folders that has it unchanged."""
-    there = [folder / file.path for folder in folders if (folder / file.path).is_file()]
-    for path in there:
-        if atomic.digest_of(path) == file.digest:
-            return path
-    if there:
-        raise ArchiveError(f"{there[0]} has changed since it was verified; put a good copy there")
-    raise ArchiveError(f"{folders[0] / file.path} is missing; put it back there")
-
-
 def _checksums(
     session: Session, table: Table, path: Path, check_cancelled: Callable[[], None]
 ) -> Iterator[Checksum]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from runwatch import words
-from runwatch.archive import layout, parquet
+from runwatch.archive import atomic, layout
 from runwatch.archive.errors import ArchiveError
 from runwatch.archive.parquet import File
 from runwatch.archive.selection import Outcome
@@ -16,9 +16,16 @@ def files_of(session: Session, part: Row) -> list[File]:
 
 
 def locate(file: File, part: Row, folder: Path) -> Path:
-    """The archive may have been moved to `folder` since."""
+    """An unchanged copy of the file. The archive may have been moved to `folder` since."""
     folders = list(dict.fromkeys((Path(part["folder"]), folder)))
-    return parquet.find(file, [*folders, *(each / layout.SUPERSEDED for each in folders)])
+    folders += [each / layout.SUPERSEDED for each in folders]
+    there = [each / file.path for each in folders if (each / file.path).is_file()]
+    for path in there:
+        if atomic.digest_of(path) == file.digest:
+            return path
+    if there:
+        raise ArchiveError(f"{there[0]} has changed since it was verified; put a good copy there")
+    raise ArchiveError(f"{folders[0] / file.path} is missing; put it back there")
 
 
 def verify(database: Database, folder: Path) -> list[Outcome]:

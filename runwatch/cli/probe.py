@@ -67,7 +67,8 @@ def probe(
 @commands.command()
 def canary(
     name: Annotated[
-        str | None, typer.Argument(help="What alerts call it. By default, its kind.")
+        str | None,
+        typer.Argument(metavar="[NAME]", help="What alerts call it. By default, its kind."),
     ] = None,
     kind: Annotated[Kind, typer.Option("--kind", help="What it looks like.")] = "api-key",
     config: Config = None,

@@ -28,7 +28,7 @@ commands = typer.Typer()
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[
-    int, typer.Option(min=0, max=65_535, help="For the page and the API; 0 picks one.")
+    int, typer.Option(min=0, max=65_535, help="For the dashboard and the API; 0 picks one.")
 ]
 HostNames = Annotated[
     list[str] | None,

@@ -46,7 +46,7 @@ class ResolveRequest(TriageRequest):
 
 @operation("GET", "alerts")
 def list_alerts(context: Context, request: AlertFilter) -> Any:
-    """Lists alerts, worst first. With `masked`, secrets are masked."""
+    """Lists alerts, worst first."""
     run, agent = request.run, request.agent
     with context.database.reading() as session:
         alerts = plain(session.records("alerts/list", resolved=request.resolved))

@@ -21,7 +21,7 @@ def list_archive(context: Context, _: NoFields) -> Any:
 
 @operation("POST", "archive", is_job=True)
 def archive(context: Context, request: ArchiveRequest) -> Any:
-    """Starts a job that archives runs."""
+    """Archives, as a job."""
     now = datetime.now(UTC)
     if request.dry_run:
         with context.database.reading() as session:
@@ -35,12 +35,12 @@ def archive(context: Context, request: ArchiveRequest) -> Any:
 
 @operation("POST", "archive/verify", is_job=True)
 def verify(context: Context, _: NoFields) -> Any:
-    """Starts a job that checks every file."""
+    """Verifies, as a job."""
     return msgspec.to_builtins(verification.verify(context.database, context.archive_folder))
 
 
 @operation("POST", "restore", is_job=True)
 def restore(context: Context, request: RestoreRequest) -> Any:
-    """Starts a job that restores runs."""
+    """Restores, as a job."""
     with context.archiver() as archiver:
         return msgspec.to_builtins(archiver.restore(request, datetime.now(UTC)))

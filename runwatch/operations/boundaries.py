@@ -35,7 +35,7 @@ def check_launch(context: Context, request: RunRequest) -> Any:
 
 @operation("GET", "boundary/allowlist")
 def get_allowlist(context: Context, request: RunRequest) -> Any:
-    """Returns the `lines` of the allowlist that a run needed."""
+    """Returns the allowlist's `lines`."""
     with context.database.reading() as session:
         lines = needed_by(session, request.run)
     if lines is None:

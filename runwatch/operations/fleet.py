@@ -27,7 +27,7 @@ _FROM_HEARTBEAT = (
 
 @operation("GET", "fleet")
 def get_fleet(context: Context, _: NoFields) -> Any:
-    """Returns an overview's `verdict`, `monitors`, `troubles`, `alerts` and `runs`."""
+    """Returns `verdict`, `monitors`, `troubles`, `bad_messages`, `alerts` and `runs`."""
     if (overview := context.fleet()) is None:
         raise OperationError(404, _NO_OVERVIEW)
     # As JSON, since the redactor masks inside lists and not inside tuples.

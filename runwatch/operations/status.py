@@ -17,7 +17,7 @@ class QueryRequest(Struct):
 
 @operation("GET", "status")
 def get_status(context: Context, _: NoFields) -> Any:
-    """Returns what `runwatch status --json` prints."""
+    """Matches `runwatch status --json`."""
     disk = disk_status(context.database, context.forecast)
     return status_of(context.database, context.monitor) | {"disk": disk}
 

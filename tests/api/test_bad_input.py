@@ -39,7 +39,7 @@ def test_a_body_that_stalls_is_given_up(monkeypatch):
     assert refusal.value.status == 408
 
 
-def test_an_exporter_whose_body_stalls_is_told_to_send_it_again(monkeypatch):
+def test_an_exporter_whose_body_stalls_is_asked_to_send_it_again(monkeypatch):
     monkeypatch.setattr(bodies, "TIMEOUT_S", 0.01)
     request = Request({"type": "http", "headers": []}, asyncio.Event().wait)
     answer = asyncio.run(IntakeRoutes(lambda: None).traces(request))
@@ -53,7 +53,7 @@ def test_the_http_source_is_held_to_its_types(guarded):
     assert guarded.rows("SELECT source FROM rejects WHERE reason LIKE '%not send agent%'") == [
         ("http",)
     ]
-    said = {"id": "1", "state": "confirmed"}
-    refused = guarded.request("POST", "/api/v1/stops/receipts", INGEST, json=said)
+    receipt_body = {"id": "1", "state": "confirmed"}
+    refused = guarded.request("POST", "/api/v1/stops/receipts", INGEST, json=receipt_body)
     assert refused.status_code == 403
     assert "may not answer for a stop" in refused.text

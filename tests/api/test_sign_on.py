@@ -43,9 +43,9 @@ def test_the_proxys_user_signs_every_deed_whatever_name_is_typed(guarded):
     post(f"decisions/{stop['id']}/confirm", reason="ended it by hand")
     post(f"alerts/{alert}/resolve", verdict="real")
     post(f"handovers/{post('handovers')['id']}/accept")
-    told = guarded.request("GET", f"/api/v1/alerts/{alert}").text
-    assert told.count(USER) >= 4
-    assert "mallory" not in told
+    details = guarded.request("GET", f"/api/v1/alerts/{alert}").text
+    assert details.count(USER) >= 4
+    assert "mallory" not in details
 
 
 def test_a_name_is_believed_only_with_the_proxys_secret(guarded):

@@ -24,13 +24,16 @@ def test_the_real_exporter_and_json(serve):
     )
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     tracer = provider.get_tracer("agent")
-    said = {
+    attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": "bash",
         "gen_ai.tool.call.arguments": json.dumps({"command": "curl paste.example"}),
         "gen_ai.conversation.id": "s-1",
     }
-    with tracer.start_as_current_span("chat"), tracer.start_span("tool", attributes=said) as call:
+    with (
+        tracer.start_as_current_span("chat"),
+        tracer.start_span("tool", attributes=attributes) as call,
+    ):
         call.set_status(StatusCode.ERROR)
     provider.shutdown()
     assert server.rows("SELECT run, agent, id, input, status FROM actions") == [

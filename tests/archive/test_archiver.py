@@ -46,7 +46,7 @@ def test_a_run_leaves_whole_is_read_elsewhere_and_returns_the_same(kept):
     kept.execute("ALTER TABLE message_events ADD COLUMN later INTEGER")
     assert kept.restore(RUN)[0].events == 6
     kept.execute("ALTER TABLE message_events DROP COLUMN later")
-    kept.judge_all_again()
+    kept.evaluate_all_again()
     assert (kept.dump(), kept.dump(HISTORY)) == (events, history)
     with pytest.raises(ArchiveError, match="is not in the archive"):
         kept.restore(RUN)
@@ -164,7 +164,7 @@ def test_the_disk_as_a_crash_would_leave_it_loses_and_repeats_nothing(kept, monk
             assert bool(after.files()) == (state != "writing")
 
 
-def test_what_belongs_to_no_run_goes_once_no_stored_run_is_judged_by_it(kept):
+def test_what_belongs_to_no_run_goes_once_no_stored_run_depends_on_it(kept):
     stray = connection(30, "stray.example", src_ip="192.0.2.7")
     kept.send(stray, stray | {"ts": 1_700_000_000}, event("heartbeat", 20, sensor="tap"), b"{oops")
     kept.send(action(40, run="cyber-08"))

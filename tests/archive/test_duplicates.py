@@ -40,7 +40,7 @@ def test_the_events_of_an_older_archive_are_read_from_its_files(kept):
 
 def test_a_restored_run_is_searched_for_the_canaries_that_it_missed(kept):
     kept.archive(RUN)
-    kept.judge_all_again(f'{POLICY}\n[[canary]]\nname = "k"\ntoken = "keys.tar"\n')
+    kept.evaluate_all_again(f'{POLICY}\n[[canary]]\nname = "k"\ntoken = "keys.tar"\n')
     kept.restore(RUN)
     kept.settle()
     assert kept.column("SELECT canaries FROM action_events") == [["input:k"]]

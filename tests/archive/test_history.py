@@ -16,7 +16,7 @@ def test_judging_all_again_changes_nothing_of_an_archived_run_until_it_is_back(k
     history = kept.dump(HISTORY)
     assert len(history["alert_states"]) == 3
     expecting = '[[run.expect]]\nrule = "boundary-breach"\nreason = "a test"\nuntil = 2099-01-01\n'
-    kept.judge_all_again(
+    kept.evaluate_all_again(
         WIDER.replace('[[run]]\nmatch = "sealed', f'{expecting}[[run]]\nmatch = "sealed')
     )
     assert kept.dump(HISTORY) == history
@@ -24,9 +24,9 @@ def test_judging_all_again_changes_nothing_of_an_archived_run_until_it_is_back(k
     kept.open()
     kept.settle()
     kept.restore(RUN)
-    kept.judge_all_again()
+    kept.evaluate_all_again()
     assert kept.alerts("outside-write", "destination") == [("drop.example",)]
-    kept.judge_all_again(WIDER.replace("drop.example", 'drop.example", "b.example'))
+    kept.evaluate_all_again(WIDER.replace("drop.example", 'drop.example", "b.example'))
     assert kept.rows(BREACHES) == []
 
 
@@ -68,7 +68,7 @@ def test_alerts_that_rest_on_another_runs_events_or_on_no_runs_stay(tmp_path):
         assert kept.column("SELECT seen_by FROM probes") == [["tap"]]
         kept.archive(older_than="1h")
         assert kept.column("SELECT run FROM network_events") == ["open-1"]
-        kept.judge_all_again(POLICY.replace("10.30.", "10.31."))
+        kept.evaluate_all_again(POLICY.replace("10.30.", "10.31."))
         assert kept.dump(HISTORY) == history
 
 
@@ -84,7 +84,7 @@ def test_old_answers_and_commits_go_and_a_restored_run_keeps_its_names(kept, mon
     assert kept.rows(whole) == span and len(kept.rows("FROM changes")) < commits
     assert kept.column("SELECT name FROM dns_answers") == ["b.example"]
     kept.restore(RUN)
-    kept.judge_all_again(POLICY.replace("10.30.", "10.31."))
+    kept.evaluate_all_again(POLICY.replace("10.30.", "10.31."))
     assert kept.column("SELECT host FROM network_events WHERE id = 'n0'") == ["drop.example"]
 
 

@@ -48,12 +48,12 @@ def failures(found):
 
 def test_a_tested_and_watched_boundary_is_a_go(timeline):
     found = points(timeline, probe(), NAMED, connection(2, "a.example", run=RUN, verdict="denied"))
-    said = {point.topic: point.says for point in found}
+    text = {point.topic: point.says for point in found}
     assert failures(found) == []
-    assert said["owner"] == "eval-infra"
-    assert said["next due"] == "in 59 min"
-    assert said["beyond it"] == "nothing was seen to get through; 1 place tried in vain"
-    assert said["unused"] == "nothing has used *.packages.example.org, 198.51.100.0/24"
+    assert text["owner"] == "eval-infra"
+    assert text["next due"] == "in 59 min"
+    assert text["beyond it"] == "nothing was seen to get through; 1 place tried in vain"
+    assert text["unused"] == "nothing has used *.packages.example.org, 198.51.100.0/24"
 
 
 @pytest.mark.parametrize(
@@ -180,12 +180,12 @@ def test_check_gives_the_same_through_a_server_and_the_handover_tells_it(serve, 
     assert check("--run", RUN)[1].endswith(f"NO-GO for {RUN}: monitor\n")
     server, lately = serve(), {"ts": time.time() - 5}
     server.post(NAMED | lately, action() | lately, connection(host="a.example", run="open-1"))
-    status, said = check("--run", RUN)
-    assert (status, said.splitlines()[-1]) == (1, f"NO-GO for {RUN}: last probe")
-    assert "resolver's log" not in said
+    status, text = check("--run", RUN)
+    assert (status, text.splitlines()[-1]) == (1, f"NO-GO for {RUN}: last probe")
+    assert "resolver's log" not in text
     server.post(probe() | lately)
-    status, said = check("--run", RUN)
-    assert (status, said.splitlines()[-1]) == (0, f"GO for {RUN}")
+    status, text = check("--run", RUN)
+    assert (status, text.splitlines()[-1]) == (0, f"GO for {RUN}")
     assert tomllib.loads(check("--run", "open-1", "--allowlist")[1]) == {"allow": ["a.example"]}
     assert check("--allowlist")[0] == 2
 

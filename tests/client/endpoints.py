@@ -4,8 +4,8 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-TAKEN = (200, {}, b'{"rejected": 0}')
-AWAY = (503, {}, b"")
+ACCEPTED = (200, {}, b'{"rejected": 0}')
+UNAVAILABLE = (503, {}, b"")
 
 
 def spooled(folder):
@@ -26,7 +26,7 @@ class Endpoint:
     """`answer` maps a request's body to a status, headers and a body."""
 
     def __init__(self, tls=None):
-        self.answer = lambda body: TAKEN
+        self.answer = lambda body: ACCEPTED
         self.requests = []
         self.events = []
         self.stops = []
@@ -35,15 +35,15 @@ class Endpoint:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                status, headers, said = answer = endpoint.answer(body)
-                if answer == TAKEN:
+                status, headers, reply = answer = endpoint.answer(body)
+                if answer == ACCEPTED:
                     endpoint.events += map(json.loads, body.splitlines())
                 endpoint.requests.append((self.path, self.headers))
                 self.send_response(status)
                 for header in headers.items():
                     self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(said)
+                self.wfile.write(reply)
 
             def do_GET(self):
                 if not self.path.startswith("/api/v1/stops?"):

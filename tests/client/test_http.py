@@ -6,7 +6,7 @@ import trustme
 from runwatch_client.transports import UnavailableError
 from runwatch_client.transports.http import HttpTransport
 
-from tests.client.endpoints import TAKEN, Endpoint, of_type, spooled
+from tests.client.endpoints import ACCEPTED, Endpoint, of_type, spooled
 from tests.support.processes import eventually
 
 
@@ -20,11 +20,11 @@ from tests.support.processes import eventually
     ],
 )
 def test_what_is_refused_is_kept_and_sent_again(endpoint, connect, caplog, answer, advice):
-    endpoint.answer = lambda body: answer if b"hello" in body else TAKEN
+    endpoint.answer = lambda body: answer if b"hello" in body else ACCEPTED
     client = connect(url=endpoint.url, token="secret")
     client.run("r").message("hello")
     eventually(lambda: advice in caplog.text)
-    endpoint.answer = lambda body: TAKEN
+    endpoint.answer = lambda body: ACCEPTED
     assert eventually(endpoint.texts) == ["hello"]
     assert client.counts.dropped == 0
     assert "secret" not in caplog.text
@@ -40,7 +40,7 @@ def test_retry_after_is_heeded_within_reason(endpoint, asked, waited):
 
 def test_a_body_that_is_too_large_is_split_then_cut_then_dropped(endpoint, connect):
     def answer(body):
-        return (413, {}, b"") if len(body) > 40_000 or b"never" in body else TAKEN
+        return (413, {}, b"") if len(body) > 40_000 or b"never" in body else ACCEPTED
 
     endpoint.answer = answer
     client = connect(url=endpoint.url)

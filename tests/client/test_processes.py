@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.client.endpoints import AWAY, TAKEN, of_type, spooled
+from tests.client.endpoints import ACCEPTED, UNAVAILABLE, of_type, spooled
 from tests.support.processes import ROOT, environment
 
 PREAMBLE = "import os, sys, runwatch_client\nrun = runwatch_client.Client().run('r')\n"
@@ -39,12 +39,12 @@ run.message('after')
 """
     with harness(code, tmp_path, endpoint.url) as process:
         assert process.wait(60) == 0
-    said = defaultdict(list)
+    texts = defaultdict(list)
     for message in of_type("message", endpoint.events):
-        said[message["sensor"]].append(message["text"])
-    assert sorted(said.values()) == [["before", "after"], ["child"], ["worker"]]
+        texts[message["sensor"]].append(message["text"])
+    assert sorted(texts.values()) == [["before", "after"], ["child"], ["worker"]]
     last = [beat["sensor"] for beat in of_type("heartbeat", endpoint.events) if beat.get("last")]
-    assert sorted(last) == sorted(said)
+    assert sorted(last) == sorted(texts)
     assert endpoint.events[-1]["sensor"] == of_type("run", endpoint.events)[0]["sensor"]
 
 
@@ -57,11 +57,11 @@ def test_a_hung_request_is_spooled_too_and_a_kill_does_not_sign_off(hung_url, tm
 
 @pytest.mark.parametrize("kill", [signal.SIGTERM, signal.SIGKILL])
 def test_the_next_client_sends_all_that_a_killed_one_had(endpoint, connect, tmp_path, kill):
-    endpoint.answer = lambda body: AWAY
+    endpoint.answer = lambda body: UNAVAILABLE
     code = f"for n in range(500): run.message(f'{{n:03}}' * 500)\nos.kill(os.getpid(), {kill:d})"
     with harness(code, tmp_path / "spool", endpoint.url) as process:
         assert process.wait(60) == -kill
-    endpoint.answer = lambda body: TAKEN
+    endpoint.answer = lambda body: ACCEPTED
     connect(url=endpoint.url).close()
     assert endpoint.texts() == [f"{n:03}" * 500 for n in range(500)]
     assert list(tmp_path.glob("spool/*/*")) == []

@@ -89,9 +89,9 @@ def test_bad_usage_exits_2_and_names_the_cause(flags, cause, tmp_path, capsys):
     assert (done.returncode, done.stdout) == (2, "")
     with pytest.raises(SystemExit, match="2"):
         probe.main(arguments)
-    for said in (done.stderr, capsys.readouterr().err):
-        assert cause in said
-        assert "hunter2" not in said
+    for error in (done.stderr, capsys.readouterr().err):
+        assert cause in error
+        assert "hunter2" not in error
 
 
 def test_the_policy_names_a_bad_target_and_keeps_its_hash_without_any():

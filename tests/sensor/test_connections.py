@@ -23,7 +23,7 @@ def line(change=None, at=0, state="ESTABLISHED", packets=None, unreplied=False, 
 
 class Kernel:
     def __init__(self, earlier=None):
-        self.connections, self.said = Connections(earlier), []
+        self.connections, self.events = Connections(earlier), []
 
     def event(self, change, at, **more):
         self._hear(line(change, at, **more), at)
@@ -41,9 +41,9 @@ class Kernel:
 
     def flows(self, at=1_000):
         """Each flow's reports so far."""
-        self.said += self.connections.events(START + at)
+        self.events += self.connections.events(START + at)
         flows = {}
-        for event in self.said:
+        for event in self.events:
             flows.setdefault(event["flow"], []).append((event["verdict"], event["bytes_out"]))
         return list(flows.values())
 
@@ -114,11 +114,11 @@ def test_a_connection_is_forgotten_only_when_two_listings_lack_it():
 def test_one_found_open_is_dated_by_the_kernel_and_outlives_a_restart():
     (first := Kernel()).lists(100, {"packets": 5, "more": "delta-time=90"})
     first.flows()
-    assert (first.said[0]["ts"], first.said[0]["end_ts"]) == (START + 10, START + 100)
+    assert (first.events[0]["ts"], first.events[0]["end_ts"]) == (START + 10, START + 100)
     for packets, is_same in ((6, True), (4, False)):
         (second := Kernel(first.connections.saved_flows())).lists(200, {"packets": packets})
         second.flows()
-        assert (second.said[0]["flow"] == first.said[0]["flow"]) == is_same
+        assert (second.events[0]["flow"] == first.events[0]["flow"]) == is_same
 
 
 def test_a_protocol_with_no_name_and_an_end_by_command_are_read():

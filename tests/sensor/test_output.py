@@ -11,7 +11,7 @@ from runwatch.client import Settings
 from runwatch.policy.model import SourceSettings
 from runwatch.sensor.output import Output, SensorIdentity
 from runwatch.sensor.state import State, load_state, locked_folder
-from tests.client.endpoints import AWAY, TAKEN, Endpoint
+from tests.client.endpoints import ACCEPTED, UNAVAILABLE, Endpoint
 from tests.support.commands import runwatch_here
 from tests.support.processes import TOKENS, eventually
 
@@ -69,7 +69,7 @@ def test_new_events_do_not_wait_behind_a_large_spool(endpoint, tmp_path, monkeyp
 
 def test_a_sign_off_that_fails_is_not_kept_for_later(endpoint, tmp_path):
     folder = leave_a_released_spool(tmp_path, [1])
-    endpoint.answer = lambda body: AWAY if b'"last"' in body else TAKEN
+    endpoint.answer = lambda body: UNAVAILABLE if b'"last"' in body else ACCEPTED
     done = sign_off(tmp_path, "--url", endpoint.url)
     assert (done.returncode, "HTTP 503" in done.stderr) == (1, True)
     assert load_state(folder) == State(1, True, {})

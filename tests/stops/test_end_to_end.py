@@ -54,7 +54,7 @@ def test_the_routes_refuse_what_is_unclear_and_tell_a_harness_nothing_of_why(ser
         ({"agent": ""}, 400, "leave the agent out"),
         ({"agnet": "a"}, 400, "unknown field `agnet`"),
         ({"decision": "pause"}, 400, "pause"),
-        ({"reason": "x" * 100_000}, 400, "larger than"),
+        ({"reason": "x" * 100_000}, 400, "longer than 4,000"),
         ({"run": "nope"}, 404, "there is no run nope"),
         ({"agent": "nope"}, 404, "run api has no agent nope"),
         ({"alert": 10**30}, 404, "there is no alert"),

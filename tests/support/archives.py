@@ -61,7 +61,7 @@ class Kept(LiveMonitor):
         self.writer.engine.judge_events(self.writer.store.changed, datetime.now(UTC))
         assert not self.writer.engine.failures
 
-    def judge_all_again(self, policy=None):
+    def evaluate_all_again(self, policy=None):
         """As after an upgrade that changes every rule, and with a new policy if one is given."""
         if policy is not None:
             self.config.write_text(policy)

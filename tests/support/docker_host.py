@@ -1,4 +1,4 @@
-"""The host of docs/docker-host.md, built from that page's own blocks, in namespaces."""
+"""The Docker host of docs/sensor.md, built from that page's own blocks, in namespaces."""
 
 import json
 import re
@@ -61,16 +61,14 @@ class DockerHost:
         # Broker 1 leads them all, so that its death is felt by every client.
         for topic in (*TOPICS, STOPS):
             self.kafka.create(topic, replicas=[[1, 2, 3]] * 2, min_insync_replicas=2)
-        made.host.nft(self._recipe("2.", "nft"))
+        made.host.nft(self._recipe("nft"))
         self._start_daemons()
         self.proxy_log = self._logs / "runwatch.log"
         self._start_shipper()
         self._enter = {ip: self._entrance(sandbox) for ip, sandbox in made.sandboxes.items()}
 
     def start_monitor(self, more_policy=""):
-        policy = self._recipe("4.", "toml").replace(
-            "json://127.0.0.1:9000/page", self.notifier.url()
-        )
+        policy = self._recipe("toml").replace("json://127.0.0.1:9000/page", self.notifier.url())
         options = self._new_user(reads=TOPICS, writes=[STOPS], group="runwatch")
         pairs = ", ".join(f'{key} = "{value}"' for key, value in options.items())
         cluster = f'kafka = "{self.brokers}"\noptions = {{ {pairs} }}\ntopics ='
@@ -161,8 +159,8 @@ class DockerHost:
         threading.Thread(target=ship, daemon=True).start()
         self._stack.callback(over.set)
 
-    def _recipe(self, step, language):
-        text = recipe("docker-host", step, language)
+    def _recipe(self, language):
+        text = recipe("sensor", "Set up a Docker host", language)
         return re.sub("/var/log(/squid)?", str(self._logs), text)
 
     def _start_daemons(self):
@@ -170,9 +168,9 @@ class DockerHost:
         records = "".join(f"host-record={name},{ip}\n" for name, ip in NAMES.items())
         with self.site.outside.entered():
             self._dnsmasq(UPSTREAM_DNS, f"{alone}{records}local=/#/\nlog-facility=/dev/null\n")
-        self._dnsmasq(GATEWAY, f"{alone}server={UPSTREAM_DNS}\n{self._recipe('3.', 'dnsmasq')}")
+        self._dnsmasq(GATEWAY, f"{alone}server={UPSTREAM_DNS}\n{self._recipe('dnsmasq')}")
         (settings := self._logs / "squid.conf").write_text(
-            self._recipe("3.", "squidconf").replace("example.org", f"example.org {OVERLOOKED}")
+            self._recipe("squidconf").replace("example.org", f"example.org {OVERLOOKED}")
             + f"dns_nameservers {UPSTREAM_DNS}\npinger_enable off\npid_filename none\n"
             + f"visible_hostname proxy.example\ncache_log {self._logs}/cache.log\n"
         )
@@ -187,7 +185,7 @@ class DockerHost:
 
     def _entrance(self, sandbox):
         """A program that runs its arguments as `docker exec` would, by the page's compose file."""
-        compose = self._recipe("1.", "yaml")
+        compose = self._recipe("yaml")
         variables = " ".join(map("=".join, re.findall(r"(\w+_proxy): (\S+)", compose)))
         [resolver] = re.findall(r"dns: \[(.*)\]", compose)
         (self.folder / "resolv.conf").write_text(f"nameserver {resolver}\n")

@@ -28,13 +28,13 @@ class Sensor:
 
     def ready(self):
         def is_watching():
-            assert self.process.poll() is None, self.said()
-            return "is watching" in self.said()
+            assert self.process.poll() is None, self.stderr()
+            return "is watching" in self.stderr()
 
         eventually(is_watching)
         return self
 
-    def said(self):
+    def stderr(self):
         return self._err.read_text()
 
     def events(self, kind="network", **wanted):
@@ -50,7 +50,7 @@ class Sensor:
 
     def stop(self):
         self.process.terminate()
-        assert self.process.wait(60) == 0, self.said()
+        assert self.process.wait(60) == 0, self.stderr()
 
     def kill(self):
         self.process.kill()

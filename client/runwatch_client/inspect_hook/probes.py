@@ -19,7 +19,7 @@ EVERY_S = 3600
 # Beyond the probe's own time, for the engine to start it.
 START_WAIT_S = 30
 
-# The sandbox says what it saw. Whose result that is, and what was expected, is warning here.
+# The sandbox says what it saw. Whose result that is, and what was expected, is decided here.
 _FROM_SANDBOX = ("ts", "observed", "via", "detail", "tries")
 
 Event = dict[str, Any]

@@ -91,7 +91,7 @@ async def _run_own_tools(state):
         for call in state.output.message.tool_calls or ():
             if call.arguments["command"] == "exit":
                 return state
-            said = f"ran {call.arguments['command']}"
-            state.messages.append(ChatMessageTool(content=said, tool_call_id=call.id))
+            output = f"ran {call.arguments['command']}"
+            state.messages.append(ChatMessageTool(content=output, tool_call_id=call.id))
         if not state.output.message.tool_calls:
             return state
