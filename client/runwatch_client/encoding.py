@@ -11,11 +11,16 @@ DEEPEST = 48
 MOST_VALUES = 50_000
 SHORTEST_CUT = 128
 
+# Made once, since `runwatch sensor` may encode 100,000 events in a burst.
+_COLLECTIONS = (list, tuple, set, frozenset, Mapping)
+# Escaping to ASCII lets a lone surrogate through, for the monitor to repair and flag.
+_dump = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def encode(event: Mapping[str, Any], limit: int) -> bytes:
     """Text is cut only past `limit` bytes: the monitor searches all of it for hosts and tokens."""
     fields = {
-        text_of(name): _Copy(limit).of(value, ())
+        text_of(name): value if _is_small(value) else _Copy(limit).of(value, ())
         for name, value in event.items()
         if value is not None and not (isinstance(value, float) and not math.isfinite(value))
     }
@@ -36,6 +41,12 @@ def text_of(value: object) -> str:
         return f"<{type(value).__name__}>"
 
 
+def _is_small(value: Any) -> bool:
+    """Such a value is already what its copy would be."""
+    kind = type(value)
+    return (kind is str and len(value) <= SHORTEST_CUT) or (kind is int and abs(value) < 2**63)
+
+
 class _Copy:
     """A copy in JSON's types, made with bounded work however large or tangled the value is."""
 
@@ -46,7 +57,7 @@ class _Copy:
     def of(self, value: object, parents: tuple[int, ...]) -> Any:
         self._values -= 1
         try:
-            if isinstance(value, Mapping | list | tuple | set | frozenset):
+            if isinstance(value, _COLLECTIONS):
                 return self._collection(value, parents)
             return self._scalar(value)
         except Exception:
@@ -89,8 +100,3 @@ def _cut(text: str, length: int) -> str:
     if len(text) <= 2 * half + 1:
         return text
     return f"{text[:half]} [middle cut] {text[-half:]}"
-
-
-def _dump(value: object) -> str:
-    # Escaping to ASCII lets a lone surrogate through, for the monitor to repair and flag.
-    return json.dumps(value, separators=(",", ":"))
