@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from runwatch.client.probe import Target
 from runwatch.policy.access import AccessSettings
 from runwatch.policy.fleet import FleetSettings
 from runwatch.policy.handover import HandoverSettings
@@ -15,7 +16,6 @@ from runwatch.policy.places import Place
 from runwatch.policy.retention import RetentionSettings
 from runwatch.policy.stops import StopSettings
 from runwatch.policy.tables import Duration, Table, Text
-from runwatch.probe import Target
 
 DEFAULT_TOPICS = ("agent-actions", "network-events")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from runwatch import probe
+from runwatch.client import probe
 from runwatch.policy import model
 from runwatch.policy.fleet import fleet_problems
 from runwatch.policy.model import Policy

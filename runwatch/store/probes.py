@@ -10,10 +10,10 @@ from typing import NamedTuple
 import msgspec
 
 from runwatch import queries
+from runwatch.client.probe import LONGEST_TIMEOUT_S
 from runwatch.events import hosts
 from runwatch.events.model import Event, NetworkEvent, ProbeEvent
 from runwatch.events.times import MINUTE, SECOND, to_datetime
-from runwatch.probe import LONGEST_TIMEOUT_S
 from runwatch.store.attribution import GRACE
 from runwatch.store.classification import Classification, Classifier
 from runwatch.store.probe_labels import ACTION_MEMORY, Claim

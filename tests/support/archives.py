@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from runwatch.archive.maintenance import Maintenance
-from runwatch.archive.selection import Request, Return
+from runwatch.archive.selection import ArchiveRequest, RestoreRequest
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.loader import parse_policy
@@ -61,7 +61,7 @@ class Kept(LiveMonitor):
         self.writer.engine.evaluate_events(self.writer.store.changed, datetime.now(UTC))
         assert not self.writer.engine.failures
 
-    def judge_all_again(self, policy=None):
+    def evaluate_all_again(self, policy=None):
         """As after an upgrade that changes every rule, and with a new policy if one is given."""
         if policy is not None:
             self.config.write_text(policy)
@@ -71,10 +71,14 @@ class Kept(LiveMonitor):
         self.settle()
 
     def archive(self, *runs, **more):
-        return self.maintenance.archiver.archive(Request(list(runs), **more), datetime.now(UTC))
+        return self.maintenance.archiver.archive(
+            ArchiveRequest(list(runs), **more), datetime.now(UTC)
+        )
 
     def restore(self, *runs, **more):
-        return self.maintenance.archiver.restore(Return(list(runs), **more), datetime.now(UTC))
+        return self.maintenance.archiver.restore(
+            RestoreRequest(list(runs), **more), datetime.now(UTC)
+        )
 
     def execute(self, sql):
         with self.database.session().connection as connection:
