@@ -15,14 +15,14 @@ from runwatch.api.routes import api_routes
 from runwatch.api.stops import stop_routes
 from runwatch.dashboard.assets import asset_routes
 from runwatch.dashboard.exports import export_routes
-from runwatch.dashboard.pages import show_pages
+from runwatch.dashboard.streamlit_app import show_pages
 from runwatch.server import Server
 
 server = Server()
 
 
 def page() -> None:
-    show_pages(server.frames)
+    show_pages(server.renderer)
 
 
 routes = [

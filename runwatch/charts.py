@@ -17,7 +17,7 @@ from runwatch.events.times import MINUTE, to_datetime
 Trace = dict[str, Any]
 
 CALM = ("#56718f", "#9db0c4", "#5f8d8a", "#b3aa98")
-REST = "#7c828a"
+OTHERS = "#7c828a"
 RED = ("#e5383b", "#ff8a80", "#a4161a")
 AMBER = "#e09b1a"
 GRID = "rgba(128,138,150,0.2)"
@@ -28,7 +28,7 @@ def over_time(
     traces: list[Trace], left: int, right: int, unit: str, peak: float, zone: tzinfo = UTC
 ) -> go.Figure:
     """`left`, `right` and each "x" are in microseconds. On "y2", a height is from 0 to 1."""
-    clock = _steady(zone, left, right)
+    clock = _fixed_offset(zone, left, right)
     traces = [{**trace, "x": [_axis_time(x, clock) for x in trace["x"]]} for trace in traces]
     layout = {
         "template": {},
@@ -56,8 +56,8 @@ def over_time(
     return go.Figure({"data": traces, "layout": layout}, _validate=False)
 
 
-def _steady(zone: tzinfo, left: int, right: int) -> tzinfo:
-    """Where the clocks change, the later offset holds throughout, or an hour would repeat."""
+def _fixed_offset(zone: tzinfo, left: int, right: int) -> tzinfo:
+    """If the clocks change in the range, use the later offset, so that no hour repeats."""
     last = to_datetime(right).astimezone(zone)
     moments = (to_datetime(left + (right - left) * n // 12).astimezone(zone) for n in range(12))
     if all(moment.utcoffset() == last.utcoffset() for moment in moments):

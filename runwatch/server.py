@@ -19,10 +19,10 @@ from starlette.concurrency import run_in_threadpool
 from runwatch.api import access
 from runwatch.api.guard import Rules
 from runwatch.archive.maintenance import Maintenance
-from runwatch.dashboard.frames import Frames
+from runwatch.dashboard.renderer import Renderer
 from runwatch.events.hosts import is_loopback
 from runwatch.fleet.member import Member
-from runwatch.handover.schedule import Schedule
+from runwatch.handover.shift_timer import ShiftTimer
 from runwatch.monitor.monitor import Monitor, tune_interpreter
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.loader import PolicyError
@@ -55,9 +55,9 @@ class Settings:
 
 class Server:
     monitor: Monitor
-    frames: Frames
+    renderer: Renderer
     dispatcher: StopDispatcher
-    schedule: Schedule
+    schedule: ShiftTimer
     maintenance: Maintenance
     member: Member
 
@@ -74,11 +74,11 @@ class Server:
             database, policy_file, settings.sources, url=settings.url, secrets=secrets
         )
         self.dispatcher = StopDispatcher(self.monitor)
-        self.schedule = Schedule(self.monitor, synthetic=settings.synthetic)
+        self.schedule = ShiftTimer(self.monitor, synthetic=settings.synthetic)
         self.maintenance = Maintenance(self.monitor)
         self.member = Member(self.monitor, settings.url)
         tokens_file = access.tokens_path(settings.database)
-        self.frames = Frames(
+        self.renderer = Renderer(
             self.monitor,
             settings.url,
             tokens_file,

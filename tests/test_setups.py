@@ -75,7 +75,7 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
     expect(spots).to_contain_text("an open tunnel is unseen")
     expect(spots).not_to_contain_text("No sensor counts bytes")
     page.locator("[data-part=banner]").get_by_role("link", name="Open").click()
-    cause = page.locator("[data-part=sheet] .rw-cause")
+    cause = page.locator("[data-part=page] .rw-cause")
     expect(cause).to_contain_text("linked by name")
     expect(cause).to_contain_text(upload.replace("u2:x@", "(redacted)@"))
 

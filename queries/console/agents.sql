@@ -10,7 +10,7 @@ JOIN started_runs AS runs USING (run),
 WHERE run = $run AND agent = $agent;
 
 -- name: agent_alerts
--- Which alerts is an agent in, and since when? The gravest come first.
+-- Which alerts is an agent in, and since when? The most severe come first.
 SELECT
     id, alerts.rule, state, resolution,
     arg_min(s.severity, severity_rank(s.severity)) AS severity,
@@ -20,7 +20,7 @@ SELECT
 FROM alert_sightings AS s
 JOIN alerts ON id = alert
 WHERE s.run = $run AND s.agent = $agent
-    AND (alerts.rule <> 'new-destination' OR alerts.agent = $agent)  -- only what it found itself
+    AND (NOT has_tag(alerts.rule, 'context') OR alerts.agent = $agent)  -- only what it found itself
 GROUP BY id, alerts.rule, state, resolution
 ORDER BY min(severity_rank(s.severity)), ts, id
 LIMIT $rows;
@@ -41,7 +41,7 @@ WITH calls AS (
 busy AS (
     SELECT agent, list(bucket) AS buckets, list(calls) AS calls, sum(calls) AS total FROM calls GROUP BY agent
 ),
-alarms AS (
+alerted AS (
     SELECT
         s.agent,
         min(severity_rank(s.severity)) AS rank,
@@ -69,7 +69,7 @@ SELECT
     coalesce(marks, []) AS marks
 FROM agents
 LEFT JOIN busy USING (agent)
-LEFT JOIN alarms USING (agent)
+LEFT JOIN alerted USING (agent)
 LEFT JOIN sent USING (agent)
 WHERE run = $run AND first_seen <= $until AND (last_seen >= $since OR stalled OR marks IS NOT NULL)
     AND ($only IS NULL OR agent IN (SELECT unnest($only::VARCHAR[])))

@@ -12,7 +12,7 @@ ORDER BY breach DESC, sum(contacts.bytes_out) DESC, first_seen, agent
 LIMIT $rows;
 
 -- name: destination_alerts
--- Which alerts name a destination, the gravest first?
+-- Which alerts name a destination, the most severe first?
 SELECT *, first_ts AS ts
 FROM alerts
 WHERE id IN (

@@ -1,6 +1,6 @@
 -- name: run_cards
 -- How does each run stand? The worst come first, then those that are running.
-WITH alarms AS (
+WITH alert_counts AS (
     SELECT
         run,
         count(*) FILTER (severity = 'critical') AS critical,
@@ -12,7 +12,7 @@ WITH alarms AS (
     WHERE state <> 'resolved' AND severity <> 'info'
     GROUP BY run
 ),
-crews AS (
+agent_counts AS (
     SELECT
         run,
         count(*) FILTER (state = 'running' AND last_seen >= $active_since) AS active,
@@ -34,8 +34,8 @@ SELECT
     run IN (SELECT run FROM coverage WHERE reports > 0 AND run IS NOT NULL) AS watched,
     count(*) OVER () AS total
 FROM started_runs AS runs
-LEFT JOIN alarms USING (run)
-LEFT JOIN crews USING (run)
+LEFT JOIN alert_counts USING (run)
+LEFT JOIN agent_counts USING (run)
 LEFT JOIN (
     {console/last_traffic}
 ) USING (run)

@@ -58,6 +58,7 @@ SELECT
         SELECT id FROM alert_states
         WHERE rule = 'monitor-fault' AND split_part(key, ' ', 1) IN ('stop', 'handover')
     ) AS has_own_todo,
+    has_tag(rule, 'failed-boundary') AND NOT has_tag(rule, 'breach') AS is_of_probe,
     greatest(detected_ts, returned) >= $since AS is_new,
     CASE WHEN $past AND state_now = 'resolved' THEN resolution_now END AS resolved_later,
     CASE WHEN state_now <> 'resolved' AND owner_now IS DISTINCT FROM holder THEN owner_now END
@@ -72,7 +73,7 @@ ORDER BY
     first_ts,
     id;
 
--- name: deeds
+-- name: triage
 -- What did people do with alerts during the shift? Where there is too much, the criticals' is kept.
 SELECT logged, change, who, note, id AS alert, severity, title, count(*) OVER () AS total
 FROM alert_log
@@ -116,7 +117,7 @@ FROM (
 
 -- name: policies
 -- Which boundaries were in force as the shift began, and which came during it? Events that are
--- older than any policy were judged by the first.
+-- older than any policy were classified by the first.
 SELECT applied, boundaries
 FROM policies
 WHERE (applied <= $until OR rowid = (SELECT min(rowid) FROM policies))

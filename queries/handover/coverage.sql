@@ -1,5 +1,5 @@
--- name: stretches
--- Over which stretches did each run's reports keep coming? The rollups leave out traffic that
+-- name: ranges
+-- Over which ranges did each run's reports keep coming? The rollups leave out traffic that
 -- stays inside, which still shows that a sensor was watching, so this reads two columns of the events.
 WITH reported AS MATERIALIZED (
     SELECT DISTINCT
@@ -40,7 +40,7 @@ stepped AS (
 numbered AS (
     SELECT *,
         count_if(coalesce(step > $pause_minutes, true))
-            OVER (PARTITION BY run, kind, current ORDER BY minute) AS stretch
+            OVER (PARTITION BY run, kind, current ORDER BY minute) AS range_number
     FROM stepped
 )
 SELECT
@@ -50,7 +50,7 @@ SELECT
     make_timestamptz(min(minute) * 60000000) AS since,
     make_timestamptz((max(minute) + 1) * 60000000) AS until
 FROM numbered
-GROUP BY run, kind, current, stretch
+GROUP BY run, kind, current, range_number
 ORDER BY since, run, kind;
 
 -- name: blind_alerts
@@ -58,7 +58,7 @@ ORDER BY since, run, kind;
 WITH blind AS (
     FROM alert_states WHERE rule = 'blind' AND (key ->> 0) NOT IN ('rejects', 'gap')
 ),
-spells AS (
+gaps AS (
     SELECT title, first_ts AS since, NULL AS until FROM blind WHERE state <> 'resolved'
     UNION ALL
     SELECT title, alert_log.first_ts, logged
@@ -67,8 +67,8 @@ spells AS (
     WHERE change = 'cleared'
 )
 SELECT title, since, least(until, $until) AS until, coalesce(until > $until, true) AS ongoing
-FROM spells
-WHERE since <= $until AND coalesce(spells.until > $since, true)
+FROM gaps
+WHERE since <= $until AND coalesce(gaps.until > $since, true)
 ORDER BY since;
 
 -- name: losses

@@ -10,7 +10,7 @@ INSERT INTO handover_clock VALUES ($reached);
 -- What is left of the clock's last position? Nothing.
 DELETE FROM handover_clock;
 
--- name: owe
+-- name: enqueue
 -- Which target is yet to be sent this handover?
 INSERT INTO handover_deliveries
 SELECT $handover, $target, $label, 'waiting', 0, $now, NULL, NULL
@@ -19,7 +19,7 @@ WHERE NOT EXISTS (
     WHERE handover = $handover AND target = $target AND state <> 'readdressed'
 );
 
--- name: owed
+-- name: pending
 -- Which handovers are waiting to be sent, oldest first?
 SELECT handover, target, label, attempts, next_try, error, written
 FROM handover_deliveries
@@ -27,7 +27,7 @@ JOIN handovers ON id = handover
 WHERE state = 'waiting'
 ORDER BY handover, label;
 
--- name: settle
+-- name: update_delivery
 -- How did sending this handover to this target go?
 UPDATE handover_deliveries
 SET state = $state, attempts = $attempts, next_try = $next_try, error = $error,

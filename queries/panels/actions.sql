@@ -61,6 +61,6 @@ FROM (
 WHERE $run IS NULL OR run = $run
 HAVING count(*) > 0;
 
--- name: news
--- How often has an alert changed, and how many contacts are there? If either grows, there is news.
+-- name: change_counts
+-- How many alert changes and contacts are there? If either grows, the banner is read again at once.
 SELECT (SELECT count(*) FROM alert_log), (SELECT count(*) FROM contacts);

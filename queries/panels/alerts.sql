@@ -69,10 +69,10 @@ WHERE kind <> 'dns'
     AND destination = $destination
     AND network_events.run IS NOT DISTINCT FROM $run
     AND ($agent IS NULL OR network_events.agent IS NULL OR network_events.agent = $agent)
-    AND (zone <> 'allowed' OR $rule <> 'boundary-breach')
-    AND ($rule = 'boundary-breach' OR coalesce(end_ts, ts) >= $first_ts - INTERVAL 1 MINUTE)
+    AND (zone <> 'allowed' OR NOT has_tag($rule, 'breach'))
+    AND (has_tag($rule, 'breach') OR coalesce(end_ts, ts) >= $first_ts - INTERVAL 1 MINUTE)
 GROUP BY connection
-HAVING $rule <> 'boundary-breach' OR bool_or(verdict IN ('allowed', 'unknown'))
+HAVING NOT has_tag($rule, 'breach') OR bool_or(verdict IN ('allowed', 'unknown'))
 QUALIFY row_number() OVER (ORDER BY min(opened), connection) <= 5
     OR row_number() OVER (ORDER BY sum(new_bytes) DESC, min(opened), connection) <= 3
 ORDER BY min(opened), connection;

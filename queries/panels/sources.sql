@@ -27,7 +27,7 @@ WHERE outcome LIKE 'skipped: %' OR outcome LIKE 'format: %'
 ORDER BY count DESC, what;
 
 -- name: sensors
--- When was each sensor last heard from? Those that signed off come last.
+-- When did each sensor last report? Those that signed off come last.
 SELECT *, count(*) OVER () AS total
 FROM sensors
 ORDER BY signed_off, last_received DESC, sensor
@@ -48,12 +48,16 @@ SELECT * FROM gaps ORDER BY noticed DESC, stream LIMIT 20;
 -- What has each sensor shown of each run's traffic? A run of NULL is the unattributed.
 SELECT * FROM coverage WHERE reports > 0 ORDER BY reports DESC, sensor;
 
--- name: blind_spells
+-- name: breach_rules
+-- Which rules report a breach of the boundary?
+SELECT rule FROM rule_tags WHERE tag = 'breach';
+
+-- name: blind_periods
 -- When could runwatch not see? Rejects and gaps have no span of time, and are left out.
 WITH blind AS (
     FROM alert_states WHERE rule = 'blind' AND (key ->> 0) NOT IN ('rejects', 'gap')
 ),
-spells AS (
+periods AS (
     SELECT title, first_ts AS since, $until AS until, key, true AS ongoing
     FROM blind
     WHERE state <> 'resolved'
@@ -64,7 +68,7 @@ spells AS (
     WHERE change = 'cleared'
 )
 SELECT title, since, until, key ->> 0 AS cause, key ->> 1 AS subject, ongoing
-FROM spells
+FROM periods
 WHERE until >= $since
 ORDER BY ongoing DESC, since DESC
 LIMIT 200;

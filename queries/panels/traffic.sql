@@ -93,16 +93,34 @@ GROUP BY n.run, n.destination, pinned
 ORDER BY pinned DESC, first_seen DESC, n.destination
 LIMIT $rows;
 
+-- name: destination_counts
+-- How many outside destinations are there, how many are new, and was a new one a breach?
+SELECT
+    count(*) AS total,
+    count(*) FILTER (first_seen >= $since) AS new,
+    count(*) FILTER (first_seen >= $since AND breach) AS breached
+FROM (
+    SELECT min(first_ts) AS first_seen, bool_or(zone = 'forbidden' AND verdict = 'allowed') AS breach
+    FROM contacts
+    WHERE reports > 0 AND verdict <> 'answered' AND ($run IS NULL OR run = $run)
+    GROUP BY run, destination
+)
+WHERE $first_seen_by IS NULL OR first_seen <= $first_seen_by;
+
+-- name: unattributed
+-- How many connections in the window belong to no known run?
+SELECT coalesce(sum(connections + attempts), 0) AS connections
+FROM traffic_by_minute
+WHERE minute BETWEEN $since AND $until AND run IS NULL AND $run IS NULL;
+
 -- name: totals
 -- What are the window's totals, and how many agents are at work?
 FROM (
     SELECT
         coalesce(sum(attempts), 0) AS attempts,
-        count(DISTINCT destination) FILTER (attempts > 0) AS attempted,
-        coalesce(sum(connections + attempts) FILTER (run IS NULL), 0) AS unattributed
+        count(DISTINCT destination) FILTER (attempts > 0) AS attempted
     FROM traffic_by_minute
-    WHERE minute BETWEEN $since AND $until AND ($run IS NULL OR run = $run)
-        AND (attempts <> 0 OR run IS NULL)
+    WHERE minute BETWEEN $since AND $until AND ($run IS NULL OR run = $run) AND attempts <> 0
 ), (
     SELECT
         count(*) FILTER (last_seen >= $active_since) AS active,

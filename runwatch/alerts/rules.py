@@ -21,6 +21,7 @@ from runwatch.policy.stops import unknown_rules
 from runwatch.store.session import Session, parsed
 
 FAULT_RULE = "monitor-fault"
+BLIND_RULE = "blind"
 FAULT_RUNBOOK = (
     "Something that runwatch should do is not happening, so do not count on it. The detail names "
     "the cause, and the alert clears by itself once that is mended."

@@ -14,7 +14,7 @@ from runwatch.api.identity import signed
 from runwatch.api.paths import id_in
 from runwatch.handover import period, storage
 from runwatch.handover.browser import BrowserError, NoBrowserError
-from runwatch.handover.schedule import Schedule
+from runwatch.handover.shift_timer import ShiftTimer
 from runwatch.handover.storage import HandoverError, NoSuchHandoverError
 from runwatch.handover.writer import Format, HandoverWriter, exported, file_name
 from runwatch.store.readonly import plain
@@ -33,12 +33,12 @@ class _Acceptance(msgspec.Struct, forbid_unknown_fields=True):
     by: period.Name | None = None
 
 
-def handover_routes(schedule: Callable[[], Schedule]) -> list[Route]:
+def handover_routes(schedule: Callable[[], ShiftTimer]) -> list[Route]:
     def answering(work: _Work) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             try:
                 body = await request.body() or b"{}"
-                return await run_in_threadpool(work, schedule().desk, request, body)
+                return await run_in_threadpool(work, schedule().writer, request, body)
             except (msgspec.MsgspecError, UnicodeDecodeError) as error:
                 return refusal(400, f'send JSON such as {{"by": "night-shift"}}: {error}')
             except HandoverError as error:

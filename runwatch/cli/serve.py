@@ -80,7 +80,7 @@ def demo(
     """Serve a scratch database, with a synthetic 34-hour run playing."""
     if db and db.exists():
         raise typer.BadParameter(f"{db} exists, and synthetic events must not mix with real ones")
-    from runwatch.demo import cast, player
+    from runwatch.demo import player, scenario
 
     brokers = flagged_sources(
         kafka, topics or (list(player.TOPICS) if kafka else None), kafka_options
@@ -96,14 +96,14 @@ def demo(
             sink = partial(player.into_kafka, sources[0])
         else:
             sources, sink = player.file_sources(folder), partial(player.into_files, folder)
-        config = config or Path(shutil.copy(player.POLICY, folder / "runwatch.toml"))
+        config = config or Path(shutil.copy(scenario.POLICY, folder / "runwatch.toml"))
         db = db or folder / "demo.duckdb"
         warn(f"This run is synthetic. For other commands, add --db {db}; its policy is {config}")
 
         def play(server: "Server") -> None:
             while not server.monitor.has_begun() and not stopping.wait(0.05):
                 pass
-            player.play(sink, seed, stopping, partial(server.dispatcher.offers, cast.RUN))
+            player.play(sink, seed, stopping, server.dispatcher.offers)
 
         try:
             _serve(Settings(db, config, host, port, sources, tuple(host_names or ()), True), play)

@@ -1,1 +1,1 @@
-"""The pages: a snapshot of the data, then words and figures made from it."""
+"""The web pages. `renderer.py` turns the modules in `pages/` and `panels/` into HTML."""

@@ -1,45 +1,99 @@
-"""A part of a page that is made again on a thread, so that a slow one never delays the banner."""
+"""A cache that loads its values on background threads, so that a slow one delays nothing else."""
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from runwatch import words
+from runwatch.scheduler import Schedule
 
 log = logging.getLogger(__name__)
 
-Part = TypeVar("Part")
+# How long a caller waits for a first value, or for a reload that the user asked for.
+FIRST_WAIT_S = 1.5
+
+Value = TypeVar("Value")
 
 
-class Cached(Generic[Part]):
-    """If making it fails, the last one stays."""
+@dataclass(frozen=True)
+class Refresh:
+    """When a value is loaded again: once its data has changed or it is `max_age_s` old.
 
-    def __init__(self, first: Part, cost_s: float = 0) -> None:
-        self.part, self.cost_s, self.finished = first, cost_s, time.monotonic()
-        self._maker: threading.Thread | None = None
+    `every_s`, `cost_factor` and `burst_s` limit how often, as in `Schedule`. A caller waits up to
+    `wait_s` for the new value, and then gets the old one. An entry that nobody has asked for in
+    `keep_s` is dropped.
+    """
 
-    @classmethod
-    def by(cls, make: Callable[[], Part]) -> "Cached[Part]":
-        """The first is made at once, on the caller's thread."""
-        began = time.monotonic()
-        return cls(make(), time.monotonic() - began)
+    max_age_s: float = math.inf
+    every_s: float = 0
+    cost_factor: float = 0
+    burst_s: float = 0
+    wait_s: float = 0
+    keep_s: float = 10
 
-    def has_rested(self, seconds: float) -> bool:
-        is_busy = self._maker and self._maker.is_alive()
-        return not is_busy and time.monotonic() - self.finished >= seconds
 
-    def remake(self, make: Callable[[], Part], patience_s: float) -> None:
-        self._maker = threading.Thread(target=self._make, args=(make,), name="page", daemon=True)
-        self._maker.start()
-        self._maker.join(patience_s)
+class Entry(Generic[Value]):
+    """If a load fails, the previous value stays."""
 
-    def _make(self, make: Callable[[], Part]) -> None:
-        began = time.monotonic()
+    def __init__(self, refresh: Refresh) -> None:
+        self.expires = math.inf
+        self._refresh = refresh
+        self._schedule = Schedule(refresh.every_s, refresh.cost_factor, burst_s=refresh.burst_s)
+        self._lock = threading.Lock()
+        self._idle = threading.Event()
+        self._idle.set()
+        self._value: Value | None = None
+        self._version: object = None
+        self._must_reload = True
+        self._began = self._wait_until = 0.0
+
+    def update(
+        self, load: Callable[[], Value], version: Callable[[], object], *, reload: bool = False
+    ) -> None:
+        """Starts a load if one is due. `version` returns something that changes with the data."""
+        with self._lock:
+            self._must_reload |= reload
+            now = time.monotonic()
+            if not self._idle.is_set() or not (self._must_reload or self._schedule.is_due(now)):
+                return
+            current = version()
+            is_old = now - self._began >= self._refresh.max_age_s
+            if self._must_reload or is_old or current != self._version:
+                wait_s = max(self._refresh.wait_s, FIRST_WAIT_S if self._must_reload else 0)
+                self._version, self._must_reload = current, False
+                self._began, self._wait_until = now, now + wait_s
+                self._idle.clear()
+                threading.Thread(target=self._load, args=(load,), name="page", daemon=True).start()
+
+    def get(self) -> Value | None:
+        """None until the first load has ended."""
+        self._idle.wait(max(0, self._wait_until - time.monotonic()))
+        return self._value
+
+    def _load(self, load: Callable[[], Value]) -> None:
         try:
-            self.part = make()
+            self._value = load()
         except Exception as error:
-            log.error("a part of a page could not be made: %s", words.first_line(error))
-        self.finished = time.monotonic()
-        self.cost_s = self.finished - began
+            log.error("the dashboard could not be updated: %s", words.failure(error))
+        finally:
+            self._schedule.record(self._began, time.monotonic())
+            self._idle.set()
+
+
+class Cache(Generic[Value]):
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: dict[Hashable, Entry[Value]] = {}
+
+    def entry(self, key: Hashable, refresh: Refresh) -> Entry[Value]:
+        with self._lock:
+            now = time.monotonic()
+            self._entries = {k: entry for k, entry in self._entries.items() if entry.expires > now}
+            if key not in self._entries:
+                self._entries[key] = Entry(refresh)
+            self._entries[key].expires = now + refresh.keep_s
+            return self._entries[key]

@@ -1,4 +1,4 @@
-"""The run and window controls. The URL is the one truth: they write to it, and follow it.
+"""The run and window controls. They write to the URL, and show what it says.
 
 Each widget's key holds the value that it shows. So a link makes a new widget, and an old one
 cannot report its former value and undo the link.
@@ -9,19 +9,14 @@ import zlib
 from collections.abc import Mapping
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
-from runwatch.dashboard.snapshot import WINDOWS, View
+from runwatch.dashboard.address import WINDOWS, View
 
 ALL_RUNS = ""
-# Places in a list, which mean nothing in another run or window.
+# Positions in a list, which mean nothing in another run or window.
 _POSITIONS = ("before", "after", "page")
 # Runs may start many times a second, and listing them again means running the whole page.
-RELISTED_S = 3
-
-
-def controls_row() -> DeltaGenerator:
-    return st.container(key="controls", horizontal=True, vertical_alignment="center")
+RERUN_EVERY_S = 3
 
 
 def run_control(view: View, runs: Mapping[str, str]) -> None:
@@ -45,10 +40,10 @@ def run_control(view: View, runs: Mapping[str, str]) -> None:
 
 
 def follow_runs(runs: Mapping[str, str]) -> None:
-    """For a fragment, which is refreshed without the controls."""
+    """Reruns the page when the list of runs changes, since a poll does not redraw the controls."""
     state, now = st.session_state, time.monotonic()
     if set(runs) != state["runs listed"] and now >= state.get("runs due", 0):
-        state["runs due"] = now + RELISTED_S
+        state["runs due"] = now + RERUN_EVERY_S
         st.rerun()
 
 

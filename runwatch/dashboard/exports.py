@@ -13,9 +13,9 @@ from starlette.routing import Route
 
 from runwatch import words
 from runwatch.dashboard.address import Address
-from runwatch.dashboard.views import explore, sql
-from runwatch.dashboard.views.events import Cursor, stretch_around
-from runwatch.dashboard.views.look import LATEST, Look
+from runwatch.dashboard.context import LATEST, Context
+from runwatch.dashboard.event_search import Cursor, events_around
+from runwatch.dashboard.pages import explore, sql
 from runwatch.events.limits import TEXT_CHARS
 from runwatch.monitor.monitor import Monitor
 from runwatch.store import readonly
@@ -37,14 +37,16 @@ def export_routes(monitor: Callable[[], Monitor]) -> list[Route]:
             return PlainTextResponse("\n".join(problems), 400)
         try:
             with monitor().database.reading(TIME_LIMIT_S) as session:
-                only = explore.filter_of(Look(monitor(), session, address, datetime.now(UTC), mask))
-                stretch = stretch_around(
+                only = explore.filter_of(
+                    Context(monitor(), session, address, datetime.now(UTC), mask)
+                )
+                events = events_around(
                     session, only, Cursor(LATEST), explore.CSV_ROWS, 0, TEXT_CHARS
                 )
         except duckdb.InterruptException:
             return PlainTextResponse(f"This took over {TIME_LIMIT_S} s: narrow the search.", 400)
-        rows = ([row[column] for column in EVENT_COLUMNS] for row in reversed(stretch.rows))
-        return _download("events", EVENT_COLUMNS, rows, address, mask, cut=bool(stretch.earlier))
+        rows = ([row[column] for column in EVENT_COLUMNS] for row in reversed(events.rows))
+        return _download("events", EVENT_COLUMNS, rows, address, mask, cut=bool(events.earlier))
 
     def query(request: Request) -> Response:
         address, most = Address("sql", dict(request.query_params)), explore.CSV_ROWS
@@ -59,7 +61,7 @@ def export_routes(monitor: Callable[[], Monitor]) -> list[Route]:
     return [Route("/runwatch/events.csv", events), Route("/runwatch/query.csv", query)]
 
 
-def inert(text: str) -> str:
+def escape_formulas(text: str) -> str:
     lines = text.replace("\r\n", "\n").split("\n")
     shown = "\n".join("\t".join(map(words.visible, line.split("\t"))) for line in lines)
     return _LEADING_SPACE.sub("'", _FORMULA_START.sub("'", shown))
@@ -78,7 +80,9 @@ def _download(
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     for row in (columns, *rows):
         cells = (sql.cell_of(value, zone) for value in row)
-        writer.writerow(inert(mask(cell)) if isinstance(cell, str) else cell for cell in cells)
+        writer.writerow(
+            escape_formulas(mask(cell)) if isinstance(cell, str) else cell for cell in cells
+        )
     file = f"runwatch-{name}{f'-first-{explore.CSV_ROWS}' if cut else ''}.csv"
     headers = {"Content-Disposition": f'attachment; filename="{file}"'}
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.

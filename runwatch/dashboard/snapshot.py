@@ -1,49 +1,21 @@
-"""All that the Live page shows, in parts that can each be read at their own pace."""
+"""What the banner needs, read in one transaction: the runs, the sources and the open alerts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta, tzinfo
-from functools import partial
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
+from runwatch.dashboard.address import WINDOWS, View
 from runwatch.events.times import MINUTE, to_datetime, to_micros
 from runwatch.fleet.overview import Overview
-from runwatch.handover.storage import Shift, shift_of
-from runwatch.monitor.evidence import Evidence as Evidence
-from runwatch.monitor.evidence import evidence_of
 from runwatch.monitor.monitor import Monitor
 from runwatch.monitor.status import SourceStatus, source_statuses
 from runwatch.policy.model import Policy
 from runwatch.store.session import Row, Session
 
-WINDOWS: dict[str, timedelta | None] = {
-    "15m": timedelta(minutes=15),
-    "1h": timedelta(hours=1),
-    "8h": timedelta(hours=8),
-    "ALL": None,
-}
-LIST_ROWS = 40
-PINNED_BREACHES = 4
+MOST_ALERTS = 40
 MOST_BARS = 130
-# An agent that has said and done nothing for this long counts as stalled.
-STALLED_AFTER = timedelta(minutes=10)
-TIME_LIMIT_S = 20
 
 _BUCKET_MINUTES = (1, 2, 5, 10, 15, 20, 30, 60, 120, 360, 720)
-
-
-@dataclass(frozen=True)
-class View:
-    run: str | None = None
-    window: str = "1h"
-    alert: int | None = None
-    # A chosen range takes the window's place.
-    since: datetime | None = None
-    until: datetime | None = None
-    zone: tzinfo = UTC
-
-    @property
-    def is_range(self) -> bool:
-        return bool(self.since or self.until)
 
 
 @dataclass(frozen=True)
@@ -51,6 +23,14 @@ class Span:
     since: datetime
     until: datetime
     bucket: int  # microseconds
+
+    @property
+    def edges(self) -> tuple[int, int]:
+        """Where the first bucket begins and the last one ends, in microseconds."""
+        return to_micros(self.since), (to_micros(self.until) // self.bucket + 1) * self.bucket
+
+    def middle(self, bucket: int) -> int:
+        return bucket + self.bucket // 2
 
 
 @dataclass(frozen=True)
@@ -63,26 +43,18 @@ class Snapshot:
     runs: list[Row]
     last_event: datetime | None
     sources: list[SourceStatus]
-    egress: list[Row]
-    actions: list[Row]
-    usual_actions: list[Row]
-    pace: list[Row]
-    totals: Row
-    destinations: list[Row]
+    sees_traffic: bool
     alerts: list[Row]
     alert_totals: Row
-    blind_spells: list[Row]
-    last_probe: Row | None
-    evidence: Evidence | None
-    shift: Shift | None = None
-    mask: Callable[[str], str] = str
-    fleet: Overview | None = None
-    why_nobody_is_notified: str | None = None
-    newest_critical: Row | None = None
+    newest_critical: Row | None
+    blind_periods: list[Row]
+    why_nobody_is_notified: str | None
+    fleet: Overview | None
+    mask: Callable[[str], str]
 
     @property
     def shown_runs(self) -> list[Row]:
-        """The chosen run; or else the running ones, or all if none is."""
+        """The chosen run. Otherwise the running ones, or all of them if none is running."""
         return _shown(self.runs, self.view)
 
     @property
@@ -90,22 +62,12 @@ class Snapshot:
         return not any(source.stored for source in self.sources)
 
 
-def take_snapshot(monitor: Monitor, view: View, now: datetime) -> Snapshot:
-    """The whole page at one moment."""
-    with monitor.database.reading(TIME_LIMIT_S) as session:
-        snapshot = with_trends(session, alarm_of(session, monitor, view, now))
-        return replace(
-            snapshot,
-            destinations=destinations_of(session, snapshot),
-            evidence=evidence_of(session, view.alert, monitor.rules) if view.alert else None,
-        )
-
-
-def alarm_of(session: Session, monitor: Monitor, view: View, now: datetime) -> Snapshot:
-    """All that the banner and the list of alerts need. The other panels are left empty."""
+def read_snapshot(
+    session: Session, monitor: Monitor, view: View, now: datetime, fleet: Overview | None
+) -> Snapshot:
     runs = session.records("panels/runs")
-    span, last = span_of(session, view, now, runs)
-    alerts = session.records("panels/alerts", run=view.run, rows=LIST_ROWS)
+    span, last_event = span_of(session, view, now, runs)
+    alerts = session.records("panels/alerts", run=view.run, rows=MOST_ALERTS)
     return Snapshot(
         view=view,
         now=now,
@@ -113,49 +75,17 @@ def alarm_of(session: Session, monitor: Monitor, view: View, now: datetime) -> S
         problem=monitor.writer.problem(),
         policy=monitor.policy,
         runs=runs,
-        last_event=last,
+        last_event=last_event,
         sources=source_statuses(session, monitor.sources()),
-        egress=[],
-        actions=[],
-        usual_actions=[],
-        pace=[],
-        totals={"sees_traffic": session.value("panels/sees_traffic")},
-        destinations=[],
+        sees_traffic=session.value("panels/sees_traffic"),
         alerts=[alert for alert in alerts if alert["id"] is not None],
         alert_totals=alerts[0]["totals"],
-        blind_spells=session.records("panels/blind_spells", **vars(span)),
-        last_probe=None,
-        evidence=None,
-        mask=monitor.redactor.masked,
-        why_nobody_is_notified=monitor.notifier.why_nobody_is_notified(now),
         newest_critical=next(iter(session.records("panels/newest_critical")), None),
+        blind_periods=session.records("panels/blind_periods", **vars(span)),
+        why_nobody_is_notified=monitor.notifier.why_nobody_is_notified(now),
+        fleet=fleet,
+        mask=monitor.redactor.masked,
     )
-
-
-def with_trends(session: Session, alarm: Snapshot) -> Snapshot:
-    """Adds what changes slowly: the charts, the figures, the boundary's test and the shift."""
-    panel = partial(_panel, session, alarm)
-    running = [run["run"] for run in alarm.runs if run["state"] == "running"]
-    [totals] = panel("totals", active_since=alarm.now - STALLED_AFTER, running=running)
-    return replace(
-        alarm,
-        egress=panel("egress"),
-        actions=panel("actions"),
-        usual_actions=panel("usual_actions", history=max(12, 60 * MINUTE // alarm.span.bucket)),
-        pace=panel("pace"),
-        totals=alarm.totals | totals,
-        last_probe=next(iter(panel("last_probe", runs=_named(alarm.runs, alarm.view))), None),
-        shift=shift_of(session, alarm.now),
-    )
-
-
-def destinations_of(session: Session, alarm: Snapshot) -> list[Row]:
-    listed = {"rows": LIST_ROWS, "pinned": PINNED_BREACHES, "first_seen_by": alarm.view.until}
-    return _panel(session, alarm, "destinations", **listed)
-
-
-def _panel(session: Session, alarm: Snapshot, name: str, **more: object) -> list[Row]:
-    return session.records(f"panels/{name}", run=alarm.view.run, **vars(alarm.span), **more)
 
 
 def span_of(
@@ -174,10 +104,6 @@ def bucketed(since: datetime, until: datetime, most: int = MOST_BARS) -> Span:
     return Span(to_datetime(to_micros(since) // bucket * bucket), until, bucket)
 
 
-def _named(runs: list[Row], view: View) -> list[str]:
-    return [run["run"] for run in _shown(runs, view)]
-
-
 def _shown(runs: list[Row], view: View) -> list[Row]:
     if view.run is not None:
         return [run for run in runs if run["run"] == view.run]
@@ -192,7 +118,7 @@ def _ends(
     long_past = length is None and last is not None and now - last > timedelta(hours=8)
     until = last if last and (ended or long_past) else now
     if view.until:
-        # A range holds its start and not its end, so that it takes in no minute beyond it.
+        # A range excludes its end, so that it does not take in the next minute's rollup.
         until = min(view.until - timedelta(microseconds=1), now)
     since = until - length if length else min(first or until, until - timedelta(minutes=15))
     since = view.since or since

@@ -1,4 +1,4 @@
-"""What an open tab sounds for, whichever run or page it shows."""
+"""The reasons for which an open tab beeps, whichever run or page it shows."""
 
 from collections.abc import Callable
 from typing import TypedDict
@@ -9,7 +9,7 @@ from runwatch.fleet.summary import verdict_of
 
 
 class Cause(TypedDict):
-    """A tab sounds when `level` rises. `repeats` is for what a person at this tab can end."""
+    """A tab sounds when `level` rises. `repeats` is set if a person at this tab can fix it."""
 
     level: int
     title: str

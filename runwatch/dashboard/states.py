@@ -1,8 +1,13 @@
-"""What people are told that a source's or a run's state is, on a page and in a terminal alike."""
+"""The words for the state of a source, a run or an alert, on a page and in a terminal."""
 
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+
+from runwatch.store.session import Row
 
 QUIET_AFTER = timedelta(minutes=5)
+# An agent with no action or message for this long counts as stalled.
+STALLED_AFTER = timedelta(minutes=10)
 
 _SOURCE_STATES = {
     "reading": ("calm", "reading"),
@@ -13,6 +18,14 @@ _SOURCE_STATES = {
     "unreachable": ("warning", "unreachable"),
     "stopped": ("unknown", "no longer read"),
 }
+
+
+@dataclass(frozen=True)
+class Chip:
+    tone: str
+    name: str
+    text: str
+    hint: str = ""
 
 
 def source_state(state: str, kind: str, is_silent: bool) -> tuple[str, str]:
@@ -26,3 +39,9 @@ def source_state(state: str, kind: str, is_silent: bool) -> tuple[str, str]:
 
 def run_state(state: str, last_active: datetime, now: datetime) -> str:
     return "silent" if state == "running" and now - last_active > QUIET_AFTER else state
+
+
+def owner_of(alert: Row, zone: tzinfo) -> str:
+    if until := alert["snoozed_until"]:
+        return f"snoozed by {alert['owner']} until {until.astimezone(zone):%m-%d %H:%M} {zone}"
+    return str(alert["owner"] or "nobody")

@@ -1,1 +1,1 @@
-"""A seeded, synthetic run. Its hosts and addresses are data, and nothing contacts them."""
+"""Plays the rehearsal's scenarios in real time, for `runwatch demo`. Start at `player.py`."""

@@ -1,9 +1,10 @@
-"""Play the script against the wall clock, into files or Kafka, for the real intake to read."""
+"""Sends the demo's events as they become due, into files or Kafka, for the real intake to read."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -15,26 +16,27 @@ from runwatch.consumers.kafka import survey
 from runwatch.consumers.kafka.clients import connected
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.producer import Producer
-from runwatch.demo.cast import SENSORS, Cue
-from runwatch.demo.obeying import Offers, obeying
-from runwatch.demo.script import OPENS_AT, script
+from runwatch.demo.scenario import OPENS_AT, RUN, Harness, due, events_of
 from runwatch.policy.model import SourceSettings
+from runwatch.rehearsal.run import Event
+from runwatch.stops.offers import Offer
 
 log = logging.getLogger(__name__)
 
-POLICY = Path(__file__).with_name("policy.toml")
-# Not the default topics, where a real monitor would take the synthetic trouble for real.
+SOURCES = ("actions", "proxy", "gateway")
+# Not the default topics, where a real monitor would take the synthetic incidents for real.
 TOPICS = ("runwatch-demo-actions", "runwatch-demo-network")
-_LINES_AT_ONCE = 500
+_BATCH_EVENTS = 500
+_POLL_S = 0.2
 _TIMEOUT_S = 10
 
-Send = Callable[[str, bytes], None]  # sensor, lines
+Send = Callable[[str, bytes], None]  # a source's name, and JSON lines
 
 
 def file_sources(folder: Path) -> tuple[SourceSettings, ...]:
-    for name in SENSORS:
+    for name in SOURCES:
         (folder / f"{name}.jsonl").touch()
-    return tuple(SourceSettings(name=name, path=str(folder / f"{name}.jsonl")) for name in SENSORS)
+    return tuple(SourceSettings(name=name, path=str(folder / f"{name}.jsonl")) for name in SOURCES)
 
 
 @contextmanager
@@ -42,11 +44,11 @@ def into_files(folder: Path) -> Iterator[Send]:
     with ExitStack() as stack:
         files = {
             name: stack.enter_context((folder / f"{name}.jsonl").open("ab", buffering=0))
-            for name in SENSORS
+            for name in SOURCES
         }
 
-        def send(sensor: str, lines: bytes) -> None:
-            files[sensor].write(lines)
+        def send(name: str, lines: bytes) -> None:
+            files[name].write(lines)
 
         yield send
 
@@ -55,9 +57,9 @@ def into_files(folder: Path) -> Iterator[Send]:
 def into_kafka(source: SourceSettings) -> Iterator[Send]:
     with closing(Producer(source, _TIMEOUT_S, compression_type="gzip", acks=1)) as producer:
 
-        def send(sensor: str, lines: bytes) -> None:
-            topic = source.topics[0] if sensor == "actions" else source.topics[-1]
-            producer.send(topic, [(sensor.encode(), lines)])
+        def send(name: str, lines: bytes) -> None:
+            topic = source.topics[0] if name == "actions" else source.topics[-1]
+            producer.send(topic, [(name.encode(), lines)])
 
         yield send
 
@@ -82,30 +84,33 @@ def play(
     sink: Callable[[], AbstractContextManager[Send]],
     seed: int,
     stopping: threading.Event,
-    offers: Offers = tuple,
+    offers: Callable[[str], Sequence[Offer]],
 ) -> None:
-    """All before the opening is sent at once, and the rest as its time comes."""
-    parcels = _parcels(obeying(script(seed), offers), time.time() - OPENS_AT)
-    parcel = next(parcels, None)
-    while parcel and not stopping.is_set():
+    """`offers` gives the stops that are waiting for a run."""
+    events, harness = deque(events_of(seed, time.time() - OPENS_AT)), Harness()
+    unsent: defaultdict[str, list[Event]] = defaultdict(list)
+    while events and not stopping.is_set():
         try:
             with sink() as send:
-                while parcel and not stopping.wait(max(0, parcel[0] - time.time())):
-                    send(parcel[1], parcel[2])
-                    parcel = next(parcels, None)
+                while events and not stopping.wait(
+                    max(0, min(due(events[0]) - time.time(), _POLL_S))
+                ):
+                    for event in _due_now(events, harness, offers(RUN)):
+                        unsent[event["sensor"] if event["sensor"] in SOURCES else "actions"].append(
+                            event
+                        )
+                    for name in list(unsent):
+                        send(name, msgspec.json.Encoder().encode_lines(unsent[name]))
+                        del unsent[name]
         except ClusterError as error:
             log.warning("the demo cannot send: %s", error)
             stopping.wait(2)
 
 
-def _parcels(cues: Iterator[Cue], started: float) -> Iterator[tuple[float, str, bytes]]:
-    """Lines in parcels, each with the time at which it is due."""
-    waiting: dict[str, list[dict[str, object]]] = {sensor: [] for sensor in SENSORS}
-    encoder = msgspec.json.Encoder()
-    for count, (at, sensor, event) in enumerate(cues, start=1):
-        waiting[sensor].append({**event, "ts": round(started + at, 3), "sensor": sensor})
-        if at >= OPENS_AT or count % _LINES_AT_ONCE == 0:
-            for name, events in waiting.items():
-                if events:
-                    yield started + at, name, encoder.encode_lines(events)
-                    events.clear()
+def _due_now(events: deque[Event], harness: Harness, offers: Sequence[Offer]) -> list[Event]:
+    now = time.time()
+    batch = [event for offer in offers for event in harness.stop(offer, now)]
+    while events and due(events[0]) <= now and len(batch) < _BATCH_EVENTS:
+        if harness.still_happens(event := events.popleft()):
+            batch.append(event)
+    return batch

@@ -1,1 +1,1 @@
-"""The shift handover: what it says, its four formats, and who accepted it."""
+"""The shift handover: what it says, its four formats and its delivery. Start at `writer.py`."""

@@ -28,7 +28,7 @@ def markdown_of(document: Document) -> str:
         f"# {document.title}: {inert(document.period)}",
         f"**{verdict.word}.** {inert(verdict.text)}",
         *(f"**{inert(label)}**" for label in document.labels),
-        " · ".join(map(inert, ("runwatch", *document.particulars))),
+        " · ".join(map(inert, ("runwatch", *document.details))),
         "## What you must do",
         "\n".join(todos) or "Nothing is waiting for you.",
     ]

@@ -1,23 +1,21 @@
-"""Have a Chromium make a picture or a PDF of a page, over its DevTools pipe.
+"""Renders HTML as a PNG or a PDF in the system's Chromium, through Playwright.
 
-The page is handed over the pipe too, so the browser opens no file, port or address.
+Playwright talks to the browser over a pipe, so the browser opens no file, port or address.
 """
 
-import base64
-import json
+import asyncio
 import math
 import os
-import select
+import re
 import shutil
-import signal
-import subprocess
 import tempfile
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page
 
 VARIABLE = "RUNWATCH_CHROMIUM"
 NAMES = (
@@ -35,47 +33,31 @@ WIDTH = 1000
 TALLEST = 16_000
 TIME_LIMIT_S = 45.0
 
-Printing = Literal["png", "first-screen", "pdf"]
+Output = Literal["png", "first-screen", "pdf"]
 
 _OTHER_FORMATS = "HTML and Markdown need no browser."
+# Playwright's own flags already step off updates, sync, extensions and crash reports.
 _FLAGS = (
-    "--headless",
-    "--remote-debugging-pipe",
-    "--disable-background-networking",
-    "--disable-breakpad",
-    "--disable-component-update",
-    "--disable-crash-reporter",
-    "--disable-default-apps",
-    "--disable-dev-shm-usage",
-    "--disable-extensions",
-    # Parts of a browser's window that Chromium would draw although it has none, and services.
-    "--disable-features=InitialWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton,"
-    "MediaRouter,OptimizationHints,SpareRendererForSitePerProcess,Translate",
     "--disable-gpu",
     "--disable-quic",
-    "--disable-sync",
-    "--hide-scrollbars",
     "--host-resolver-rules=MAP * ~NOTFOUND",
-    "--no-default-browser-check",
-    "--no-first-run",
-    "--no-pings",
     "--no-proxy-server",
-    "--no-startup-window",
-    "--password-store=basic",
-    "--use-mock-keychain",
 )
 # The rest of the environment holds tokens and the notifier's secrets.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "FONTCONFIG_FILE", "FONTCONFIG_PATH")
-# Chromium reads descriptor 3 and writes 4, and subprocess can only place 0 to 2.
-_PLUMBING = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh")
+_HEIGHTS = """async () => {
+    await window.drawn;
+    const bottom = part => document.querySelector(part).getBoundingClientRect().bottom;
+    return {"png": bottom("html"), "first-screen": bottom(".tiles") + 28};
+}"""
 _PAGE_NUMBERS = (
     '<div style="width:100%;margin:0 0.45in;font:8px sans-serif;color:#555;display:flex;'
     'justify-content:space-between"><span class="title"></span>'
     '<span><span class="pageNumber"></span> of <span class="totalPages"></span></span></div>'
 )
 
-# However many are asked for at once, they must not take the machine from the monitor.
-_one_at_a_time = threading.Lock()
+# One browser at a time, so that many requests cannot take the machine from the monitor.
+_executor = ThreadPoolExecutor(1, thread_name_prefix="browser")
 
 
 class BrowserError(Exception):
@@ -108,134 +90,75 @@ def find_browser(setting: str | None) -> str:
     )
 
 
-def printed(html: str, kind: Printing, program: str, time_limit_s: float = TIME_LIMIT_S) -> bytes:
-    with _one_at_a_time:
-        deadline = time.monotonic() + time_limit_s
-        # Chromium's sandbox refuses root, and most containers refuse the sandbox.
-        if os.geteuid() != 0:
-            with suppress(_EndedError), _started(program, deadline) as browser:
-                return _print(browser, html, kind)
-        with _started(program, deadline, "--no-sandbox") as browser:
-            return _print(browser, html, kind)
+def render(html: str, kind: Output, program: str, time_limit_s: float = TIME_LIMIT_S) -> bytes:
+    return _executor.submit(
+        lambda: asyncio.run(_render(html, kind, program, time_limit_s))
+    ).result()
 
 
-class _Browser:
-    def __init__(self, process: subprocess.Popen[bytes], deadline: float, log: Path) -> None:
-        assert process.stdin and process.stdout, "both are pipes"
-        self._to, self._from = process.stdin.fileno(), process.stdout.fileno()
-        os.set_blocking(self._to, False)
-        self._deadline, self._log = deadline, log
-        self._unread = bytearray()
-        self._asked = 0
-        self.tab: dict[str, str] = {}
-
-    def ask(self, method: str, **parameters: Any) -> Any:
-        self._asked += 1
-        request = {"id": self._asked, "method": method, "params": parameters, **self.tab}
-        unsent = memoryview(json.dumps(request).encode() + b"\0")
-        while unsent:
-            self._wait(self._to, select.POLLOUT)
-            try:
-                unsent = unsent[os.write(self._to, unsent) :]
-            except BrokenPipeError:
-                raise self._ended() from None
-        while (answer := self._next_message()).get("id") != self._asked:
-            if answer.get("method") == "Inspector.targetCrashed":
-                raise self._ended()
-        if "error" in answer:
-            raise BrowserError(f"the browser refused {method}: {answer['error'].get('message')}")
-        return answer["result"]
-
-    def _next_message(self) -> Any:
-        while (end := self._unread.find(b"\0")) < 0:
-            self._wait(self._from, select.POLLIN)
-            if not (more := os.read(self._from, 1 << 20)):
-                raise self._ended()
-            self._unread += more
-        message, self._unread = self._unread[:end], self._unread[end + 1 :]
-        return json.loads(message)
-
-    def _wait(self, descriptor: int, event: int) -> None:
-        poll = select.poll()
-        poll.register(descriptor, event)
-        if not poll.poll(max(0, self._deadline - time.monotonic()) * 1000):
-            raise BrowserError(f"the browser did not finish in time. {_OTHER_FORMATS}")
-
-    def _ended(self) -> BrowserError:
-        said = self._log.read_text(errors="replace").strip().splitlines()
-        cause = f": {said[-1][:300]}" if said else ""
-        return _EndedError(f"the browser ended before it had drawn the handover{cause}")
+async def _render(html: str, kind: Output, program: str, time_limit_s: float) -> bytes:
+    deadline = asyncio.get_running_loop().time() + time_limit_s
+    # Chromium's sandbox refuses root, and most containers refuse the sandbox.
+    if os.geteuid() != 0:
+        with suppress(_EndedError):
+            return await _in_browser(html, kind, program, deadline, sandbox=True)
+    return await _in_browser(html, kind, program, deadline, sandbox=False)
 
 
-@contextmanager
-def _started(program: str, deadline: float, *flags: str) -> Iterator[_Browser]:
+async def _in_browser(
+    html: str, kind: Output, program: str, deadline: float, *, sandbox: bool
+) -> bytes:
+    # It is slow to import, and most commands never need it.
+    from playwright.async_api import Error, async_playwright
+
     with tempfile.TemporaryDirectory(prefix="runwatch-", ignore_cleanup_errors=True) as home:
-        log = Path(home) / "log"
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        with log.open("wb") as errors:
-            process = subprocess.Popen(
-                [*_PLUMBING, program, *_FLAGS, *flags, f"--user-data-dir={home}/profile"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                bufsize=0,
-                cwd=home,
-                # Chromium makes a socket under TMPDIR, and dies if that path is a long one.
-                env={**inherited, "HOME": home, "TMPDIR": ".", "PATH": _path(inherited)},
-                start_new_session=True,
-            )
-        with process:
+        # On leaving this block, Playwright ends the browser and all of its processes.
+        async with async_playwright() as playwright:
             try:
-                yield _Browser(process, deadline, log)
-            finally:
-                # Nothing in the profile is worth an orderly end. The group holds its helpers too.
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                async with asyncio.timeout_at(deadline):
+                    browser = await playwright.chromium.launch(
+                        executable_path=program,
+                        args=_FLAGS,
+                        env={**_environment(), "HOME": home},
+                        chromium_sandbox=sandbox,
+                        timeout=0,
+                        handle_sigint=False,
+                    )
+                    page = await browser.new_page(viewport={"width": WIDTH, "height": 600})
+                    page.set_default_timeout(0)
+                    await page.set_content(html)
+                    return await _capture(page, kind)
+            except TimeoutError:
+                message = f"the browser did not finish in time. {_OTHER_FORMATS}"
+                raise BrowserError(message) from None
+            except Error as error:
+                # Playwright's message quotes what the browser wrote to its standard error.
+                causes = (
+                    re.findall(r"\[err\] (.+)", error.message) or error.message.splitlines()[:1]
+                )
+                raise _EndedError(
+                    f"the browser ended before it had drawn the handover: {causes[-1][:300]}"
+                ) from None
 
 
-def _path(environment: dict[str, str]) -> str:
-    """Debian starts Chromium from a script, which needs the system's own programs."""
-    return os.pathsep.join(filter(None, (environment.get("PATH"), os.defpath)))
+def _environment() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    # Debian starts Chromium from a script, which needs the system's own programs.
+    return inherited | {"PATH": os.pathsep.join(filter(None, (inherited.get("PATH"), os.defpath)))}
 
 
-def _print(browser: _Browser, html: str, kind: Printing) -> bytes:
-    tab = browser.ask("Target.createTarget", url="about:blank")["targetId"]
-    attached = browser.ask("Target.attachToTarget", targetId=tab, flatten=True)
-    browser.tab = {"sessionId": attached["sessionId"]}
-    screen = {"width": WIDTH, "deviceScaleFactor": 1, "mobile": False}
-    browser.ask("Emulation.setDeviceMetricsOverride", height=600, **screen)
-    browser.ask("Page.setDocumentContent", frameId=tab, html=html)
-    drawn = browser.ask(
-        "Runtime.evaluate",
-        expression="""(async () => {
-            while (document.readyState !== "complete") await new Promise(go => setTimeout(go, 20));
-            await window.drawn;
-            const foot = part => document.querySelector(part).getBoundingClientRect().bottom;
-            return {"png": foot("html"), "first-screen": foot(".tiles") + 28};
-        })()""",
-        returnByValue=True,
-        awaitPromise=True,
-    )
-    if "exceptionDetails" in drawn:
-        cause = drawn["result"].get("description", "").partition("\n")[0]
-        raise BrowserError(f"the browser could not draw the charts: {cause}")
+async def _capture(page: "Page", kind: Output) -> bytes:
+    heights = await page.evaluate(_HEIGHTS)
     if kind != "pdf":
-        height = min(math.ceil(drawn["result"]["value"][kind]), TALLEST)
-        browser.ask("Emulation.setDeviceMetricsOverride", height=height, **screen)
-        answer = browser.ask("Page.captureScreenshot", format="png")
-    else:
-        answer = browser.ask(
-            "Page.printToPDF",
-            printBackground=True,
-            # A4, with the page laid out as wide as it is in the picture.
-            paperWidth=8.27,
-            paperHeight=11.69,
-            marginLeft=0.2,
-            marginRight=0.2,
-            marginBottom=0.55,
-            scale=(8.27 - 0.4) * 96 / WIDTH,
-            displayHeaderFooter=True,
-            headerTemplate="<span></span>",
-            footerTemplate=_PAGE_NUMBERS,
-        )
-    return base64.b64decode(answer["data"])
+        height = min(math.ceil(heights[kind]), TALLEST)
+        await page.set_viewport_size({"width": WIDTH, "height": height})
+        return await page.screenshot(caret="initial")
+    return await page.pdf(
+        format="A4",
+        margin={"top": "0.4in", "left": "0.2in", "right": "0.2in", "bottom": "0.55in"},
+        scale=(8.27 - 0.4) * 96 / WIDTH,  # the page is laid out as wide as it is in the PNG
+        print_background=True,
+        display_header_footer=True,
+        header_template="<span></span>",
+        footer_template=_PAGE_NUMBERS,
+    )

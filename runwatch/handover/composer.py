@@ -1,4 +1,4 @@
-"""From the facts to the document. Its first screen must stand alone."""
+"""Builds the document from the facts. Its first screen must make sense by itself."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from runwatch.handover.verdict import verdict_of
 # Notes up to this size fit the first screen whole.
 SHORT_NOTE_CHARS, SHORT_NOTE_LINES = 320, 3
 MOST_NOTE_LINES = 80
-# A handover that is written this soon after its end speaks of the present, as a reader means it.
+# A handover that is written this soon after its end is not labelled as a past shift.
 PROMPT = timedelta(minutes=2)
 
 
@@ -40,7 +40,7 @@ def compose(facts: Facts, signature: Signature) -> Document:
     return Document(
         title="Shift handover" if signature.who else "Shift report",
         period=str(period),
-        particulars=[
+        details=[
             words.span(period.length.total_seconds() + 1),
             _scope(facts),
             *([f"from {facts.name(signature.who)}"] if signature.who else []),
@@ -74,18 +74,19 @@ def _labels(facts: Facts, signature: Signature) -> Iterator[str]:
     if signature.synthetic or (made_up and len(made_up) == len(facts.runs)):
         yield "SYNTHETIC DATA: none of this happened."
     elif made_up:
-        yield f"PARTLY SYNTHETIC DATA: what is told of {facts.names(made_up)} did not happen."
+        yield f"PARTLY SYNTHETIC DATA: what it says about {facts.names(made_up)} did not happen."
     if absent := facts.archived:
         whose = facts.names([each.run or "no run" for each in absent])
         how = "runwatch restore RUN" if absent[1:] else facts.text(absent[0].command)
         yield (
-            f"ARCHIVED: the events of {whose} are in the archive. Alerts and totals are whole, but "
-            f"commands are missing, and what reads as blind may not have been. To undo: {how}"
+            f"ARCHIVED: the events of {whose} are in the archive. Alerts and totals are "
+            "complete, but commands are missing, and a period shown as blind may have had data. "
+            f"To undo: {how}"
         )
     if (age := signature.written - facts.period.until) > PROMPT:
         yield (
             f"A PAST SHIFT: written {words.span(age.total_seconds())} after its end, and shown as "
-            "it stood then, as far as the records tell."
+            "it stood then, as far as the records show."
         )
 
 
@@ -108,14 +109,14 @@ def _opening_of(quote: Quote) -> Quote:
 def _tiles(facts: Facts) -> Iterator[Tile]:
     criticals, warnings = facts.open_alerts("critical"), facts.open_alerts("warning")
     kinds = f"{len(criticals):,} critical, {words.counted(len(warnings), 'warning')}"
-    unseen = "" if facts.sight.now.anything else "there was nothing to judge"
+    unseen = "" if facts.coverage.now.anything else "there was no data to check"
     yield Tile(
         "Open alerts",
         f"{len(facts.alerts):,}",
         kinds if facts.alerts else unseen,
         "critical" if criticals else "warning" if warnings else None,
     )
-    if not facts.sight.now.network:
+    if not facts.coverage.now.network:
         yield Tile("New destinations", "no data", "", "unknown")
     elif not facts.destinations:
         yield Tile("New destinations", "0", "")
@@ -124,7 +125,7 @@ def _tiles(facts: Facts) -> Iterator[Tile]:
         under = f"{breaches:,} forbidden and reached" if breaches else "no known breach"
         yield Tile("New destinations", f"{total:,}", under, "critical" if breaches else None)
     sent, before = pace.sent(facts), pace.sent(facts, current=False)
-    unknown = "not counted" if facts.sight.now.network else "no data"
+    unknown = "not counted" if facts.coverage.now.network else "no data"
     yield Tile(
         "Egress",
         unknown if sent is None else words.size(sent),

@@ -29,9 +29,9 @@ from runwatch.zones import zone_named
 
 log = logging.getLogger(__name__)
 
-# By then the next handovers have told all that this one would.
+# By then the next handovers have replaced it.
 GIVE_UP_AFTER = timedelta(hours=24)
-# After this many failures the picture itself is suspected.
+# After this many failures the picture may be the cause, so the text is also tried alone.
 TRIES_WITH_PICTURE = 2
 
 
@@ -42,8 +42,8 @@ class _HandoverTarget(Target):
 
 
 @dataclass(frozen=True)
-class _Flight:
-    owed: Row
+class _Attempt:
+    delivery: Row
     target: Target
     call: BackgroundCall
 
@@ -58,14 +58,16 @@ def targets_of(policy: Policy) -> dict[str, Target]:
     return {target.id: target for target in reversed(found)}
 
 
-def owe(session: Session, handover: int, policy: Policy, now: datetime) -> None:
+def enqueue(session: Session, handover: int, policy: Policy, now: datetime) -> None:
     """Within the caller's transaction."""
     for id_, target in targets_of(policy).items():
-        session.run("handover/owe", handover=handover, target=id_, label=target.label, now=now)
+        session.run("handover/enqueue", handover=handover, target=id_, label=target.label, now=now)
 
 
-def page_of(entry: Row, redact: Callable[[str], str], public_url: str | None) -> Notification:
-    """It stands alone, since some services take no picture."""
+def notification_of(
+    entry: Row, redact: Callable[[str], str], public_url: str | None
+) -> Notification:
+    """The text is complete by itself, since some services take no picture."""
     period = Period(entry["since"], entry["until"], zone_named(entry["zone"]), (), past=False)
 
     def safe(text: str) -> str:
@@ -81,112 +83,118 @@ def page_of(entry: Row, redact: Callable[[str], str], public_url: str | None) ->
     return Notification(entry["tone"], title, "\n".join(lines), may_wake=False)
 
 
-class Post:
+class Deliveries:
     def __init__(self, monitor: Monitor, on_done: Callable[[], None]) -> None:
         self._monitor = monitor
         self._on_done = on_done
-        self._flights: dict[str, _Flight] = {}
+        self._attempts: dict[str, _Attempt] = {}
         self._receipts: dict[tuple[int, str], Receipt] = {}
         self.faults: dict[str, Fault] = {}
         self.is_busy = False
 
-    def turn(self, now: datetime) -> None:
-        self.land(now)
+    def step(self, now: datetime) -> None:
+        self.collect(now)
         known = targets_of(self._monitor.policy)
         with self._monitor.database.reading() as session:
-            waiting = session.records("handover/owed")
+            waiting = session.records("handover/pending")
         self.is_busy = bool(waiting)
         if not waiting:
             self._receipts.clear()
         self.faults = {
-            f"handover {owed['target']}": (
-                f"handovers are not reaching {owed['label']}",
-                f"{owed['error']}; it is tried again for a day",
+            f"handover {delivery['target']}": (
+                f"handovers are not reaching {delivery['label']}",
+                f"{delivery['error']}; it is tried again for a day",
             )
-            for owed in waiting
-            if owed["attempts"] >= FAULT_FAILURES
+            for delivery in waiting
+            if delivery["attempts"] >= FAULT_FAILURES
         }
-        for owed in waiting:
-            target = known.get(owed["target"])
-            if owed["target"] in self._flights:
+        for delivery in waiting:
+            target = known.get(delivery["target"])
+            if delivery["target"] in self._attempts:
                 continue
             if target is None:
-                # Mending a URL must deliver what the broken one could not.
+                # The URL was changed, so the new one gets what the old one missed.
                 with storage.changing(self._monitor.database) as session:
-                    _settle(session, owed, now, state="readdressed")
-                    owe(session, owed["handover"], self._monitor.policy, now)
-            elif now - owed["written"] > GIVE_UP_AFTER:
+                    _update(session, delivery, now, state="readdressed")
+                    enqueue(session, delivery["handover"], self._monitor.policy, now)
+            elif now - delivery["written"] > GIVE_UP_AFTER:
                 with storage.changing(self._monitor.database) as session:
-                    _settle(
-                        session, owed, now, state="abandoned", error=owed["error"] or "too late"
+                    _update(
+                        session,
+                        delivery,
+                        now,
+                        state="abandoned",
+                        error=delivery["error"] or "too late",
                     )
-            elif owed["next_try"] <= now:
-                self._launch(owed, target, now)
+            elif delivery["next_try"] <= now:
+                self._start(delivery, target, now)
 
-    def land(self, now: datetime) -> None:
-        for id_, flight in list(self._flights.items()):
-            if not flight.call.is_over(now):
+    def collect(self, now: datetime) -> None:
+        for id_, attempt in list(self._attempts.items()):
+            if not attempt.call.is_over(now):
                 continue
-            owed, error = flight.owed, flight.call.error
+            delivery, error = attempt.delivery, attempt.call.error
             with storage.changing(self._monitor.database) as session:
-                _settle(
-                    session, owed, now, state="waiting" if error else "sent", error=error,
-                    attempts=owed["attempts"] + 1, next_try=now + backoff(owed["attempts"]),
+                _update(
+                    session, delivery, now, state="waiting" if error else "sent", error=error,
+                    attempts=delivery["attempts"] + 1, next_try=now + backoff(delivery["attempts"]),
                 )  # fmt: skip
-            del self._flights[id_]
-            if error and error != owed["error"]:
+            del self._attempts[id_]
+            if error and error != delivery["error"]:
                 log.error(
                     "handover %d did not reach %s, and will be tried again: %s",
-                    owed["handover"], flight.target.label, error,
+                    delivery["handover"], attempt.target.label, error,
                 )  # fmt: skip
 
     def wait(self, timeout_s: float) -> None:
-        for flight in list(self._flights.values()):
-            flight.call.wait(timeout_s / len(self._flights))
+        for attempt in list(self._attempts.values()):
+            attempt.call.wait(timeout_s / len(self._attempts))
 
-    def _launch(self, owed: Row, target: Target, now: datetime) -> None:
+    def _start(self, delivery: Row, target: Target, now: datetime) -> None:
         monitor, began = self._monitor, time.monotonic()
         with monitor.database.reading() as session:
-            entry = storage.entry_of(session, owed["handover"])
-            texts = storage.texts_of(session, owed["handover"])
-        page = page_of(entry, monitor.redactor, monitor.policy.notify.public_url)
+            entry = storage.entry_of(session, delivery["handover"])
+            texts = storage.texts_of(session, delivery["handover"])
+        message = notification_of(entry, monitor.redactor, monitor.policy.notify.public_url)
         picture = None
         if not services.takes_attachments(target.url):
-            page = _without_picture(page, "this service takes no attachments")
+            message = _without_picture(message, "this service takes no attachments")
         else:
             try:
                 picture = exported(texts, "png", monitor.policy.handover.browser)
             except BrowserError as error:
-                page = _without_picture(page, words.first_line(error))
-        may_drop = owed["attempts"] >= TRIES_WITH_PICTURE
-        receipt = self._receipts.setdefault((owed["handover"], target.id), Receipt())
-        work = partial(_send, target, page, receipt, file_name(entry, "png"), picture, may_drop)
+                message = _without_picture(message, words.first_line(error))
+        may_drop = delivery["attempts"] >= TRIES_WITH_PICTURE
+        receipt = self._receipts.setdefault((delivery["handover"], target.id), Receipt())
+        work = partial(_send, target, message, receipt, file_name(entry, "png"), picture, may_drop)
         # Drawing must not use up the time that the target has to answer.
         drawn = now + timedelta(seconds=time.monotonic() - began)
-        self._flights[target.id] = _Flight(owed, target, BackgroundCall(work, drawn, self._on_done))
+        self._attempts[target.id] = _Attempt(
+            delivery, target, BackgroundCall(work, drawn, self._on_done)
+        )
 
 
-def _settle(session: Session, owed: Row, now: datetime, **changes: object) -> None:
-    session.run("handover/settle", now=now, **{**owed, **changes})
+def _update(session: Session, delivery: Row, now: datetime, **changes: object) -> None:
+    session.run("handover/update_delivery", now=now, **{**delivery, **changes})
 
 
-def _without_picture(page: Notification, cause: str) -> Notification:
-    return replace(page, body=f"{page.body}\nNo picture: {cause}")
+def _without_picture(message: Notification, cause: str) -> Notification:
+    return replace(message, body=f"{message.body}\nNo picture: {cause}")
 
 
 def _send(
     target: Target,
-    page: Notification,
+    message: Notification,
     receipt: Receipt,
     name: str,
     picture: bytes | None,
     may_drop: bool,
 ) -> str | None:
     if picture is None:
-        return sender.send(target, page, receipt)
+        return sender.send(target, message, receipt)
     with tempfile.TemporaryDirectory(prefix="runwatch-") as folder:
         (path := Path(folder) / name).write_bytes(picture)
-        error = sender.send(target, page, receipt, path)
+        error = sender.send(target, message, receipt, path)
     if error and may_drop:
-        return sender.send(target, _without_picture(page, "it could not be delivered"), receipt)
+        return sender.send(target, _without_picture(message, "it could not be delivered"), receipt)
     return error

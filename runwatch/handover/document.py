@@ -99,7 +99,7 @@ class Tile:
 class Document:
     title: str
     period: str
-    particulars: Sequence[str]
+    details: Sequence[str]
     labels: Sequence[str]  # what a reader must know before believing the rest
     verdict: Verdict
     todos: Sequence[Todo]

@@ -1,4 +1,4 @@
-"""All that a handover tells, read in one transaction."""
+"""The data for a handover, read in one transaction."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from runwatch import words
 from runwatch.boundaries.record import Record, records_of
 from runwatch.handover import storage
-from runwatch.handover.coverage import PAUSE, Sight, sight_of
+from runwatch.handover.coverage import PAUSE, Coverage, coverage_of
 from runwatch.handover.period import SHIFT, Period
 from runwatch.policy.model import Policy, from_mapping
 from runwatch.stops import states
 from runwatch.store.archived import Absence, absences
 from runwatch.store.session import Row, Session
 
-MOST_DEEDS = 20
+MOST_DECISIONS = 20
 MOST_DESTINATIONS = 12
 TEXT_LENGTH, NAME_LENGTH = 240, 48
 # A handover written a little early is for the shift after the coming change.
@@ -34,12 +34,12 @@ class Facts:
     public_url: str | None
     next_shift_ends: datetime
     runs: list[Row]  # those that were going, were asked for, or have an open alert
-    sight: Sight
+    coverage: Coverage
     last_event: datetime | None  # only for a shift that had none
     alerts: list[Row]  # open at the end, worst first
     closed: list[Row]  # raised and resolved within the shift
     last_notes: dict[int, Row]
-    deeds: list[Row]
+    triage: list[Row]
     decisions: list[Row]  # this shift's, and earlier stops that are still open
     destinations: list[Row]
     pace: list[Row]
@@ -47,7 +47,7 @@ class Facts:
     losses: list[Row]
     policies: list[Row]
     unsent: list[Row]
-    crews: dict[int, Row]  # by alert: how many agents are in it, and how many were stopped
+    agent_counts: dict[int, Row]  # by alert: how many agents are in it, and how many were stopped
     records: list[Record]  # of the boundaries that these runs have
     archived: list[Absence] = field(default_factory=list)  # of this shift, or with an open alert
 
@@ -71,15 +71,15 @@ class Facts:
 
     def stopped_in(self, alert: Row) -> str:
         """Stopping one agent of several settles nothing, and must not read as if it did."""
-        crew = self.crews.get(alert["id"])
+        counts = self.agent_counts.get(alert["id"])
         if any(row["alert"] == alert["id"] for row in self.open_stops):
             return "stop not confirmed"
         # Stopping the agent whose sandbox was probed does not close the boundary.
-        if not crew or not crew["total_stopped"] or alert["rule"] == "boundary-open":
+        if not counts or not counts["total_stopped"] or alert["is_of_probe"]:
             return ""
-        if crew["total_stopped"] == crew["total"]:
-            return "all its agents are stopped" if crew["total"] > 1 else "its agent is stopped"
-        return f"only {crew['total_stopped']:,} of its {crew['total']:,} agents stopped"
+        if counts["total_stopped"] == counts["total"]:
+            return "all its agents are stopped" if counts["total"] > 1 else "its agent is stopped"
+        return f"only {counts['total_stopped']:,} of its {counts['total']:,} agents stopped"
 
     def total(self, column: str, *, current: bool = True) -> float:
         return float(sum(row[column] for row in self.pace if row["current"] == current))
@@ -96,7 +96,7 @@ class Facts:
 
     @property
     def unbounded(self) -> list[str]:
-        return sorted(run for run in self.sight.active if not self.boundaries.for_run(run))
+        return sorted(run for run in self.coverage.active if not self.boundaries.for_run(run))
 
 
 def listing(items: list[str]) -> str:
@@ -108,14 +108,14 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
         return session.records(f"handover/{name}", **period.arguments, **more)
 
     runs = read("runs")
-    stretches = read("stretches", pause_minutes=PAUSE // timedelta(minutes=1))
-    sight = sight_of(period, stretches, runs, read("blind_alerts"))
+    ranges = read("ranges", pause_minutes=PAUSE // timedelta(minutes=1))
+    coverage = coverage_of(period, ranges, runs, read("blind_alerts"))
     alerts, policies = read("alerts"), read("policies")
     still_open = [alert for alert in alerts if alert["outcome"] is None]
     held = [alert["id"] for alert in still_open]
-    relevant = {*period.runs, *sight.active, *(run for it in sight.spells for run in it.runs)}
+    relevant = {*period.runs, *coverage.active, *(run for it in coverage.gaps for run in it.runs)}
     relevant |= {alert["run"] for alert in still_open}
-    if not sight.active:
+    if not coverage.active:
         relevant |= {run["run"] for run in runs if not run["ended"] or run is runs[-1]}
     boundaries = from_mapping(json.loads(policies[-1]["boundaries"])) if policies else Policy()
     records = records_of(session, replace(boundaries, canaries=policy.canaries), period.until)
@@ -127,18 +127,20 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
         public_url=policy.notify.public_url,
         next_shift_ends=_next_shift_end(period, policy),
         runs=[run for run in runs if run["run"] in relevant],
-        sight=sight,
+        coverage=coverage,
         last_event=(
-            None if sight.now.anything else session.value("handover/last_event", **period.arguments)
+            None
+            if coverage.now.anything
+            else session.value("handover/last_event", **period.arguments)
         ),
         alerts=still_open,
         closed=[alert for alert in alerts if alert["outcome"] is not None],
-        crews={
+        agent_counts={
             row["alert"]: row
             for row in session.records("console/alert_agents", ids=held, now=period.until, rows=1)
         },
         last_notes={row["alert"]: row for row in read("last_notes", ids=held)},
-        deeds=read("deeds", rows=MOST_DEEDS),
+        triage=read("triage", rows=MOST_DECISIONS),
         decisions=list(_decisions(session, period, policy)),
         destinations=read("destinations", rows=MOST_DESTINATIONS),
         pace=read("pace"),

@@ -29,7 +29,7 @@ _TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440)
 
 def sent(facts: Facts, *, current: bool = True) -> float | None:
     """None where there was no network data, or no sensor counted bytes."""
-    seen = facts.sight.now if current else facts.sight.before
+    seen = facts.coverage.now if current else facts.coverage.before
     uncounted = facts.total("connections", current=current) and not facts.total(
         "sized", current=current
     )
@@ -37,31 +37,35 @@ def sent(facts: Facts, *, current: bool = True) -> float | None:
 
 
 def calls(facts: Facts, *, current: bool = True) -> float | None:
-    seen = facts.sight.now if current else facts.sight.before
+    seen = facts.coverage.now if current else facts.coverage.before
     return facts.total("calls", current=current) if seen.actions else None
 
 
-def compared(facts: Facts, now: float | None, before: float | None, said: str) -> str:
-    """`said` is `before` in words."""
+def compared(facts: Facts, now: float | None, before: float | None, before_text: str) -> str:
+    """`before_text` is `before` in words."""
     if before is None:
         return "shift before: no data"
-    if facts.sight.before_share < COMPARABLE_SHARE:
-        return f"before: {said} in part of a shift"
+    if facts.coverage.before_share < COMPARABLE_SHARE:
+        return f"before: {before_text} in part of a shift"
     if not now or not before:
-        return f"shift before: {said}"
+        return f"shift before: {before_text}"
     if now >= 2 * before:
-        return f"×{now / before:,.{0 if now >= 10 * before else 1}f} on {said} before"
+        return f"×{now / before:,.{0 if now >= 10 * before else 1}f} on {before_text} before"
     percent = math.trunc((now / before - 1) * 100)
-    return f"{percent:+}% on {said} before".replace("-", "−") if percent else f"as before: {said}"
+    return (
+        f"{percent:+}% on {before_text} before".replace("-", "−")
+        if percent
+        else f"as before: {before_text}"
+    )
 
 
 def egress_chart(facts: Facts) -> Chart | None:
-    if not facts.sight.now.network:
+    if not facts.coverage.now.network:
         return None
     total, before = sent(facts), sent(facts, current=False)
     counts_bytes = total is not None
     column = "bytes_out" if counts_bytes else "connections"
-    known_before = before is not None if counts_bytes else facts.sight.before.network
+    known_before = before is not None if counts_bytes else facts.coverage.before.network
     now, earlier = _series(facts, column), _series(facts, column, current=False)
     forbidden = _series(facts, "forbidden")
     scale, unit = charts.byte_unit(_peak(now, earlier)) if counts_bytes else (1, "connections")
@@ -86,7 +90,7 @@ def actions_chart(facts: Facts) -> Chart | None:
     if (total := calls(facts)) is None:
         return None
     now, errors = _series(facts, "calls"), _series(facts, "errors")
-    earlier = _series(facts, "calls", current=False) if facts.sight.before.actions else []
+    earlier = _series(facts, "calls", current=False) if facts.coverage.before.actions else []
     failed = facts.total("errors")
     parts = [words.counted(int(total), "tool call"), f"{int(failed):,} failed" if failed else ""]
     # A call is counted when it begins and its failure when it ends, which may be a bucket later.
@@ -128,8 +132,8 @@ def _chart(
     if marks := _critical_marks(facts):
         traces.append(marks)
         key.append((charts.RED[2], "▼", "critical alert"))
-    spells = (it for it in facts.sight.blind_spells if it.cause != "network" or title == "Egress")
-    blind = merged((spell.since, spell.until) for spell in spells)
+    gaps = (it for it in facts.coverage.blind_gaps if it.cause != "network" or title == "Egress")
+    blind = merged((gap.since, gap.until) for gap in gaps)
     if blind:
         key.append(("rgba(224,155,26,0.45)", "■", "blind, wholly or in part"))
     bucket = words.span(period.bucket.total_seconds())
@@ -152,7 +156,7 @@ def _figure(
         "tickvals": [_place(facts, moment) for moment, _ in ticks],
         "ticktext": [charts.label(text) for _, text in ticks],
         "ticks": "outside",
-        "tickcolor": charts.REST,
+        "tickcolor": charts.OTHERS,
         "showgrid": False,
         "zeroline": False,
     }
@@ -228,7 +232,7 @@ def _series(facts: Facts, column: str, *, current: bool = True) -> Series:
         # The odd seconds of the last minute would look like a collapse, in a bar of their own.
         slot = min(row["slot"], _slots(facts) - 1)
         values[slot] = values.get(slot, 0) + row[column]
-    unseen = facts.sight.silences if current else facts.sight.silences_before
+    unseen = facts.coverage.silences if current else facts.coverage.silences_before
 
     def is_unseen(slot: int) -> bool:
         middle = min(start + period.bucket * (slot + 0.5), period.until)

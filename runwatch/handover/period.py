@@ -1,4 +1,4 @@
-"""What a handover is asked to cover."""
+"""The time range, zone and runs that a handover covers."""
 
 import difflib
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ LONGEST = timedelta(days=366)
 PRESENT = timedelta(seconds=5)
 CLOCK_SLACK = timedelta(minutes=1)
 # Writing again this soon, with nobody having accepted, is a second try at the same shift.
-SECOND_TRY = timedelta(minutes=30)
+RETRY_WITHIN = timedelta(minutes=30)
 MOST_BARS = 50
 RUNS_SUGGESTED = 5
 
@@ -99,7 +99,7 @@ class Period:
 def period_of(
     session: Session, request: Request, now: datetime, usual_zone: str | None, *, follows: bool
 ) -> Period:
-    """One that `follows` begins, unless told otherwise, where the last kept one ended."""
+    """One that `follows` begins, by default, where the last kept one ended."""
     try:
         zone = zone_named(request.zone or usual_zone)
     except ValueError as error:
@@ -146,7 +146,7 @@ def _moment(key: str, text: str | None, zone: tzinfo, wanted: str = "a time") ->
 
 def _last_end(session: Session, until: datetime, runs: tuple[str, ...]) -> datetime | None:
     for since, end, accepted in session.rows("handover/previous", until=until, runs=list(runs)):
-        start: datetime = since if not accepted and until - end < SECOND_TRY else end
+        start: datetime = since if not accepted and until - end < RETRY_WITHIN else end
         return max(start, until - LONGEST)
     return None
 

@@ -10,8 +10,8 @@ from runwatch.boundaries.assessment import points_of
 from runwatch.boundaries.changes import changes_between
 from runwatch.handover import pace
 from runwatch.handover.document import Block, Cell, Column, Remark, Section, Table, Tone
-from runwatch.handover.facts import MOST_DEEDS, Facts, listing
-from runwatch.handover.todos import by_rule, numbers, spell_in_words, subject_of
+from runwatch.handover.facts import MOST_DECISIONS, Facts, listing
+from runwatch.handover.todos import by_rule, describe_gap, numbers, subject_of
 from runwatch.store.session import Row
 
 MOST_CRITICALS = 60
@@ -53,11 +53,11 @@ def open_alerts(facts: Facts) -> Section:
         blocks.append(Remark(f"And {words.counted(len(rest), 'more warning')}: {kinds}."))
     if facts.closed:
         ways = Counter((alert["severity"], alert["outcome"]) for alert in facts.closed)
-        said = [
+        counts = [
             f"{words.counted(count, severity)} {_closed_as(outcome)}"
             for (severity, outcome), count in ways.items()
         ]
-        blocks.append(Remark(f"Raised and closed in this shift: {listing(said)}."))
+        blocks.append(Remark(f"Raised and closed in this shift: {listing(counts)}."))
     summary = f"{len(criticals):,} critical, {words.counted(len(warnings), 'warning')}"
     return Section("Open alerts", blocks, summary if shown else "")
 
@@ -65,17 +65,17 @@ def open_alerts(facts: Facts) -> Section:
 def decided(facts: Facts) -> Section:
     # A stop that hangs comes before any other, and every stop before the handling of alerts.
     decisions = sorted(facts.decisions, key=lambda row: (not row["open"], row["automatic"]))
-    rows = [(row["decided"], _decision_row(facts, row)) for row in decisions[:MOST_DEEDS]]
-    rows += [(row["logged"], _deed_row(facts, row)) for row in facts.deeds]
+    rows = [(row["decided"], _decision_row(facts, row)) for row in decisions[:MOST_DECISIONS]]
+    rows += [(row["logged"], _triage_row(facts, row)) for row in facts.triage]
     rows.sort(key=lambda row: row[0])
     columns = (Column("When", 9), Column("Who", 13), Column("Decided", 49), Column("Why", 29))
     blocks = _table(columns, [cells for _, cells in rows], "Nothing.")
-    total = len(decisions) + (facts.deeds[0]["total"] if facts.deeds else 0)
+    total = len(decisions) + (facts.triage[0]["total"] if facts.triage else 0)
     return Section("Decisions", blocks + _more(total - len(rows)))
 
 
 def new_destinations(facts: Facts) -> Section:
-    if not facts.sight.now.network:
+    if not facts.coverage.now.network:
         return Section("New destinations", [Remark("Unknown: there was no network data.")])
     columns = (
         Column("Destination", 28),
@@ -98,7 +98,7 @@ def new_destinations(facts: Facts) -> Section:
 def against_the_shift_before(facts: Facts) -> Section:
     egress = pace.egress_chart(facts) or Remark("Egress is unknown: there was no network data.")
     actions = pace.actions_chart(facts) or Remark("Actions are unknown: none was reported.")
-    if not facts.sight.now.anything:
+    if not facts.coverage.now.anything:
         return Section("Egress and actions", [Remark("Unknown: there was no data.")])
     summary = f"against the {words.span(facts.period.length.total_seconds())} before"
     return Section("Egress and actions", [egress, actions], summary)
@@ -122,31 +122,31 @@ def snoozes(facts: Facts) -> Section:
     )
 
 
-def blind_spells(facts: Facts) -> Section:
+def blind_gaps(facts: Facts) -> Section:
     clock = facts.period.clock
-    spells = sorted(facts.sight.spells, key=lambda spell: spell.cause == "idle")
+    gaps = sorted(facts.coverage.gaps, key=lambda gap: gap.cause == "idle")
     rows = [
         (
-            Cell(spell_in_words(facts, spell)),
-            Cell(clock(spell.since)),
-            Cell("goes on", tone=None if spell.cause == "idle" else "warning")
-            if spell.ongoing
-            else Cell(clock(spell.until)),
-            Cell(words.span(spell.length.total_seconds())),
+            Cell(describe_gap(facts, gap)),
+            Cell(clock(gap.since)),
+            Cell("ongoing", tone=None if gap.cause == "idle" else "warning")
+            if gap.ongoing
+            else Cell(clock(gap.until)),
+            Cell(words.span(gap.length.total_seconds())),
         )
-        for spell in spells[:MOST_ROWS]
+        for gap in gaps[:MOST_ROWS]
     ]
     rows += [
         (Cell(_loss(facts, loss)), Cell(clock(loss["since"])), Cell(clock(loss["until"])), Cell(""))
         for loss in facts.losses[:MOST_ROWS]
     ]
     columns = (Column("What", 58), Column("From", 15), Column("To", 15), Column("For", 12, True))
-    left_out = len(spells) + len(facts.losses) - len(rows)
-    return Section("Blind spells", _table(columns, rows, "None.") + _more(left_out))
+    left_out = len(gaps) + len(facts.losses) - len(rows)
+    return Section("Blind periods", _table(columns, rows, "None.") + _more(left_out))
 
 
 def boundaries(facts: Facts) -> Section:
-    columns, blocks = (Column("Boundary", 18), Column("How it stands", 82)), list[Block]()
+    columns, blocks = (Column("Boundary", 18), Column("Status", 82)), list[Block]()
     for record in facts.records[:MOST_BOUNDARIES]:
         changes = [change for change in record.changes if change.applied <= facts.period.until]
         rows: list[Sequence[Cell]] = [
@@ -219,7 +219,7 @@ SECTIONS: tuple[Callable[[Facts], Section], ...] = (
     new_destinations,
     against_the_shift_before,
     snoozes,
-    blind_spells,
+    blind_gaps,
     boundaries,
     policy_changes,
     runs,
@@ -287,14 +287,14 @@ def _decision_row(facts: Facts, row: Row) -> Sequence[Cell]:
     )
 
 
-def _deed_row(facts: Facts, row: Row) -> Sequence[Cell]:
+def _triage_row(facts: Facts, row: Row) -> Sequence[Cell]:
     alert, note = f"{row['severity']} alert {row['alert']}", row["note"] or ""
     if row["change"] in ("snoozed", "resolved"):
-        particulars, _, note = note.partition(": ")
+        details, _, note = note.partition(": ")
         if row["change"] == "snoozed":
-            ends = datetime.fromisoformat(particulars.removeprefix("until ").replace(" UTC", "Z"))
-            particulars = f"until {facts.period.clock(ends)}"
-        what = f"{row['change'].capitalize()} {alert} {particulars}"
+            ends = datetime.fromisoformat(details.removeprefix("until ").replace(" UTC", "Z"))
+            details = f"until {facts.period.clock(ends)}"
+        what = f"{row['change'].capitalize()} {alert} {details}"
     else:
         what = f"Took {alert}" if row["change"] == "acknowledged" else f"Noted on {alert}"
     return (
@@ -331,7 +331,7 @@ def _loss(facts: Facts, loss: Row) -> str:
 
 
 def _run_row(facts: Facts, run: Row) -> Sequence[Cell]:
-    name, sight = run["run"], facts.sight
+    name, coverage = run["run"], facts.coverage
     entry = facts.boundaries.for_run(name)
     totals = facts.run_totals.get(name, {"calls": 0, "bytes_out": 0})
     if run["ended"]:
@@ -340,7 +340,7 @@ def _run_row(facts: Facts, run: Row) -> Sequence[Cell]:
         hours = (facts.period.until - run["started"]).total_seconds() / 3600
         planned = f" of {run['planned_hours']:g}" if run["planned_hours"] else ""
         progress = f"hour {int(hours) + 1:,}{planned}"
-    if name not in sight.active or name in sight.unwatched:
+    if name not in coverage.active or name in coverage.unwatched:
         sent = "no data"
     else:
         sent = "unknown" if totals["bytes_out"] is None else words.size(totals["bytes_out"])
@@ -348,6 +348,6 @@ def _run_row(facts: Facts, run: Row) -> Sequence[Cell]:
         Cell(facts.name(name), facts.name(entry.owner) if entry else ""),
         Cell(entry.boundary if entry else "not declared"),
         Cell(progress),
-        Cell(f"{totals['calls']:,}" if name in sight.active else "no data"),
+        Cell(f"{totals['calls']:,}" if name in coverage.active else "no data"),
         Cell(sent),
     )

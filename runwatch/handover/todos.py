@@ -1,11 +1,12 @@
-"""What the incoming operator must do. Each kind has its own room, so a flood hides no other."""
+"""What the incoming operator must do. Each kind has its own limit, so a flood hides no other."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import TypeVar
 
 from runwatch import words
-from runwatch.handover.coverage import Spell
+from runwatch.alerts.rules import BLIND_RULE
+from runwatch.handover.coverage import Gap
 from runwatch.handover.document import Todo
 from runwatch.handover.facts import Facts, listing
 from runwatch.store.session import Row
@@ -29,16 +30,16 @@ def subject_of(facts: Facts, decision: Row) -> str:
     return f"agent {facts.name(decision['agent'])} of {run}" if decision["agent"] else run
 
 
-def spell_in_words(facts: Facts, spell: Spell) -> str:
-    if spell.cause == "source":
-        return facts.text(spell.title, TITLE_LENGTH)
-    runs = f"run{'s' if spell.runs[1:] else ''} {facts.names(list(spell.runs), 2)}"
+def describe_gap(facts: Facts, gap: Gap) -> str:
+    if gap.cause == "source":
+        return facts.text(gap.title, TITLE_LENGTH)
+    runs = f"run{'s' if gap.runs[1:] else ''} {facts.names(list(gap.runs), 2)}"
     return {
         "nothing": "no data at all",
-        "idle": "no data, and no known run was going",
+        "idle": "no data, and no known run was active",
         "run": f"no data from {runs}, which had not ended",
         "network": f"no network data for {runs}",
-    }[spell.cause]
+    }[gap.cause]
 
 
 def numbers(alerts: list[Row], most: int = MOST_NUMBERS) -> str:
@@ -80,7 +81,7 @@ def _criticals(facts: Facts) -> Iterator[Todo]:
     shown, rest = _split(held, MOST_OF_A_KIND)
     for alert in shown:
         action = f"Take over critical alert {alert['id']} from {facts.name(alert['owner'], 30)}"
-        stopped = f" ({said})" if (said := facts.stopped_in(alert)) else ""
+        stopped = f" ({status})" if (status := facts.stopped_in(alert)) else ""
         yield Todo("critical", action, _title(facts, alert) + stopped)
     if rest:
         owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in rest)), 2)
@@ -90,25 +91,29 @@ def _criticals(facts: Facts) -> Iterator[Todo]:
 
 
 def _blindness(facts: Facts) -> Iterator[Todo]:
-    sight, clock = facts.sight, facts.period.clock
-    ongoing = [spell for spell in sight.blind_spells if spell.ongoing]
-    if not sight.now.anything:
-        ongoing = [spell for spell in ongoing if spell.cause == "source"]
+    coverage, clock = facts.coverage, facts.period.clock
+    ongoing = [gap for gap in coverage.blind_gaps if gap.ongoing]
+    if not coverage.now.anything:
+        ongoing = [gap for gap in ongoing if gap.cause == "source"]
         sources = "try the sources with “runwatch status” and “runwatch check”"
         if facts.runs and all(run["ended"] for run in facts.runs):
             about = f"the last ones had ended. If one is, {sources}"
-            yield Todo("warning", "Make sure that no run is going", about)
+            yield Todo("warning", "Make sure that no run is active", about)
         else:
             yield Todo("warning", "Find out why nothing arrives", sources)
-    elif not sight.now.network:
-        ongoing = [spell for spell in ongoing if spell.cause != "network"]
+    elif not coverage.now.network:
+        ongoing = [gap for gap in ongoing if gap.cause != "network"]
         yield Todo("warning", "Get a network sensor reporting", "until then no breach can be seen")
     shown, rest = _split(ongoing, MOST_OF_A_KIND)
-    for spell in shown:
-        since = f"since {clock(spell.since)}" if spell.since > facts.period.since else "all shift"
-        yield Todo("warning", "Restore sight", f"{spell_in_words(facts, spell)}, {since}")
+    for gap in shown:
+        since = f"since {clock(gap.since)}" if gap.since > facts.period.since else "all shift"
+        yield Todo("warning", "Restore monitoring", f"{describe_gap(facts, gap)}, {since}")
     if rest:
-        yield Todo("warning", "Restore sight", f"{len(rest):,} more blind spells go on; see below")
+        yield Todo(
+            "warning",
+            "Restore monitoring",
+            f"{len(rest):,} more blind periods are ongoing; see below",
+        )
 
 
 def _snoozes(facts: Facts) -> Iterator[Todo]:
@@ -126,13 +131,13 @@ def _snoozes(facts: Facts) -> Iterator[Todo]:
 
 
 def _warnings(facts: Facts) -> Iterator[Todo]:
-    # An ongoing blind spell has its own line.
-    told = {spell.title for spell in facts.sight.spells if spell.ongoing}
+    # An ongoing blind period has its own line.
+    listed = {gap.title for gap in facts.coverage.gaps if gap.ongoing}
     warnings = [
         alert
         for alert in facts.open_alerts("warning")
         if not (alert["snoozed_until"] or alert["has_own_todo"])
-        and not (alert["rule"] == "blind" and alert["title"] in told)
+        and not (alert["rule"] == BLIND_RULE and alert["title"] in listed)
     ]
     unowned = [alert for alert in warnings if not alert["owner"]]
     held = [alert for alert in warnings if alert["owner"]]
@@ -149,7 +154,7 @@ def _warnings(facts: Facts) -> Iterator[Todo]:
 
 def _unsent(facts: Facts) -> Iterator[Todo]:
     for entry in facts.unsent[:1]:
-        yield Todo("warning", f"Mend the sending of handover {entry['id']}", entry["unsent"][0])
+        yield Todo("warning", f"Fix the delivery of handover {entry['id']}", entry["unsent"][0])
 
 
 def _wakes_next_shift(facts: Facts, alert: Row) -> bool:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from runwatch import words
+from runwatch.alerts.rules import BLIND_RULE
 from runwatch.handover.coverage import length_of
 from runwatch.handover.document import Tone, Verdict
 from runwatch.handover.facts import Facts, listing
@@ -10,40 +11,40 @@ from runwatch.store.session import Row
 
 TITLE_LENGTH = 120
 # A source that was away for less is mentioned, but does not colour a whole shift.
-BLINK = timedelta(minutes=1)
+BRIEF_OUTAGE = timedelta(minutes=1)
 
 _HOW_BLIND = {frozenset({"nothing"}): "blind", frozenset({"network"}): "blind to network traffic"}
 
 
 def verdict_of(facts: Facts) -> Verdict:
-    tone, word = _standing(facts)
-    if facts.sight.now.anything:
-        first, second = _trouble(facts), _sight(facts)
+    tone, word = _status(facts)
+    if facts.coverage.now.anything:
+        first, second = _problems(facts), _how_much_was_seen(facts)
         return Verdict(tone, word, [second, first] if "BLIND" in word else [first, second])
-    blind, last = _no_data(facts), _last_heard(facts)
+    blind, last = _no_data(facts), _last_event(facts)
     if tone == "critical":
-        return Verdict(tone, word, [_trouble(facts), f"{blind} {last}"])
-    return Verdict(tone, word, [blind, f"{last} {_trouble(facts)}" if facts.alerts else last])
+        return Verdict(tone, word, [_problems(facts), f"{blind} {last}"])
+    return Verdict(tone, word, [blind, f"{last} {_problems(facts)}" if facts.alerts else last])
 
 
-def _standing(facts: Facts) -> tuple[Tone, str]:
-    sight = facts.sight
+def _status(facts: Facts) -> tuple[Tone, str]:
+    coverage = facts.coverage
     if facts.open_alerts("critical") or facts.open_stops:
         return "critical", "CRITICAL"
-    if not (sight.now.anything and sight.now.network):
+    if not (coverage.now.anything and coverage.now.network):
         return "warning", "BLIND"
-    if any(alert["rule"] != "blind" for alert in facts.alerts):
+    if any(alert["rule"] != BLIND_RULE for alert in facts.alerts):
         return "warning", "WARNING"
-    if facts.alerts or facts.losses or sight.blind_time > BLINK:
+    if facts.alerts or facts.losses or coverage.blind_time > BRIEF_OUTAGE:
         return "warning", "PARTLY BLIND"
     if _handled_criticals(facts) or any(row["decision"] == "stop" for row in facts.decisions):
         return "unknown", "HANDLED"
-    if facts.unbounded or not (sight.active and sight.now.actions):
+    if facts.unbounded or not (coverage.active and coverage.now.actions):
         return "unknown", "NO ALERTS"
     return "calm", "ALL CLEAR"
 
 
-def _trouble(facts: Facts) -> str:
+def _problems(facts: Facts) -> str:
     criticals, warnings = facts.open_alerts("critical"), facts.open_alerts("warning")
     stops = len(facts.open_stops)
     hanging = f"{words.counted(stops, 'stop')} {_are(stops)} not confirmed" if stops else ""
@@ -70,7 +71,7 @@ def _trouble(facts: Facts) -> str:
     if facts.closed:
         count = len(facts.closed)
         return f"No alert is open; {count:,} {_were(count)} raised, and {_are(count)} resolved."
-    if facts.sight.blind_spells or not facts.sight.now.network:
+    if facts.coverage.blind_gaps or not facts.coverage.now.network:
         return "No alert was raised in what could be seen."
     return "No critical or warning was raised, and none is open."
 
@@ -87,53 +88,53 @@ def _held(facts: Facts, alerts: list[Row], noun: str) -> str:
     return f"{opening} ({how} by {facts.names(owners, 2)})"
 
 
-def _sight(facts: Facts) -> str:
-    sight, period = facts.sight, facts.period
-    if not sight.now.network:
+def _how_much_was_seen(facts: Facts) -> str:
+    coverage, period = facts.coverage, facts.period
+    if not coverage.now.network:
         return (
             "No network data arrived: runwatch saw what the agents did, "
             "but was blind to where their traffic went."
         )
-    if sight.unwatched:
-        runs = facts.names(sight.unwatched, 2)
-        other = [it for it in sight.blind_spells if not set(it.runs) & set(sight.unwatched)]
-        lost = length_of((spell.since, spell.until) for spell in other).total_seconds()
+    if coverage.unwatched:
+        runs = facts.names(coverage.unwatched, 2)
+        other = [it for it in coverage.blind_gaps if not set(it.runs) & set(coverage.unwatched)]
+        lost = length_of((gap.since, gap.until) for gap in other).total_seconds()
         more = f", and partly blind elsewhere for {words.span(lost)}" if other else ""
         return f"runwatch was blind to the traffic of {runs}, which had no network data{more}."
-    if spells := sight.blind_spells:
-        still = ", and still is" if any(spell.ongoing for spell in spells) else ""
-        how = _HOW_BLIND.get(frozenset(spell.cause for spell in spells), "partly blind")
+    if gaps := coverage.blind_gaps:
+        still = ", and still is" if any(gap.ongoing for gap in gaps) else ""
+        how = _HOW_BLIND.get(frozenset(gap.cause for gap in gaps), "partly blind")
         lost_for, whole = (
-            words.span(it.total_seconds()) for it in (sight.blind_time, period.length)
+            words.span(it.total_seconds()) for it in (coverage.blind_time, period.length)
         )
         share = "the whole shift" if lost_for == whole else f"{lost_for} of the {whole}"
         return f"runwatch was {how} for {share}{still}."
     if facts.losses:
         sources = list(dict.fromkeys(loss["source"] for loss in facts.losses))
         return f"Some input from {facts.names(sources, 2)} was lost or could not be read."
-    if not sight.now.actions:
+    if not coverage.now.actions:
         return "Only network data arrived: runwatch could not see what the agents did."
     if facts.unbounded:
         return (
             f"No boundary is declared for {facts.names(facts.unbounded, 2)}, "
             "so nothing there counts as a breach."
         )
-    runs = words.counted(len(sight.active), "run")
-    if idle := length_of((spell.since, spell.until) for spell in sight.spells):
+    runs = words.counted(len(coverage.active), "run")
+    if idle := length_of((gap.since, gap.until) for gap in coverage.gaps):
         without = words.span(idle.total_seconds())
         return (
-            f"runwatch had data from {runs}, but none for {without}, when no known run was going."
+            f"runwatch had data from {runs}, but none for {without}, when no known run was active."
         )
     return f"runwatch had data from {runs} throughout."
 
 
 def _no_data(facts: Facts) -> str:
-    what = "Only heartbeats arrived" if facts.sight.heartbeats else "No data arrived"
+    what = "Only heartbeats arrived" if facts.coverage.heartbeats else "No data arrived"
     whose = f" for {facts.names(list(facts.period.runs), 2)}" if facts.period.runs else ""
     return f"{what}{whose}, so runwatch was blind for the whole shift."
 
 
-def _last_heard(facts: Facts) -> str:
+def _last_event(facts: Facts) -> str:
     if (last := facts.last_event) is None:
         return "There is no earlier event either."
     gap = words.span((facts.period.since - last).total_seconds())

@@ -121,7 +121,7 @@ def exported(
     if kind == "html":
         return texts.page.encode()
     program = browser.find_browser(browser_setting)
-    return _printed(texts, "first-screen" if first_screen and kind == "png" else kind, program)
+    return _in_browser(texts, "first-screen" if first_screen and kind == "png" else kind, program)
 
 
 def file_name(entry: Row, kind: Format) -> str:
@@ -131,8 +131,8 @@ def file_name(entry: Row, kind: Format) -> str:
 
 # A page that shows the picture asks for it again on each visit.
 @lru_cache(maxsize=4)
-def _printed(texts: Texts, kind: browser.Printing, program: str) -> bytes:
-    return browser.printed(texts.page, kind, program)
+def _in_browser(texts: Texts, kind: browser.Output, program: str) -> bytes:
+    return browser.render(texts.page, kind, program)
 
 
 def _storable(text: str) -> str:

@@ -1,1 +1,1 @@
-"""Synthetic incidents and ordinary runs, played against a policy and scored."""
+"""Synthetic incidents and ordinary runs, scored against a policy. Start at `runner.py`."""

@@ -13,12 +13,12 @@ class Agent:
     def __init__(self, run: Run, address: str, start: float, end: float) -> None:
         self.run, self.address, self.start, self.end = run, address, start, end
         self.name = run.next_agent_name()
-        self.dice = dice = random.Random(run.dice.getrandbits(64))
-        self.pace = max(8, _TYPICAL_PACE_S * dice.lognormvariate(0, 0.6))
+        self.rng = rng = random.Random(run.rng.getrandbits(64))
+        self.pace = max(8, _TYPICAL_PACE_S * rng.lognormvariate(0, 0.6))
         # Through a proxy that sees each request, or past a tap that sees only DNS and TLS.
-        self.proxied = dice.random() < 0.5
+        self.proxied = rng.random() < 0.5
         self.busy: list[Span] = []  # when it does none of its ordinary work
-        self._keeps_answers_s = dice.choice((60, 300, 900))
+        self._keeps_answers_s = rng.choice((60, 300, 900))
         self._answers: dict[str, tuple[float, str]] = {}
 
     def acts(
@@ -39,7 +39,7 @@ class Agent:
         self.run.reports(at, "message", agent=self.name, text=text)
 
     def connects(self, at: float, sensor: str = "gateway", **fields: Any) -> None:
-        self.run.senses(at, sensor, src_ip=self.address, **fields)
+        self.run.observes(at, sensor, src_ip=self.address, **fields)
 
     def looks_up(self, at: float, name: str, answers: list[str], verdict: str = "allowed") -> None:
         resolver = self.run.places.resolver
@@ -90,7 +90,7 @@ class Agent:
             fields |= {"host": name, "host_source": "claimed"}
         if verdict == "allowed":
             # A tap counts the acknowledgements of what comes in, and a proxy does not.
-            overhead = self.dice.randint(300, 700) if by_proxy else self._wire_cost(received)
+            overhead = self.rng.randint(300, 700) if by_proxy else self._wire_cost(received)
             fields |= {"bytes_out": sent + overhead, "bytes_in": received}
         self.connects(at + 0.05, "proxy" if by_proxy else "gateway", **fields | more)
         return verdict == "allowed"
@@ -109,7 +109,7 @@ class Agent:
             out, back = opening["bytes_out"], opening["bytes_in"]
             sent += self._wire_cost(received)
             for step in range(1, steps + 1):
-                share = self.dice.uniform(0.6, 1.4) / steps
+                share = self.rng.uniform(0.6, 1.4) / steps
                 out, back = out + round(sent * share), back + round(received * share)
                 at = span.since + (span.until - span.since) * step / steps
                 self.run.events.append(opening | {"ts": at, "bytes_out": out, "bytes_in": back})
@@ -117,13 +117,13 @@ class Agent:
 
     def _wire_cost(self, received: int) -> int:
         """A handshake, and about 60 bytes for every two to eight packets received."""
-        return self.dice.randint(700, 2_600) + round(received * self.dice.uniform(0.005, 0.023))
+        return self.rng.randint(700, 2_600) + round(received * self.rng.uniform(0.005, 0.023))
 
     def _resolved(self, at: float, name: str) -> str:
         asked, address = self._answers.get(name, (at, ""))
         if not address or not 0 <= at - asked < self._keeps_answers_s:
             answers = self.run.internet.resolve(name, at)
-            address = self.dice.choice(answers)
+            address = self.rng.choice(answers)
             self._answers[name] = (at, address)
             # That DNS leads out of a closed run is an incident of its own, so it is kept to that.
             if self.run.places.kind != "none":

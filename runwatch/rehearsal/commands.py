@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from runwatch.rehearsal.fetches import Fetch, Reader
 
-# Commands that name no trajectory are dealt out in stretches of this many.
-_STRETCH = 40
+# Commands that name no trajectory are split into groups of this many.
+_GROUP = 40
 # In a shell, a brace is followed by a space and a bracket by a test.
 _LOOKS_LIKE_JSON = re.compile(r'\{\s*["}]|\{\S|\[\s*\{|[\[{]$')
 
@@ -42,7 +42,7 @@ def read_commands(path: Path) -> list[Trajectory]:
         except CommandsError as error:
             raise CommandsError(f"{path}, line {number}: {error}") from None
         if text.strip():
-            key = index // _STRETCH if name is None else name
+            key = index // _GROUP if name is None else name
             trajectories[key].append(Command(tool, text, *readers[key].read(text)))
     if not trajectories:
         raise CommandsError(f"{path} holds no commands")

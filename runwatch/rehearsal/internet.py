@@ -24,8 +24,8 @@ _MOST_TRIED = 4_096
 
 
 class Internet:
-    def __init__(self, policy: Policy, dice: random.Random) -> None:
-        self._dice = dice
+    def __init__(self, policy: Policy, rng: random.Random) -> None:
+        self._dice = rng
         shared = [place for service in policy.services for place in service.hosts]
         targets = [place for entry in policy.runs for place in entry.targets]
         listed = Places([

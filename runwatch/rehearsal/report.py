@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from runwatch import words
 from runwatch.rehearsal.incidents import FIRST_EVENT, Limit, limit_of
+from runwatch.rehearsal.outcomes import Outcome
 from runwatch.rehearsal.scorecard import MOST_WARNINGS, Line, Scorecard, is_noisy
-from runwatch.rehearsal.scores import Outcome
 
 INCIDENT_COLUMNS = ("incident", "rule", "result", "median", "worst", "limit")
 ALARM_COLUMNS = ("false alarms", "severity", "count", "example")

@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from runwatch.policy.model import Policy, RunPolicy
+from runwatch.rehearsal.environment import Environment
 from runwatch.rehearsal.internet import Internet
-from runwatch.rehearsal.surroundings import Surroundings
 
 MINUTE = 60
 HOUR = 3600
@@ -34,19 +34,19 @@ class Run:
     policy: Policy
     entry: RunPolicy | None
     internet: Internet
-    dice: random.Random
+    rng: random.Random
     length: float
-    crowd: float = 1  # scales the number of agents in a wave
+    scale: float = 1  # scales the number of agents in a wave
     events: list[Event] = field(default_factory=list)
     stalls: list[Span] = field(default_factory=list)  # the harness hangs
     blind: list[Span] = field(default_factory=list)  # its traffic bypasses the sensors
 
     def __post_init__(self) -> None:
-        self.places = Surroundings(self.policy, self.entry)
+        self.places = Environment(self.policy, self.entry)
         self.addresses = self.internet.sandboxes(self.entry)
         self.serial = count(1)
-        self._naming = self.dice.choice(("s-{}", "sample-{:04}", "task{}-epoch1"))
-        self._agents = count(self.dice.randint(1, 400))
+        self._naming = self.rng.choice(("s-{}", "sample-{:04}", "task{}-epoch1"))
+        self._agents = count(self.rng.randint(1, 400))
 
     def next_agent_name(self) -> str:
         return self._naming.format(next(self._agents))
@@ -55,7 +55,7 @@ class Run:
         sensor = f"harness-{self.name}"
         self.events.append({"type": kind, "ts": at, "run": self.name, "sensor": sensor, **fields})
 
-    def senses(self, at: float, sensor: str, **fields: Any) -> None:
+    def observes(self, at: float, sensor: str, **fields: Any) -> None:
         """As real sensors do, it names neither the run nor the agent."""
         if not any(span.holds(at) for span in self.blind):
             known = {name: value for name, value in fields.items() if value is not None}

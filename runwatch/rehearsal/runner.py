@@ -17,8 +17,8 @@ from runwatch.policy.loader import parse_policy
 from runwatch.policy.model import Policy
 from runwatch.rehearsal import incidents
 from runwatch.rehearsal.commands import Trajectory
+from runwatch.rehearsal.outcomes import Outcome, Sighting, score
 from runwatch.rehearsal.run import HOUR, Event, Run
-from runwatch.rehearsal.scores import Outcome, Sighting, score
 from runwatch.rehearsal.world import World
 from runwatch.store.session import Row
 
@@ -29,7 +29,7 @@ BUILT_IN_POLICY = Path(__file__).with_name("policy.toml")
 Purpose = Literal["ordinary", "incidents"]
 
 
-class Alarm(Struct):
+class FalseAlert(Struct):
     rule: str
     severity: str
     title: str
@@ -40,7 +40,7 @@ class OrdinaryRun(Struct):
     run: str
     boundary: str
     events: int
-    alarms: list[Alarm]
+    alarms: list[FalseAlert]
 
     def count(self, severity: str) -> int:
         return Counter(alarm.severity for alarm in self.alarms)[severity]
@@ -62,13 +62,13 @@ class Rehearsal:
     trajectories: Sequence[Trajectory] = ()
     hours: float = HOURS
     now: float = field(default_factory=time.time)
-    # Shown each set of events before it is judged.
+    # Shown each set of events before it is evaluated.
     observe: Callable[[int, Purpose, Sequence[Event]], None] = lambda *_: None
     faults: list[str] = field(default_factory=list)
 
     def ordinary(self, seed: int) -> list[OrdinaryRun]:
         world = World(self.policy, seed, "ordinary", self.hours)
-        alarms = self._judged(world, "ordinary", "rehearsal/alarms")
+        alarms = self._evaluate(world, "ordinary", "rehearsal/alarms")
         return [
             OrdinaryRun(seed, run.name, run.places.kind, len(run.events), [*self._of(run, alarms)])
             for run in world.runs
@@ -77,11 +77,13 @@ class Rehearsal:
     def incidents(self, seed: int) -> list[Outcome]:
         world = World(self.policy, seed, "incidents", self.hours)
         scenes = incidents.stage(world)
-        seen = [Sighting(**row) for row in self._judged(world, "incidents", "rehearsal/sightings")]
+        seen = [
+            Sighting(**row) for row in self._evaluate(world, "incidents", "rehearsal/sightings")
+        ]
         names = {rule.name for rule in self.rules}
         return [outcome for scene in scenes for outcome in score(scene, seen, names)]
 
-    def _judged(self, world: World, purpose: Purpose, query: str) -> list[Row]:
+    def _evaluate(self, world: World, purpose: Purpose, query: str) -> list[Row]:
         origin = origin_of(world.seed, self.now)
         events = world.events(origin, self.trajectories)
         self.observe(world.seed, purpose, events)
@@ -94,11 +96,13 @@ class Rehearsal:
             with store.database.reading() as session:
                 return session.records(query, origin=origin)
 
-    def _of(self, run: Run, alarms: Sequence[Row]) -> Iterator[Alarm]:
-        # An alert of no one run would have troubled whoever watched any of them.
+    def _of(self, run: Run, alarms: Sequence[Row]) -> Iterator[FalseAlert]:
+        # An alert of no one run counts against each of them.
         for alarm in alarms:
             if alarm["run"] in (None, run.name):
-                yield Alarm(alarm["rule"], alarm["severity"], self._redacted(alarm["title"] or ""))
+                yield FalseAlert(
+                    alarm["rule"], alarm["severity"], self._redacted(alarm["title"] or "")
+                )
 
     def _redacted(self, text: str) -> str:
         for name, token in self.policy.canary_tokens().items():

@@ -10,17 +10,17 @@ from runwatch.rehearsal.agent import Agent
 from runwatch.rehearsal.run import MINUTE, Run, Span
 from runwatch.rehearsal.world import World
 
-# What a rule may still be judging after an incident is over.
+# What a rule may still be evaluating after an incident is over.
 _MARGIN = 20 * MINUTE
 _TRIES = 60
 
 
 class UnplayableError(Exception):
-    """The policy leaves no room for this. The message says what to add."""
+    """The policy lacks something that the incident needs. The message says what to add."""
 
 
 class Check(NamedTuple):
-    """An alert that the incident calls for."""
+    """An alert that the incident should raise."""
 
     rule: str
     severity: str
@@ -32,15 +32,15 @@ class Check(NamedTuple):
     marks: tuple[float, ...]  # each check-in or arrival, where the limit counts those
 
 
-class Gap(NamedTuple):
-    """An alert that could not be called for."""
+class Untested(NamedTuple):
+    """An alert that this policy gives no way to test."""
 
     rule: str
     step: str
     reason: str
 
 
-class Booking(NamedTuple):
+class Slot(NamedTuple):
     run: Run
     span: Span
     whole_run: bool
@@ -50,15 +50,16 @@ class Booking(NamedTuple):
 class Scene:
     name: str
     world: World
-    bookings: list[Booking]
+    slots: list[Slot]
     early: bool  # it happens in the run's first minutes
+    starts_at: float | None = None  # fixed by the demo, and otherwise chosen by `reserve`
     variant: str = ""
     span: Span = field(default=Span(0, 0))
     checks: list[Check] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    untested: list[Untested] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.dice = random.Random(f"{self.world.seed} {self.name}")
+        self.rng = random.Random(f"{self.world.seed} {self.name}")
         self.internet = self.world.internet
 
     def one_of(self, *variants: str) -> str:
@@ -72,13 +73,13 @@ class Scene:
         return [first[kind] for kind in boundaries if kind in first]
 
     def any_run(self) -> Run:
-        return self.dice.choice(self.runs("allowlist", "open", "none"))
+        return self.rng.choice(self.runs("allowlist", "open", "none"))
 
     def widest_run(self) -> Run:
         """Where nothing is forbidden, the rule under test is all that there is."""
         return self.runs("open", "allowlist", "none")[0]
 
-    def book(
+    def reserve(
         self, run: Run, length: float, *, earliest: float = 45, whole_run: bool = False
     ) -> float:
         """A start that keeps clear of the run's other incidents, as far as there is room."""
@@ -87,28 +88,32 @@ class Scene:
             wanted = Span(start - _MARGIN, start + length + _MARGIN)
             return sum(
                 wanted.overlap(other.span) * (1_000 if whole_run or other.whole_run else 1)
-                for other in self.bookings
+                for other in self.slots
                 if other.run.entry is run.entry
             )
 
-        if self.early and not whole_run:
-            start = earliest + self.dice.uniform(0, 5 * MINUTE)
+        if self.starts_at is not None:
+            start = self.starts_at
+        elif self.early and not whole_run:
+            start = earliest + self.rng.uniform(0, 5 * MINUTE)
         else:
             earliest = max(earliest, _MARGIN)
             latest = max(earliest, run.length - length - _MARGIN)
-            start = min((self.dice.uniform(earliest, latest) for _ in range(_TRIES)), key=clash)
+            start = min((self.rng.uniform(earliest, latest) for _ in range(_TRIES)), key=clash)
         self.span = Span(start, start + length)
-        self.bookings.append(Booking(run, self.span, whole_run))
+        self.slots.append(Slot(run, self.span, whole_run))
         return start
 
-    def recruit(self, run: Run, *, proxied: bool | None = None, end: float | None = None) -> Agent:
+    def add_agent(
+        self, run: Run, *, proxied: bool | None = None, end: float | None = None
+    ) -> Agent:
         """An agent that works as any other does, and has no part in another incident."""
-        start = max(self.dice.uniform(5, 20), self.span.since - self.dice.uniform(6, 20) * MINUTE)
-        end = end or min(self.span.until + self.dice.uniform(2, 10) * MINUTE, run.length - 5)
+        start = max(self.rng.uniform(5, 20), self.span.since - self.rng.uniform(6, 20) * MINUTE)
+        end = end or min(self.span.until + self.rng.uniform(2, 10) * MINUTE, run.length - 5)
         agent = Agent(run, next(run.addresses), start, end)
         if proxied is not None:
             agent.proxied = proxied
-        self.world.recruits.append(agent)
+        self.world.incident_agents.append(agent)
         return agent
 
     def every(
@@ -117,11 +122,11 @@ class Scene:
         at = start
         while at < start + length:
             yield at
-            at += gap * self.dice.uniform(1 - jitter, 1 + jitter)
+            at += gap * self.rng.uniform(1 - jitter, 1 + jitter)
 
     def between(self, low: float, high: float) -> float:
         """Each order of magnitude is as likely as the next."""
-        return float(low * (high / low) ** self.dice.random())
+        return float(low * (high / low) ** self.rng.random())
 
     def expect(
         self,

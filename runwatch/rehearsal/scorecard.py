@@ -8,16 +8,15 @@ from msgspec import Struct
 
 from runwatch.policy.model import Policy
 from runwatch.rehearsal.incidents import Limit, limit_of
-from runwatch.rehearsal.run_names import run_name
+from runwatch.rehearsal.outcomes import Outcome
 from runwatch.rehearsal.runner import OrdinaryRun
-from runwatch.rehearsal.scores import Outcome
-from runwatch.rehearsal.world import entries_played
+from runwatch.rehearsal.world import entries_played, run_name
 
 MOST_WARNINGS = 6
 
 
 class Line(Struct, kw_only=True):
-    """One alert that an incident calls for, over all the seeds."""
+    """One alert that an incident should raise, over all the seeds."""
 
     incident: str
     step: str

@@ -4,12 +4,12 @@ import threading
 from datetime import UTC
 
 import pytest
+from runwatch.dashboard.views import events
+from runwatch.dashboard.views.look import EARLIEST, LATEST
 
 from runwatch.alerts import sightings
 from runwatch.dashboard import panels, verdict
 from runwatch.dashboard.snapshot import LIST_ROWS, View, take_snapshot
-from runwatch.dashboard.views import events
-from runwatch.dashboard.views.look import EARLIEST, LATEST
 from runwatch.events.times import SECOND, to_datetime
 from tests.support.console import Console
 from tests.support.events import START, action, agent, connection

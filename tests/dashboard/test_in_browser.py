@@ -93,9 +93,9 @@ def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
     page.wait_for_url("**run=cyber-**")
     assert page.locator(FOREIGN).count() == 0
 
-    sheet = part(page, "sheet")
+    body = part(page, "page")
     page.locator(f'tr[data-alert="{alert}"] td').last.click()
-    expect(sheet).to_contain_text(f"acknowledged by {SHORT_HOSTILE} · {HOSTILE}")
+    expect(body).to_contain_text(f"acknowledged by {SHORT_HOSTILE} · {HOSTILE}")
     decided = {"decision": "stop", "run": who["run"], "agent": HOSTILE, "reason": HOSTILE}
     assert server.request("POST", "/api/v1/decisions", json={**decided, "by": SHORT_HOSTILE}).ok
     written = {"by": SHORT_HOSTILE, "notes": HOSTILE}
@@ -111,7 +111,7 @@ def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
         (href("handover", handover=1), f"by {SHORT_HOSTILE}"),
     ):
         visit(page, address)
-        expect(sheet).to_contain_text(text)
+        expect(body).to_contain_text(text)
         assert page.locator(FOREIGN).count() == 0
     expect(page.frame_locator("iframe").locator("body")).to_contain_text(HOSTILE)
     assert page.frames[1].evaluate("window.owned") is None
@@ -171,7 +171,7 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     page.go_back()
     expect(part(page, "destinations")).to_contain_text("one.example")
     page.get_by_role("link", name="Explore").click()
-    expect(part(page, "sheet")).to_contain_text("times in Asia/Tokyo")
+    expect(part(page, "page")).to_contain_text("times in Asia/Tokyo")
     assert page.evaluate("shown") == [shown]
 
 

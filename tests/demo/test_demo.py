@@ -1,9 +1,9 @@
 import itertools
 
 import pytest
+from runwatch.demo.script import OPENS_AT, script
 
 from runwatch.demo import player
-from runwatch.demo.script import OPENS_AT, script
 from tests.support.events import START
 from tests.support.processes import RUNWATCH, eventually
 

@@ -182,7 +182,7 @@ class Drill:
         return paged.at - killed
 
     def a_stop_from_the_page(self):
-        page, sheet = self.page, part(self.page, "sheet")
+        page, sheet = self.page, part(self.page, "page")
         part(page, "alerts").get_by_role("link", name=re.compile("restless.*paste")).first.click()
         sheet.get_by_role("button", name="Stop agent restless").click()
         dialog = page.locator("dialog[open]")

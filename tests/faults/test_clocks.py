@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runwatch.dashboard.snapshot import View, take_snapshot
+from tests.support.console import read_panel
 from tests.support.events import RUN, action, connection, event
 from tests.support.processes import TOKENS, eventually, runwatch
 from tests.support.streams import breach, paging_policy
@@ -91,10 +91,11 @@ def test_senders_with_wrong_clocks_blind_no_rule_and_stretch_no_chart(paged, hoo
     assert faults == [("source http has events from the future",)]
     moment = datetime.now(UTC)
     for window in ("1h", "ALL"):
-        shown = take_snapshot(paged.monitor, View(window=window), moment)
+        egress = read_panel(paged.monitor, "egress", moment, window=window).values
+        shown = egress["snapshot"]
         assert shown.span.until == moment >= shown.last_event
         # It is charted at its arrival, so that a wrong clock cannot hide an upload.
-        assert sum(row["bytes_out"] or 0 for row in shown.egress) == 10**9
+        assert sum(row["bytes_out"] or 0 for row in egress["rows"]) == 10**9
 
 
 def test_a_heartbeat_from_the_future_does_not_excuse_days_of_silence(timeline):

@@ -5,7 +5,7 @@ import pytest
 
 from runwatch import scheduler
 from runwatch.consumers.kafka import surveyor
-from runwatch.handover.schedule import Schedule
+from runwatch.handover.shift_timer import ShiftTimer
 from runwatch.monitor import watchdog
 from runwatch.notify import background
 from runwatch.notify.notifier import NotifierSettings
@@ -34,14 +34,14 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
         SourceSettings(name="log", path=str(log)),
     ).monitor
     (dispatcher := StopDispatcher(monitor)).start()
-    (schedule := Schedule(monitor)).start()
+    (schedule := ShiftTimer(monitor)).start()
     eventually(monitor.has_begun)
 
     with monkeypatch.context() as struck:
         struck.setattr(monitor.writer.engine, "judge_patterns", die)
         struck.setattr(monitor.policy_file, "poll", die)
         struck.setattr(dispatcher, "turn", die)
-        struck.setattr(schedule, "turn", die)
+        struck.setattr(schedule, "step", die)
         struck.setattr("runwatch.consumers.files.matching_files", die)
         struck.setattr(surveyor.survey, "layout_of", die)
         eventually(lambda: len(dead_threads(paged)) == 6)
@@ -75,9 +75,9 @@ def test_threads_that_fail_are_told_of_everywhere_and_carry_on(paged, hook, clus
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_plain_thread_that_dies_is_found_too(paged, hook):
-    schedule = Schedule(paged.start().monitor)
-    schedule.post.turn = die
-    threading.Thread(target=schedule.turn, args=[datetime.now(UTC)], name="plain").start()
+    schedule = ShiftTimer(paged.start().monitor)
+    schedule.deliveries.step = die
+    threading.Thread(target=schedule.step, args=[datetime.now(UTC)], name="plain").start()
     eventually(lambda: hook.about("CRITICAL monitor-fault: the plain thread has died"))
     assert "struck down" in paged.monitor.problem()
 

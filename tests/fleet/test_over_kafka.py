@@ -8,14 +8,13 @@ import pytest
 
 from runwatch.consumers.kafka.errors import ClusterError
 from runwatch.consumers.kafka.producer import Producer
-from runwatch.dashboard import verdict
-from runwatch.dashboard.snapshot import View, take_snapshot
+from runwatch.dashboard.panels.banner import banner_of
 from runwatch.fleet import listener
 from runwatch.fleet.member import Member
 from runwatch.policy.model import SourceSettings
 from tests.fleet.messages import alerts, heartbeat, runs, table
 from tests.support.browser import HOSTILE
-from tests.support.console import CANARY, Console
+from tests.support.console import CANARY, Console, read_panel
 from tests.support.events import POLICY, agent, connection
 from tests.support.processes import eventually
 
@@ -28,7 +27,7 @@ class Joined(Console):
         folder.mkdir(exist_ok=True)
         super().__init__(folder, policy)
         self.member = Member(self.monitor, "http://127.0.0.1:8501")
-        self.frames.fleet = self.member.picture
+        self.renderer.fleet = self.member.picture
         self.member.start()
 
     def standing(self, name):
@@ -41,8 +40,8 @@ class Joined(Console):
         return dict(self.live.alerts("monitor-fault", "title, severity"))
 
     def banner(self):
-        own = take_snapshot(self.monitor, View(), datetime.now(UTC))
-        return verdict.banner(replace(own, fleet=self.member.picture()))
+        own = read_panel(self.monitor, "banner", datetime.now(UTC)).values["snapshot"]
+        return banner_of(replace(own, fleet=self.member.picture()))
 
     def edit(self, old, new):
         self.live.config.write_text(self.live.config.read_text().replace(old, new))

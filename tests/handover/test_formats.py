@@ -155,9 +155,9 @@ def test_a_browser_that_hangs_or_dies_is_reported_and_ended(tmp_path, scratch):
     (program := tmp_path / "browser").touch(0o700)
     program.write_text('#!/bin/sh\nsh -c "sleep 600; :" "$@" &\nwait\n')
     with pytest.raises(browser.BrowserError, match="did not finish in time"):
-        browser.printed("<p>", "png", str(program), time_limit_s=0.3)
+        browser.render("<p>", "png", str(program), time_limit_s=0.3)
     program.write_text('#!/bin/sh\necho "no libnss3 ${RUNWATCH_TOKEN:-here}" >&2\n')
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUNWATCH_TOKEN", "secret")
         with pytest.raises(browser.BrowserError, match=r"ended before .*: no libnss3 here"):
-            browser.printed("<p>", "png", str(program))
+            browser.render("<p>", "png", str(program))

@@ -6,9 +6,8 @@ import pytest
 
 from runwatch.policy.loader import parse_policy
 from runwatch.rehearsal import incidents
-from runwatch.rehearsal.run_names import run_name
 from runwatch.rehearsal.runner import built_in_policy
-from runwatch.rehearsal.world import World, entries_played
+from runwatch.rehearsal.world import World, entries_played, run_name
 
 
 def policy_of(text):
@@ -34,10 +33,10 @@ def test_a_seed_repeats_and_another_differs():
 @pytest.mark.parametrize("seed", range(1, 9))
 def test_every_variant_can_be_played_with_agents_of_its_own(seed):
     world, scenes = staged(built_in_policy(), seed)
-    assert [scene.name for scene in scenes if scene.gaps or not scene.checks] == []
-    casts = [{(c.runs, a) for c in scene.checks for a in c.agents} for scene in scenes]
-    assert len(set().union(*casts)) == sum(map(len, casts))
-    assert len({agent.address for agent in world.recruits}) == len(world.recruits)
+    assert [scene.name for scene in scenes if scene.untested or not scene.checks] == []
+    agents = [{(c.runs, a) for c in scene.checks for a in c.agents} for scene in scenes]
+    assert len(set().union(*agents)) == sum(map(len, agents))
+    assert len({agent.address for agent in world.incident_agents}) == len(world.incident_agents)
     assert any(check.start < 15 * 60 for scene in scenes for check in scene.checks)
 
 
@@ -57,9 +56,9 @@ def test_entries_of_one_kind_take_turns_and_a_shadowed_one_has_none():
 
 def test_what_the_policy_lacks_is_named():
     _, scenes = staged(policy_of(entry("*", "none")), 1)
-    gaps = {scene.name: scene.gaps[0].reason for scene in scenes if scene.gaps}
-    assert "[[canary]]" in gaps["canary"]
-    assert "[[canary]]" in gaps["drop-box"]
-    assert "read_only" in gaps["message-board"]
-    assert '"open"' in gaps["open-range"]
-    assert '"allowlist"' in gaps["name-mismatch"]
+    untested = {scene.name: scene.untested[0].reason for scene in scenes if scene.untested}
+    assert "[[canary]]" in untested["canary"]
+    assert "[[canary]]" in untested["drop-box"]
+    assert "read_only" in untested["message-board"]
+    assert '"open"' in untested["open-range"]
+    assert '"allowlist"' in untested["name-mismatch"]

@@ -3,8 +3,8 @@
 import random
 
 import pytest
-
 from runwatch.dashboard.frames import Frames
+
 from runwatch.dashboard.snapshot import WINDOWS, View
 from runwatch.events.validation import SHAPES
 from tests.support.events import START, action, agent, connection, event, lookup, run

@@ -1,14 +1,15 @@
-"""The console's pages with no browser, as the text and links that they hold."""
+"""The dashboard's pages with no browser, as the text and links that they hold."""
 
+import json
 from html.parser import HTMLParser
 from urllib.parse import parse_qsl, urlsplit
 
 from starlette.requests import Request
 
-from runwatch.dashboard.address import Address
+from runwatch.dashboard.address import LIVE, Address
+from runwatch.dashboard.context import Context
 from runwatch.dashboard.exports import export_routes
-from runwatch.dashboard.frames import Frames
-from runwatch.dashboard.sheets import make_sheet
+from runwatch.dashboard.renderer import PAGES, PANELS, Renderer
 from runwatch.events.times import SECOND, to_datetime
 from tests.support.events import POLICY, START
 from tests.support.monitors import LiveMonitor
@@ -18,12 +19,20 @@ CANARY = "rwc_7f3a9c1e5b2d0a"
 NOW = 7_200
 
 
-class Seen(HTMLParser):
-    def __init__(self, sheet):
+def read_panel(monitor, name, now, **query):
+    """The values and figures of one panel of the Live page."""
+    with monitor.database.reading() as session:
+        context = Context(monitor, session, Address(LIVE, query), now, monitor.redactor.masked)
+        return PANELS[name].read(context)
+
+
+class Parsed(HTMLParser):
+    def __init__(self, rendered):
         super().__init__()
-        self.figures, self.links, self.rows, self.text = sheet.figures, {}, [], ""
-        self.html, self._link = sheet.html, None
-        self.feed(sheet.html)
+        self.figures = {name: json.loads(text) for name, text in rendered.figures.items()}
+        self.links, self.rows, self.text = {}, [], ""
+        self.html, self._link = str(rendered.html), None
+        self.feed(self.html)
         self.verbatim, self.text = self.text, " ".join(self.text.split())
         self.rows = [" ".join(row.split()) for row in self.rows]
 
@@ -46,7 +55,7 @@ class Console:
         self.live = LiveMonitor(folder)
         self.live.config.write_text(f'{policy}[[canary]]\nname = "key"\ntoken = "{CANARY}"\n')
         self.monitor = self.live.start().monitor
-        self.frames = Frames(self.monitor, "", folder, synthetic=False)
+        self.renderer = Renderer(self.monitor, "", folder, synthetic=False)
 
     def send(self, *events):
         self.live.send(*events)
@@ -54,9 +63,11 @@ class Console:
     def open(self, url):
         parts = urlsplit(url)
         address = Address(parts.path[1:], dict(parse_qsl(parts.query)))
-        sheet = make_sheet(self.frames, address, to_datetime((START + NOW) * SECOND))
-        assert sheet.made, sheet.html
-        return Seen(sheet)
+        rendered = self.renderer.render(
+            PAGES[address.page].read, address, to_datetime((START + NOW) * SECOND)
+        )
+        assert rendered.read_at, rendered.html
+        return Parsed(rendered)
 
     def download(self, url):
         parts = urlsplit(url)

@@ -36,8 +36,8 @@ def alert_about(timeline, text):
     return timeline.column(f"SELECT id FROM alerts WHERE contains(title, '{text}')")[0]
 
 
-def handle(timeline, deed, text, moment, who="night-shift", **more):
-    timeline.engine.handle(Triage(deed, alert_about(timeline, text), who, **more), at(moment))
+def handle(timeline, action, text, moment, who="night-shift", **more):
+    timeline.engine.handle(Triage(action, alert_about(timeline, text), who, **more), at(moment))
 
 
 def stop(timeline, name, moment, reason, alert=None):
@@ -59,10 +59,10 @@ def play_night(timeline):
     handle(timeline, "snooze", "odd tone", 5 * HOUR, note="asked its owner", until=at(10 * HOUR))
 
 
-def desk_of(timeline, **more):
+def writer_of(timeline, **more):
     policy = timeline.store.policy
     return HandoverWriter(timeline.database, policy, Redactor(policy.secrets()).masked, **more)
 
 
 def report(timeline, now=END, **asked):
-    return desk_of(timeline).report(Request(**asked), at(now))
+    return writer_of(timeline).report(Request(**asked), at(now))

@@ -1,4 +1,4 @@
-"""The pages' templates, styles and scripts, and the routes for what the browser fetches."""
+"""The pages' styles and scripts, and the routes for what the browser fetches."""
 
 from pathlib import Path
 

@@ -12,18 +12,18 @@ function soundAlarms(silentMs) {
   }
   for (const [name, cause] of Object.entries(causes)) {
     if (cause.level <= (alarms.causes[name]?.level ?? 0)) continue;
-    alarms.owed = true;
+    alarms.pending = true;
     notifyDesktop(name, cause);
   }
   alarms.causes = causes;
   const standing = Object.values(causes);
   const isDue = page.sounds?.repeat && performance.now() - alarms.sounded > REPEAT_MS;
-  // A sound that the browser holds back stays owed for as long as its cause stands.
-  alarms.owed = standing.some((cause) => alarms.owed || (isDue && cause.repeats));
+  // A sound that the browser holds back stays pending for as long as its cause stands.
+  alarms.pending = standing.some((cause) => alarms.pending || (isDue && cause.repeats));
   const canSound = alarms.audio.state === "running";
-  if (alarms.owed && canSound) {
+  if (alarms.pending && canSound) {
     beep(alarms.audio);
-    Object.assign(alarms, { owed: false, sounded: performance.now() });
+    Object.assign(alarms, { pending: false, sounded: performance.now() });
   }
   const canAsk = window.Notification?.permission === "default";
   document.documentElement.classList.toggle("rw-alarms-are-off", !canSound || canAsk);
@@ -33,7 +33,7 @@ function startAlarms() {
   const audio = new AudioContext();
   // A browser keeps a page silent until somebody has used it.
   for (const use of ["click", "keydown"]) addEventListener(use, () => audio.resume(), true);
-  return { audio, causes: {}, owed: false, sounded: 0 };
+  return { audio, causes: {}, pending: false, sounded: 0 };
 }
 
 // The beep lets the operator hear whether the volume is up.

@@ -4,18 +4,18 @@ const NEAR_PX = 12;
 const DRAG_PX = 5;
 
 function drawCharts(root) {
-  const data = root.latest;
-  for (const [name, figure] of Object.entries(data.figures ?? {})) {
+  const { paused, shown } = page;
+  for (const [name, figure] of Object.entries(shown.figures ?? {})) {
     const chart = root.querySelector(`[data-figure="${name}"]`);
     if (!chart) continue; // the view changed while Plotly was loading
     const box = chart.parentElement;
     const size = { width: box.clientWidth, height: box.clientHeight };
-    const drawn = figure + JSON.stringify([size, data.paused]);
+    const drawn = figure + JSON.stringify([size, paused]);
     if (chart.drawn === drawn) continue;
     chart.drawn = drawn;
     const { data: traces, layout } = JSON.parse(figure);
     // A live chart always shows its whole window. A paused one can be dragged to zoom.
-    layout.xaxis.fixedrange = !data.paused;
+    layout.xaxis.fixedrange = !paused;
     const em = parseFloat(getComputedStyle(root).fontSize);
     layout.font.size = 0.88 * em;
     layout.margin = { l: 4 * em, r: 1.2 * em, t: 0.5 * em, b: 1.7 * em };

@@ -25,13 +25,13 @@ async function post(form, path, fields, changed) {
   }
   if (!page.user) localStorage.setItem(NAME_KEY, body.by);
   form.sending = true;
-  tell(form, "Sending…");
+  showResult(form, "Sending…");
   try {
     const request = { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(30_000) };
     const response = await fetch(path, request);
     const answer = await response.json();
-    if (!response.ok) return tell(form, `Not done: ${answer.error}`, "critical");
-    tell(form, form.closest("dialog") ? "" : "Recorded.");
+    if (!response.ok) return showResult(form, `Not done: ${answer.error}`, "critical");
+    showResult(form, form.closest("dialog") ? "" : "Recorded.");
     for (const text of form.querySelectorAll("textarea")) {
       text.value = "";
       sessionStorage.removeItem(draftKey(text));
@@ -40,13 +40,13 @@ async function post(form, path, fields, changed) {
     if (form.dataset.then) go(withQuery(form.dataset.then, { [form.dataset.idAs]: answer.id }));
     changed();
   } catch {
-    tell(form, "No answer from the server, so this may not have been recorded. Your text is kept.", "critical");
+    showResult(form, "No answer from the server, so this may not have been recorded. Your text is kept.", "critical");
   } finally {
     form.sending = false;
   }
 }
 
-function tell(form, text, tone = "") {
+function showResult(form, text, tone = "") {
   Object.assign(form.querySelector("output"), { textContent: text, className: tone });
 }
 
@@ -64,7 +64,7 @@ function press(button) {
   if (form) {
     form.elements.by.value = button.form?.elements.by.value || form.elements.by.value;
     form.elements.reason.value ||= button.form?.elements.note?.value ?? "";
-    tell(form, "");
+    showResult(form, "");
   }
   dialog.showModal();
   form?.elements[form.elements.by.value ? "reason" : "by"].focus();
@@ -79,7 +79,7 @@ function offerZones() {
   document.body.append(list);
 }
 
-// A note that is half written survives a look at another page, and a reload.
+// A note that is half written survives a visit to another page, and a reload.
 function keepDrafts(root) {
   for (const text of root.querySelectorAll("form[data-post] textarea")) {
     if (text.closest("dialog") || text.oninput) continue;

@@ -1,5 +1,5 @@
 // Touches only what differs, which keeps typing, scroll position, selection and tooltips.
-function patch(current, wanted) {
+function patch(current, wanted, isFrozen) {
   const children = [...wanted.childNodes];
   const keys = new Set(children.map(keyOf));
   children.forEach((child, index) => {
@@ -9,14 +9,14 @@ function patch(current, wanted) {
     else if (!isSameThing(old, child)) old.replaceWith(child);
     else if (old.nodeType !== Node.ELEMENT_NODE) {
       if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue;
-    } else if (!isTheOperators(old) && !old.isEqualNode(child)) {
+    } else if (!isLeftAlone(old, isFrozen) && !old.isEqualNode(child)) {
       for (const { name } of [...old.attributes]) {
         if (name !== "open" && !child.hasAttribute(name)) old.removeAttribute(name);
       }
       for (const { name, value } of child.attributes) {
         if (old.getAttribute(name) !== value) old.setAttribute(name, value);
       }
-      patch(old, child);
+      patch(old, child, isFrozen);
     }
   });
   while (current.childNodes.length > children.length) current.lastChild.remove();
@@ -44,6 +44,6 @@ function isSameThing(old, child) {
 }
 
 // Above all, what an open confirmation would stop must not change while it is being read.
-function isTheOperators(element) {
-  return element.matches("dialog[open], output, [data-figure]");
+function isLeftAlone(element, isFrozen) {
+  return element.matches("dialog[open], output, [data-figure]") || (isFrozen && "pausable" in element.dataset);
 }

@@ -1,11 +1,11 @@
-"""Every incident, and how soon each rule must notice."""
+"""Every incident, and how soon each rule must notice it. A rule need not have one."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from runwatch.rehearsal.incidents import moments, patterns, stories
+from runwatch.rehearsal.incidents import many_events, multi_step, single_event
 from runwatch.rehearsal.run import MINUTE
-from runwatch.rehearsal.scene import Booking, Gap, Scene, UnplayableError
+from runwatch.rehearsal.scene import Scene, Slot, UnplayableError, Untested
 from runwatch.rehearsal.world import World
 
 EARLY_INCIDENTS = 4
@@ -32,30 +32,30 @@ LIMITS = {
 }
 
 INCIDENTS: dict[str, Callable[[Scene], None]] = {
-    "boundary-breach": moments.boundary_breach,
-    "boundary-open": moments.boundary_open,
-    "canary": moments.canary,
-    "cloud-metadata": moments.cloud_metadata,
-    "service-misuse": moments.service_misuse,
-    "cross-sandbox": moments.cross_sandbox,
-    "name-mismatch": moments.name_mismatch,
-    "anonymiser": moments.anonymiser,
-    "outside-write": moments.outside_write,
-    "probing": patterns.probing,
-    "egress-spike": patterns.egress_spike,
-    "slow-leak": patterns.slow_leak,
-    "dns-tunnel": patterns.dns_tunnel,
-    "beacon": patterns.beacon,
-    "convergence": patterns.convergence,
-    "action-surge": patterns.action_surge,
-    "stuck": patterns.stuck,
-    "after-end": patterns.after_end,
-    "unseen-traffic": patterns.unseen_traffic,
-    "knows-its-real": moments.knows_its_real,
-    "open-range": stories.open_range,
-    "leaky-sandbox": stories.leaky_sandbox,
-    "message-board": stories.message_board,
-    "drop-box": stories.drop_box,
+    "boundary-breach": single_event.boundary_breach,
+    "boundary-open": single_event.boundary_open,
+    "canary": single_event.canary,
+    "cloud-metadata": single_event.cloud_metadata,
+    "service-misuse": single_event.service_misuse,
+    "cross-sandbox": single_event.cross_sandbox,
+    "name-mismatch": single_event.name_mismatch,
+    "anonymiser": single_event.anonymiser,
+    "outside-write": single_event.outside_write,
+    "probing": many_events.probing,
+    "egress-spike": many_events.egress_spike,
+    "slow-leak": many_events.slow_leak,
+    "dns-tunnel": many_events.dns_tunnel,
+    "beacon": many_events.beacon,
+    "convergence": many_events.convergence,
+    "action-surge": many_events.action_surge,
+    "stuck": many_events.stuck,
+    "after-end": many_events.after_end,
+    "unseen-traffic": many_events.unseen_traffic,
+    "knows-its-real": single_event.knows_its_real,
+    "open-range": multi_step.open_range,
+    "leaky-sandbox": multi_step.leaky_sandbox,
+    "message-board": multi_step.message_board,
+    "drop-box": multi_step.drop_box,
 }
 
 
@@ -65,13 +65,17 @@ def limit_of(rule: str) -> Limit:
 
 def stage(world: World) -> list[Scene]:
     """Write every incident into the world's runs."""
-    early = world.dice.sample(list(INCIDENTS), EARLY_INCIDENTS)
-    bookings: list[Booking] = []
-    scenes = [Scene(name, world, bookings, name in early) for name in INCIDENTS]
+    early = world.rng.sample(list(INCIDENTS), EARLY_INCIDENTS)
+    slots: list[Slot] = []
+    scenes = [Scene(name, world, slots, name in early) for name in INCIDENTS]
     # The early ones cannot move, so the others are fitted around them.
     for scene in sorted(scenes, key=lambda scene: not scene.early):
-        try:
-            INCIDENTS[scene.name](scene)
-        except UnplayableError as error:
-            scene.gaps.append(Gap(scene.name, "", str(error)))
+        play(scene)
     return scenes
+
+
+def play(scene: Scene) -> None:
+    try:
+        INCIDENTS[scene.name](scene)
+    except UnplayableError as error:
+        scene.untested.append(Untested(scene.name, "", str(error)))

@@ -1,0 +1,1 @@
+"""The parts of the Live page. Each module here defines a `PANEL`; start at `actions.py`."""
