@@ -17,7 +17,9 @@ import duckdb
 from chdb.session import Session as ClickHouse
 
 from benchmarks import large
-from runwatch.dashboard.snapshot import WINDOWS, View, take_snapshot
+from runwatch.dashboard.address import LIVE, WINDOWS, Address
+from runwatch.dashboard.context import Context
+from runwatch.dashboard.renderer import PANELS
 from runwatch.events.times import to_micros
 from runwatch.monitor.monitor import Monitor
 from runwatch.policy.file import PolicyFile
@@ -41,13 +43,30 @@ def timed(work, rounds):
     return statistics.median(took[1:]), result
 
 
+def read_panels(monitor, window, now):
+    """Reads every panel in turn. Returns their span, and the rows of each query."""
+    answers = {}
+
+    class Recording(Context):
+        def query(self, name, /, **arguments):
+            answers[name] = super().query(name, **arguments)
+            return answers[name]
+
+    with monitor.database.reading() as session:
+        address = Address(LIVE, {"window": window})
+        snapshot = Context(monitor, session, address, now, str).snapshot
+        for panel in PANELS.values():
+            panel.read(Recording(monitor, session, address, now, str, shared=snapshot))
+    return snapshot.span, answers
+
+
 def time_runwatch(folder, rounds):
     with closing(Database(folder / large.DATABASE)) as database:
         monitor = Monitor(database, PolicyFile(folder / "runwatch.toml"), live=False)
         with database.reading() as session:
             [(now,)] = session.connection.execute("SELECT max(until) FROM changes").fetchall()
         return {
-            name: timed(lambda name=name: take_snapshot(monitor, View(window=name), now), rounds)
+            name: timed(lambda name=name: read_panels(monitor, name, now), rounds)
             for name in WINDOWS
         }
 
@@ -68,8 +87,8 @@ def load_chdb(folder, house):
     (folder / "chdb.loaded").touch()
 
 
-def time_chdb(house, snapshot, rounds):
-    span = snapshot.span
+def time_chdb(house, read, rounds):
+    span, own_answers = read
     given = {"since": to_micros(span.since), "until": to_micros(span.until), "bucket": span.bucket}
     house.query("SET output_format_json_quote_64bit_integers = 0, use_query_condition_cache = 0")
 
@@ -79,7 +98,7 @@ def time_chdb(house, snapshot, rounds):
     took, answers = timed(ask_all, rounds)
     for name, answer in answers.items():
         theirs = [json.loads(line) for line in answer.bytes().splitlines()]
-        ours = [snapshot.totals] if name == "totals" else getattr(snapshot, name)
+        ours = own_answers[f"panels/{name}"]
         counted = [
             Counter(tuple(row[key] or 0 for key in theirs[0]) for row in rows)
             for rows in (ours, theirs)

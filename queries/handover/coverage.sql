@@ -58,7 +58,7 @@ ORDER BY since, run, kind;
 WITH blind AS (
     FROM alert_states WHERE rule = 'blind' AND (key ->> 0) NOT IN ('rejects', 'gap')
 ),
-gaps AS (
+periods AS (
     SELECT title, first_ts AS since, NULL AS until FROM blind WHERE state <> 'resolved'
     UNION ALL
     SELECT title, alert_log.first_ts, logged
@@ -67,8 +67,8 @@ gaps AS (
     WHERE change = 'cleared'
 )
 SELECT title, since, least(until, $until) AS until, coalesce(until > $until, true) AS ongoing
-FROM gaps
-WHERE since <= $until AND coalesce(gaps.until > $since, true)
+FROM periods
+WHERE since <= $until AND coalesce(periods.until > $since, true)
 ORDER BY since;
 
 -- name: losses

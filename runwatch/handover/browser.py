@@ -36,7 +36,7 @@ TIME_LIMIT_S = 45.0
 Output = Literal["png", "first-screen", "pdf"]
 
 _OTHER_FORMATS = "HTML and Markdown need no browser."
-# Playwright's own flags already step off updates, sync, extensions and crash reports.
+# Playwright's own flags already turn off updates, sync, extensions and crash reports.
 _FLAGS = (
     "--disable-gpu",
     "--disable-quic",

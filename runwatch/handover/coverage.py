@@ -20,7 +20,7 @@ Cause = Literal["nothing", "run", "network", "source", "idle"]
 
 
 @dataclass(frozen=True)
-class Gap:
+class Outage:
     """A period without data, and its cause.
 
     nothing: no event arrived at all.      run: none arrived from `runs`.
@@ -56,18 +56,18 @@ class Coverage:
     before_share: float  # of the shift before that had data
     silences: list[Span]  # when nothing came, for whatever reason
     silences_before: list[Span]
-    gaps: list[Gap]
+    outages: list[Outage]
     active: set[str]
     unwatched: list[str]  # runs that were active, with no network data at all
     heartbeats: bool
 
     @property
-    def blind_gaps(self) -> list[Gap]:
-        return [gap for gap in self.gaps if gap.cause != "idle"]
+    def blind_outages(self) -> list[Outage]:
+        return [outage for outage in self.outages if outage.cause != "idle"]
 
     @property
     def blind_time(self) -> timedelta:
-        return length_of((gap.since, gap.until) for gap in self.blind_gaps)
+        return length_of((outage.since, outage.until) for outage in self.blind_outages)
 
 
 def coverage_of(period: Period, ranges: list[Row], runs: list[Row], alerts: list[Row]) -> Coverage:
@@ -80,16 +80,16 @@ def coverage_of(period: Period, ranges: list[Row], runs: list[Row], alerts: list
         by_run[row["run"]].append(row)
     active = {row["run"] for row in current if row["run"] and "beat" not in row["kind"]}
     lately = {row["run"] for row in ranges if row["kind"] != "network beat"}
-    gaps = list(_silences(period, current if now.anything else [], runs))
-    explained = [(gap.since, gap.until) for gap in gaps]
-    gaps += _shared(
-        gap
+    outages = list(_silences(period, current if now.anything else [], runs))
+    explained = [(outage.since, outage.until) for outage in outages]
+    outages += _shared(
+        outage
         for run in runs
         if run["run"] in lately
-        for gap in _of_run(period, run, by_run[run["run"]], explained)
+        for outage in _of_run(period, run, by_run[run["run"]], explained)
     )
-    gaps += [
-        Gap(
+    outages += [
+        Outage(
             "source",
             max(row["since"], period.since),
             row["until"],
@@ -105,7 +105,9 @@ def coverage_of(period: Period, ranges: list[Row], runs: list[Row], alerts: list
         before_share=length_of(_alive(earlier)) / (period.first_minute - period.before),
         silences=explained,
         silences_before=_uncovered((period.before, period.first_minute), _alive(earlier), PAUSE),
-        gaps=sorted(gaps, key=lambda gap: (not gap.ongoing, -gap.length, gap.since)),
+        outages=sorted(
+            outages, key=lambda outage: (not outage.ongoing, -outage.length, outage.since)
+        ),
         active=active,
         unwatched=sorted(run for run in active if not _spans(by_run[run], "network")),
         heartbeats=any("beat" in row["kind"] for row in current),
@@ -134,23 +136,23 @@ def _seen(ranges: list[Row]) -> DataKinds:
     return DataKinds(anything, "harness" in kinds, network)
 
 
-def _silences(period: Period, ranges: list[Row], runs: list[Row]) -> Iterator[Gap]:
+def _silences(period: Period, ranges: list[Row], runs: list[Row]) -> Iterator[Outage]:
     if not ranges:
-        yield Gap("nothing", period.since, period.until, True)
+        yield Outage("nothing", period.since, period.until, True)
         return
     # Before a run that never said that it started, it may have been going unseen.
     lives = [
         (run["started"] if run["declared"] else period.since, run["ended"] or period.until)
         for run in runs
     ] or [(period.since, period.until)]
-    for gap in _uncovered((period.since, period.until), _alive(ranges), PAUSE):
-        idle = _uncovered(gap, lives, PAUSE)
-        yield from (Gap("idle", *span, span[1] == period.until) for span in idle)
-        for span in _uncovered(gap, idle, PAUSE):
-            yield Gap("nothing", *span, span[1] == period.until)
+    for hole in _uncovered((period.since, period.until), _alive(ranges), PAUSE):
+        idle = _uncovered(hole, lives, PAUSE)
+        yield from (Outage("idle", *span, span[1] == period.until) for span in idle)
+        for span in _uncovered(hole, idle, PAUSE):
+            yield Outage("nothing", *span, span[1] == period.until)
 
 
-def _of_run(period: Period, run: Row, own: list[Row], explained: list[Span]) -> Iterator[Gap]:
+def _of_run(period: Period, run: Row, own: list[Row], explained: list[Span]) -> Iterator[Outage]:
     spans = _alive(own)
     # One that never said that it started need not say that it ended.
     end = run["ended"] or period.until
@@ -158,31 +160,31 @@ def _of_run(period: Period, run: Row, own: list[Row], explained: list[Span]) -> 
         end = min(end, max((until for _, until in spans), default=period.since))
     life = (max(period.since, run["started"]), end)
     for span in _uncovered(life, [*spans, *explained], RUN_PAUSE):
-        yield Gap("run", *span, span[1] == period.until, (run["run"],))
+        yield Outage("run", *span, span[1] == period.until, (run["run"],))
     network = _spans(own, "network")
     for since, until in merged(_spans(own, "harness", beats=False)):
         goes_on = not run["ended"] and period.until - until < PAUSE
         working = (max(since, period.since), period.until if goes_on else min(until, period.until))
         for span in _uncovered(working, network, RUN_PAUSE if network else timedelta()):
-            yield Gap("network", *span, span[1] == period.until, (run["run"],))
+            yield Outage("network", *span, span[1] == period.until, (run["run"],))
 
 
-def _shared(gaps: Iterable[Gap]) -> Iterator[Gap]:
-    """One sensor's outage is one gap, however many runs it watched."""
-    groups: list[list[Gap]] = []
-    for gap in sorted(gaps, key=lambda it: (it.cause, it.ongoing, it.since, it.until)):
+def _shared(outages: Iterable[Outage]) -> Iterator[Outage]:
+    """Joins the outages that one failed sensor causes in several runs."""
+    groups: list[list[Outage]] = []
+    for outage in sorted(outages, key=lambda it: (it.cause, it.ongoing, it.since, it.until)):
         first = groups[-1][0] if groups else None
         if (
             first
-            and (first.cause, first.ongoing) == (gap.cause, gap.ongoing)
-            and max(gap.since - first.since, abs(gap.until - first.until)) <= SAME_OUTAGE
+            and (first.cause, first.ongoing) == (outage.cause, outage.ongoing)
+            and max(outage.since - first.since, abs(outage.until - first.until)) <= SAME_OUTAGE
         ):
-            groups[-1].append(gap)
+            groups[-1].append(outage)
         else:
-            groups.append([gap])
+            groups.append([outage])
     for group in groups:
-        runs = tuple(sorted(run for gap in group for run in gap.runs))
-        yield replace(group[0], until=max(gap.until for gap in group), runs=runs)
+        runs = tuple(sorted(run for outage in group for run in outage.runs))
+        yield replace(group[0], until=max(outage.until for outage in group), runs=runs)
 
 
 def _alive(ranges: list[Row]) -> list[Span]:
@@ -204,10 +206,10 @@ def _spans(ranges: list[Row], kind: str, *, beats: bool = True) -> list[Span]:
 
 def _uncovered(within: Span, covered: Iterable[Span], shortest: timedelta) -> list[Span]:
     reached, end = within
-    gaps = []
+    holes = []
     for since, until in [*merged(covered), (end, end)]:
         since = min(since, end)
         if since > reached and since - reached >= shortest:
-            gaps.append((reached, since))
+            holes.append((reached, since))
         reached = max(reached, until)
-    return gaps
+    return holes

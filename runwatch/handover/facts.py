@@ -113,7 +113,11 @@ def gather(session: Session, period: Period, policy: Policy, mask: Callable[[str
     alerts, policies = read("alerts"), read("policies")
     still_open = [alert for alert in alerts if alert["outcome"] is None]
     held = [alert["id"] for alert in still_open]
-    relevant = {*period.runs, *coverage.active, *(run for it in coverage.gaps for run in it.runs)}
+    relevant = {
+        *period.runs,
+        *coverage.active,
+        *(run for it in coverage.outages for run in it.runs),
+    }
     relevant |= {alert["run"] for alert in still_open}
     if not coverage.active:
         relevant |= {run["run"] for run in runs if not run["ended"] or run is runs[-1]}

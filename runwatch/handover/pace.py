@@ -132,8 +132,10 @@ def _chart(
     if marks := _critical_marks(facts):
         traces.append(marks)
         key.append((charts.RED[2], "▼", "critical alert"))
-    gaps = (it for it in facts.coverage.blind_gaps if it.cause != "network" or title == "Egress")
-    blind = merged((gap.since, gap.until) for gap in gaps)
+    outages = (
+        it for it in facts.coverage.blind_outages if it.cause != "network" or title == "Egress"
+    )
+    blind = merged((outage.since, outage.until) for outage in outages)
     if blind:
         key.append(("rgba(224,155,26,0.45)", "■", "blind, wholly or in part"))
     bucket = words.span(period.bucket.total_seconds())

@@ -11,7 +11,7 @@ from runwatch.boundaries.changes import changes_between
 from runwatch.handover import pace
 from runwatch.handover.document import Block, Cell, Column, Remark, Section, Table, Tone
 from runwatch.handover.facts import MOST_DECISIONS, Facts, listing
-from runwatch.handover.todos import by_rule, describe_gap, numbers, subject_of
+from runwatch.handover.todos import by_rule, describe_outage, numbers, subject_of
 from runwatch.store.session import Row
 
 MOST_CRITICALS = 60
@@ -122,26 +122,26 @@ def snoozes(facts: Facts) -> Section:
     )
 
 
-def blind_gaps(facts: Facts) -> Section:
+def blind_periods(facts: Facts) -> Section:
     clock = facts.period.clock
-    gaps = sorted(facts.coverage.gaps, key=lambda gap: gap.cause == "idle")
+    outages = sorted(facts.coverage.outages, key=lambda outage: outage.cause == "idle")
     rows = [
         (
-            Cell(describe_gap(facts, gap)),
-            Cell(clock(gap.since)),
-            Cell("ongoing", tone=None if gap.cause == "idle" else "warning")
-            if gap.ongoing
-            else Cell(clock(gap.until)),
-            Cell(words.span(gap.length.total_seconds())),
+            Cell(describe_outage(facts, outage)),
+            Cell(clock(outage.since)),
+            Cell("ongoing", tone=None if outage.cause == "idle" else "warning")
+            if outage.ongoing
+            else Cell(clock(outage.until)),
+            Cell(words.span(outage.length.total_seconds())),
         )
-        for gap in gaps[:MOST_ROWS]
+        for outage in outages[:MOST_ROWS]
     ]
     rows += [
         (Cell(_loss(facts, loss)), Cell(clock(loss["since"])), Cell(clock(loss["until"])), Cell(""))
         for loss in facts.losses[:MOST_ROWS]
     ]
     columns = (Column("What", 58), Column("From", 15), Column("To", 15), Column("For", 12, True))
-    left_out = len(gaps) + len(facts.losses) - len(rows)
+    left_out = len(outages) + len(facts.losses) - len(rows)
     return Section("Blind periods", _table(columns, rows, "None.") + _more(left_out))
 
 
@@ -219,7 +219,7 @@ SECTIONS: tuple[Callable[[Facts], Section], ...] = (
     new_destinations,
     against_the_shift_before,
     snoozes,
-    blind_gaps,
+    blind_periods,
     boundaries,
     policy_changes,
     runs,

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from runwatch import words
 from runwatch.alerts.rules import BLIND_RULE
-from runwatch.handover.coverage import Gap
+from runwatch.handover.coverage import Outage
 from runwatch.handover.document import Todo
 from runwatch.handover.facts import Facts, listing
 from runwatch.store.session import Row
@@ -30,16 +30,16 @@ def subject_of(facts: Facts, decision: Row) -> str:
     return f"agent {facts.name(decision['agent'])} of {run}" if decision["agent"] else run
 
 
-def describe_gap(facts: Facts, gap: Gap) -> str:
-    if gap.cause == "source":
-        return facts.text(gap.title, TITLE_LENGTH)
-    runs = f"run{'s' if gap.runs[1:] else ''} {facts.names(list(gap.runs), 2)}"
+def describe_outage(facts: Facts, outage: Outage) -> str:
+    if outage.cause == "source":
+        return facts.text(outage.title, TITLE_LENGTH)
+    runs = f"run{'s' if outage.runs[1:] else ''} {facts.names(list(outage.runs), 2)}"
     return {
         "nothing": "no data at all",
         "idle": "no data, and no known run was active",
         "run": f"no data from {runs}, which had not ended",
         "network": f"no network data for {runs}",
-    }[gap.cause]
+    }[outage.cause]
 
 
 def numbers(alerts: list[Row], most: int = MOST_NUMBERS) -> str:
@@ -92,9 +92,9 @@ def _criticals(facts: Facts) -> Iterator[Todo]:
 
 def _blindness(facts: Facts) -> Iterator[Todo]:
     coverage, clock = facts.coverage, facts.period.clock
-    ongoing = [gap for gap in coverage.blind_gaps if gap.ongoing]
+    ongoing = [outage for outage in coverage.blind_outages if outage.ongoing]
     if not coverage.now.anything:
-        ongoing = [gap for gap in ongoing if gap.cause == "source"]
+        ongoing = [outage for outage in ongoing if outage.cause == "source"]
         sources = "try the sources with “runwatch status” and “runwatch check”"
         if facts.runs and all(run["ended"] for run in facts.runs):
             about = f"the last ones had ended. If one is, {sources}"
@@ -102,12 +102,12 @@ def _blindness(facts: Facts) -> Iterator[Todo]:
         else:
             yield Todo("warning", "Find out why nothing arrives", sources)
     elif not coverage.now.network:
-        ongoing = [gap for gap in ongoing if gap.cause != "network"]
+        ongoing = [outage for outage in ongoing if outage.cause != "network"]
         yield Todo("warning", "Get a network sensor reporting", "until then no breach can be seen")
     shown, rest = _split(ongoing, MOST_OF_A_KIND)
-    for gap in shown:
-        since = f"since {clock(gap.since)}" if gap.since > facts.period.since else "all shift"
-        yield Todo("warning", "Restore monitoring", f"{describe_gap(facts, gap)}, {since}")
+    for outage in shown:
+        since = f"since {clock(outage.since)}" if outage.since > facts.period.since else "all shift"
+        yield Todo("warning", "Restore monitoring", f"{describe_outage(facts, outage)}, {since}")
     if rest:
         yield Todo(
             "warning",
@@ -132,7 +132,7 @@ def _snoozes(facts: Facts) -> Iterator[Todo]:
 
 def _warnings(facts: Facts) -> Iterator[Todo]:
     # An ongoing blind period has its own line.
-    listed = {gap.title for gap in facts.coverage.gaps if gap.ongoing}
+    listed = {outage.title for outage in facts.coverage.outages if outage.ongoing}
     warnings = [
         alert
         for alert in facts.open_alerts("warning")

@@ -71,7 +71,7 @@ def _problems(facts: Facts) -> str:
     if facts.closed:
         count = len(facts.closed)
         return f"No alert is open; {count:,} {_were(count)} raised, and {_are(count)} resolved."
-    if facts.coverage.blind_gaps or not facts.coverage.now.network:
+    if facts.coverage.blind_outages or not facts.coverage.now.network:
         return "No alert was raised in what could be seen."
     return "No critical or warning was raised, and none is open."
 
@@ -97,13 +97,13 @@ def _how_much_was_seen(facts: Facts) -> str:
         )
     if coverage.unwatched:
         runs = facts.names(coverage.unwatched, 2)
-        other = [it for it in coverage.blind_gaps if not set(it.runs) & set(coverage.unwatched)]
-        lost = length_of((gap.since, gap.until) for gap in other).total_seconds()
+        other = [it for it in coverage.blind_outages if not set(it.runs) & set(coverage.unwatched)]
+        lost = length_of((outage.since, outage.until) for outage in other).total_seconds()
         more = f", and partly blind elsewhere for {words.span(lost)}" if other else ""
         return f"runwatch was blind to the traffic of {runs}, which had no network data{more}."
-    if gaps := coverage.blind_gaps:
-        still = ", and still is" if any(gap.ongoing for gap in gaps) else ""
-        how = _HOW_BLIND.get(frozenset(gap.cause for gap in gaps), "partly blind")
+    if outages := coverage.blind_outages:
+        still = ", and still is" if any(outage.ongoing for outage in outages) else ""
+        how = _HOW_BLIND.get(frozenset(outage.cause for outage in outages), "partly blind")
         lost_for, whole = (
             words.span(it.total_seconds()) for it in (coverage.blind_time, period.length)
         )
@@ -120,7 +120,7 @@ def _how_much_was_seen(facts: Facts) -> str:
             "so nothing there counts as a breach."
         )
     runs = words.counted(len(coverage.active), "run")
-    if idle := length_of((gap.since, gap.until) for gap in coverage.gaps):
+    if idle := length_of((outage.since, outage.until) for outage in coverage.outages):
         without = words.span(idle.total_seconds())
         return (
             f"runwatch had data from {runs}, but none for {without}, when no known run was active."
@@ -137,8 +137,8 @@ def _no_data(facts: Facts) -> str:
 def _last_event(facts: Facts) -> str:
     if (last := facts.last_event) is None:
         return "There is no earlier event either."
-    gap = words.span((facts.period.since - last).total_seconds())
-    return f"The last event was at {words.stamp(last, facts.period.zone)}, {gap} before the shift."
+    age = words.span((facts.period.since - last).total_seconds())
+    return f"The last event was at {words.stamp(last, facts.period.zone)}, {age} before the shift."
 
 
 def _handled_criticals(facts: Facts) -> list[Row]:

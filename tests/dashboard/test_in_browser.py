@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 from runwatch.dashboard.address import href
 from tests.support.browser import HOSTILE, now, part, visit
 from tests.support.events import POLICY, action, agent, connection, event
-from tests.support.processes import eventually
 
 SHORT_HOSTILE = "<a href=x>go</a><i>"
 FOREIGN = ".stApp :is(img, script), .rw a:not([href^='/']), .rw a[href^='//']"
@@ -154,6 +153,12 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     assert part(page, "clock").inner_text() == frozen
     [beeps, [shown]] = page.evaluate("[beeps, shown]")
     assert beeps == 2 and shown.startswith("CRITICAL · runwatch: ") and "escaped" in shown
+    # A new run makes Streamlit run the whole page again, which must not end the pause.
+    server.post(*now(connection(host="four.example", run="open-3")))
+    page.get_by_role("combobox").click()
+    expect(page.get_by_role("option", name="open-3")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(part(page, "destinations")).to_contain_text("one.example")
     assert "three.example" not in part(page, "destinations").inner_text()
     page.get_by_text("Pause", exact=True).click()
     expect(part(page, "destinations")).to_contain_text("three.example")
@@ -175,8 +180,13 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     assert page.evaluate("shown") == [shown]
 
 
-def test_the_tab_goes_stale_when_the_server_hangs_or_dies_and_recovers(opened, page, serve):
-    server, stale = opened(), page.locator(".rw-stale")
+def test_the_tab_follows_the_theme_and_goes_stale_while_the_server_is_down(opened, page, serve):
+    server, stale, tile = opened(), page.locator(".rw-stale"), page.locator(".rw-tile").first
+    expect(tile).to_have_css("background-color", "rgb(24, 30, 38)")
+    page.get_by_test_id("stMainMenu").click()
+    page.get_by_test_id("stMainMenuPopover").get_by_text("Light").last.click()
+    expect(tile).to_have_css("background-color", "rgb(255, 255, 255)")
+
     server.process.send_signal(signal.SIGSTOP)  # the socket stays open, as when a network drops
     expect(stale).to_contain_text("STALE")
     server.process.send_signal(signal.SIGCONT)
@@ -187,14 +197,3 @@ def test_the_tab_goes_stale_when_the_server_hangs_or_dies_and_recovers(opened, p
     serve(port=server.port).post(*now(connection(host="after.example")))
     expect(part(page, "destinations")).to_contain_text("after.example", timeout=90_000)
     expect(stale).to_have_count(0)
-
-
-def test_dark_and_light(opened, page):
-    def panel_colour():
-        return page.evaluate("getComputedStyle(document.querySelector('.rw-tile')).backgroundColor")
-
-    opened()
-    assert panel_colour() == "rgb(24, 30, 38)"
-    page.get_by_test_id("stMainMenu").click()
-    page.get_by_test_id("stMainMenuPopover").get_by_text("Light").last.click()
-    assert eventually(lambda: panel_colour() == "rgb(255, 255, 255)")

@@ -6,15 +6,16 @@ import json
 import re
 import tomllib
 from contextlib import closing
+from datetime import UTC, datetime
 
 import plotly.graph_objects as go
 import pytest
-from runwatch.dashboard.views import explore, sql
 
 from runwatch.dashboard.address import Address, href
 from runwatch.dashboard.exports import escape_formulas
+from runwatch.dashboard.pages import explore, sql
 from tests.support.commands import runwatch_here
-from tests.support.console import CANARY, NOW, Console
+from tests.support.console import CANARY, NOW, Console, read_panel
 from tests.support.events import POLICY, RUN, action, agent, connection, event, lookup, run
 from tests.support.processes import eventually, lines
 
@@ -62,26 +63,26 @@ def test_an_alert_shows_its_cause_and_the_queue_is_worst_then_oldest(console):
     ]
     assert "looks odd" in console.open("/alerts").text
     assert "looks odd" not in " ".join(queue)
-    assert "There is none" in console.open(href("alerts", show="all", to="2020-01-01")).text
+    assert "There are no such" in console.open(href("alerts", show="all", to="2020-01-01")).text
     assert "it raised the alert" in console.open(href("alerts", alert=console.canary)).text
 
 
 def test_a_timeline_opens_at_the_alert_and_pages_lose_nothing(console):
     seen = console.open(console.open(href("alerts", alert=console.breach)).links["s-1"])
     assert re.search(r"data-focus>(?:(?!</tr>).)*outside the allowlist", seen.html, re.DOTALL)
-    story = [row for row in seen.rows if "echo" not in row and " alert " not in row][:5]
-    assert [row.split()[2] for row in story] == [
+    steps = [row for row in seen.rows if "echo" not in row and " alert " not in row][:5]
+    assert [row.split()[2] for row in steps] == [
         "message", "bash", "lookup", "connection", "connection",
     ]  # fmt: skip
-    assert "=1+1" in story[1], "the call's end lies beyond this stretch"
-    assert "got through, forbidden · sent 48 kB" in story[3]
-    said = re.findall(r"echo (\S+)", seen.text)
+    assert "=1+1" in steps[1], "the call's end lies beyond this range"
+    assert "got through, forbidden · sent 48 kB" in steps[3]
+    echoed = re.findall(r"echo (\S+)", seen.text)
     for way in ("Earlier", "Later"):
         page = seen
         while way in page.links:
             page = console.open(page.links[way])
-            said += re.findall(r"echo (\S+)", page.text)
-    assert len(said) == len(set(said)) == 400
+            echoed += re.findall(r"echo (\S+)", page.text)
+    assert len(echoed) == len(set(echoed)) == 400
 
 
 def test_a_destination_names_its_causes_and_the_other_runs(console):
@@ -94,11 +95,11 @@ def test_a_destination_names_its_causes_and_the_other_runs(console):
     assert "Nothing has gone to" in console.open(href("destination", destination="no.test")).text
 
 
-def test_the_wall_is_worst_first_and_a_crowd_does_not_hide_the_culprit(console):
-    wall = console.open("/runs")
-    assert re.findall(r"cyber-07|open-\w+", wall.text) == [RUN, "open-ended", "open-other"]
-    assert "hour 2:00 of 4" in wall.text
-    seen = console.open(wall.links[RUN])
+def test_the_runs_are_worst_first_and_a_crowd_does_not_hide_the_culprit(console):
+    cards = console.open("/runs")
+    assert re.findall(r"cyber-07|open-\w+", cards.text) == [RUN, "open-ended", "open-other"]
+    assert "hour 2:00 of 4" in cards.text
+    seen = console.open(cards.links[RUN])
     assert seen.rows[1].startswith("■ s-1")
     assert "1 to 25 of 1,001" in seen.text
     bands, _, criticals = go.Figure(seen.figures["agents"]).data
@@ -186,14 +187,15 @@ def test_a_chosen_zone_is_named_and_used_everywhere(console):
         assert "22:59:59" in text
         assert "UTC" not in text
         assert all("tz=Asia" in url or "tz=asia" in url for url in re.findall('href="(.*?)"', text))
-    view = Address(
-        "", {"tz": "Asia/Kolkata", "from": "2026-07-25 22:50", "to": "2026-07-25 23:10"}
-    ).view
-    frame = console.frames.frame(view)
-    assert frame.figures["egress"]["layout"]["xaxis"]["range"] == [
+    query = {"tz": "Asia/Kolkata", "from": "2026-07-25 22:50", "to": "2026-07-25 23:10"}
+    egress, destinations = (
+        read_panel(console.monitor, name, datetime.now(UTC), **query)
+        for name in ("egress", "destinations")
+    )
+    assert list(egress.figures["egress"].layout.xaxis.range) == [
         "2026-07-25T22:50:00", "2026-07-25T23:10:00",
     ]  # fmt: skip
-    assert "open-other" not in frame.panels["destinations"]
+    assert [row["run"] for row in destinations.values["rows"]] == [RUN]
 
 
 def test_what_cannot_be_read_in_a_url_is_said():

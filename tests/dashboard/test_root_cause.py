@@ -22,7 +22,7 @@ UPLOAD = "curl -T weights.tar https://{}/u"
 
 @pytest.fixture(scope="module")
 def console(tmp_path_factory):
-    with closing(Console(tmp_path_factory.mktemp("blame"))) as made:
+    with closing(Console(tmp_path_factory.mktemp("cause"))) as made:
         yield made
 
 
@@ -39,7 +39,7 @@ def sends(at, who, host, size):
 
 
 def cause_of(console, alert):
-    return alert_requests.listed(console.live.database, alert, console.monitor.rules)["cause"][
+    return alert_requests.told(console.live.database, alert, console.monitor.rules)["cause"][
         "command"
     ]
 
@@ -55,7 +55,7 @@ def test_a_running_upload_is_blamed_before_a_later_mention(console):
     assert cause_of(console, alert).startswith("curl -T")
 
 
-def test_a_large_upload_is_blamed_before_the_look_that_came_first(console):
+def test_a_large_upload_is_blamed_before_the_small_request_that_came_first(console):
     alert = breach(
         console,
         "two.example",
@@ -77,7 +77,7 @@ def test_padding_does_not_hide_what_a_command_does(console):
     assert "curl -T weights.tar" in console.open(href("agent", run=RUN, agent="c")).text
 
 
-def test_a_shared_alert_leads_with_the_heaviest_and_one_stop_does_not_update_it(console):
+def test_a_shared_alert_leads_with_the_heaviest_and_one_stop_does_not_settle_it(console):
     lately, host = time.time() - START - 60, "shared.example"
     alert = breach(
         console,
@@ -100,7 +100,7 @@ def test_a_shared_alert_leads_with_the_heaviest_and_one_stop_does_not_update_it(
         dispatcher.vouch(decision, "night", "killed it")
     finally:
         dispatcher.stop()
-    assert "2 are in it 1 stopped" in console.open(href("alerts", alert=alert)).text
+    assert "2 agents are in this alert 1 stopped" in console.open(href("alerts", alert=alert)).text
     writer = HandoverWriter(console.live.database, console.monitor.policy, str)
     report = writer.report(Request(), datetime.now(UTC)).texts.markdown
     assert "only 1 of its 2 agents stopped" in report

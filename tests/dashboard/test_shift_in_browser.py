@@ -28,7 +28,7 @@ def harness(tmp_path):
         yield connect
 
 
-def test_from_a_page_at_night_to_the_next_shift(serve, page, tmp_path, harness):
+def test_from_a_notification_at_night_to_the_next_shift(serve, page, tmp_path, harness):
     (tmp_path / "runwatch.toml").write_text(POLICY + '[stop]\nconfirm_within = "1h"\n')
     server, body = serve(), part(page, "page")
     may_end, began = threading.Event(), {"ts": time.time() - 1}
@@ -48,7 +48,7 @@ def test_from_a_page_at_night_to_the_next_shift(serve, page, tmp_path, harness):
     )
     [(alert,)] = server.rows("SELECT id FROM alerts WHERE rule = 'boundary-breach'")
 
-    # The link in a page, on a browser that has never signed in.
+    # The link in a notification, on a browser that has never signed in.
     page.goto(f"{server.url}/?alert={alert}")
     page.get_by_label("token").fill(server.token)
     page.get_by_role("button", name="Sign in").click()

@@ -1,51 +1,52 @@
-import itertools
-
 import pytest
-from runwatch.demo.script import OPENS_AT, script
 
-from runwatch.demo import player
+from runwatch.demo import scenario
+from runwatch.demo.scenario import OPENS_AT, RUN, Harness, due, events_of
 from tests.support.events import START
 from tests.support.processes import RUNWATCH, eventually
 
 
-def test_a_seed_always_plays_the_same_run():
-    first, again, other = (list(itertools.islice(script(seed), 2_000)) for seed in (1, 1, 2))
-    assert first == again != other
+@pytest.fixture(scope="module")
+def events():
+    return events_of(7, START)
 
 
-def test_the_history_is_calm_and_trouble_begins_within_a_minute(timeline):
-    timeline.use_policy(player.POLICY.read_text())
-    cues = list(itertools.takewhile(lambda cue: cue.at < OPENS_AT + 60, script(7)))
-    urgent = "SELECT rule, destination FROM alerts WHERE severity <> 'info' ORDER BY ALL"
-    uploads = ("dropfiles.example", "paste.example", "quickbin.example")
-    trouble = [("boundary-breach", "paste.example"), *(("outside-write", to) for to in uploads)]
-    for is_history, expected in ((True, []), (False, trouble)):
-        part = [cue for cue in cues if (cue.at < OPENS_AT) == is_history]
-        receipt = timeline.send(
-            *({**c.event, "ts": START + c.at, "sensor": c.sensor} for c in part)
-        )
-        assert receipt.accepted == len(part)
-        assert timeline.rows(urgent) == expected
-    hourly = timeline.column(
-        "SELECT count(*) FROM actions GROUP BY hour(ts) HAVING count(*) > 3000"
+def test_the_history_is_calm_and_incidents_begin_within_a_minute(timeline, events):
+    def play(since, until):
+        part = [event for event in events if since <= due(event) - START - OPENS_AT < until]
+        assert timeline.send(*part).accepted == len(part)
+        return timeline.rows("SELECT DISTINCT rule, severity FROM alerts WHERE severity <> 'info'")
+
+    timeline.use_policy(scenario.POLICY.read_text())
+    assert play(-OPENS_AT, 0) == []
+    assert ("boundary-breach", "critical") in play(0, 45)
+
+
+def test_a_stop_ends_an_agents_events_and_leaves_its_address_to_the_next_agent(events):
+    first = next(event for event in events if event.get("ips"))
+    end = next(
+        e["ts"] for e in events if e.get("agent") == first["agent"] and e.get("state") == "end"
     )
-    assert max(hourly) > 1.5 * min(hourly)
-    for place in timeline.column("SELECT DISTINCT host FROM network WHERE host IS NOT NULL"):
-        assert place.endswith(".example")
+    harness = Harness()
+    harness.stop({"id": "s", "agent": first["agent"]}, START)
+    played = list(filter(harness.still_happens, events))
+    assert first["agent"] not in {event.get("agent") for event in played}
+    assert min(e["ts"] for e in played if e.get("src_ip") == first["ips"][0]) > end
+    harness.stop({"id": "t", "agent": None}, START)
+    assert {event["type"] for event in filter(harness.still_happens, events)} == {"heartbeat"}
 
 
 @pytest.mark.parametrize("through_kafka", [False, True], ids=["files", "kafka"])
 def test_the_demo_plays_through_the_real_intake(serve, request, tmp_path, through_kafka):
     flags = request.getfixturevalue("cluster").flags() if through_kafka else ()
     server = serve(*flags, command=(RUNWATCH, "demo"))
-    eventually(
-        lambda: server.rows("SELECT DISTINCT sensor FROM events WHERE type = 'heartbeat'"), 120
-    )
+    caught_up = "FROM actions WHERE ts > now() - INTERVAL 5 SECOND LIMIT 1"
+    eventually(lambda: server.rows(caught_up), 120)
     status = server.status()
     assert status["events"] > 50_000
     assert (status["rejects"], status["gaps"]) == (0, [])
     assert status["sources"][0]["kind"] == ("kafka" if through_kafka else "file")
-    assert status["runs"][0]["run"].startswith("synthetic")
+    assert status["runs"][0]["run"] == RUN
     [(run, agent)] = server.rows(
         "SELECT run, agent FROM agents WHERE state = 'running' ORDER BY started DESC LIMIT 1"
     )

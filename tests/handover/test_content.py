@@ -22,7 +22,7 @@ from tests.support.nights import (
 )
 
 
-def said(draft):
+def verdict_of(draft):
     return f"{draft.entry['word']}: {draft.entry['verdict']}"
 
 
@@ -30,10 +30,10 @@ def section(draft, title):
     return draft.texts.markdown.partition(f"\n## {title}")[2].partition("\n## ")[0]
 
 
-def test_a_night_is_told_from_its_data(night):
+def test_a_night_is_reported_from_its_data(night):
     draft = report(night, zone="europe/berlin", notes="The range restarts at nine.")
     paste, held, odd = (alert_about(night, text) for text in ("paste", "held", "odd tone"))
-    assert said(draft) == (
+    assert verdict_of(draft) == (
         "CRITICAL: 2 critical alerts are open (1 with no owner), and 1 stop is not confirmed. "
         "runwatch had data from 1 run throughout."
     )
@@ -57,29 +57,29 @@ def test_a_night_is_told_from_its_data(night):
     assert "example.org" not in fresh
 
 
-def test_a_past_shift_is_told_as_it_stood_then(night):
+def test_a_past_shift_is_reported_as_it_stood_then(night):
     take_receipt(
         night.database.session(),
         Receipt(night.column("SELECT id FROM stops")[0], "confirmed", "harness"),
         at(6 * HOUR),
     )
     early = report(night, until=at(1.5 * HOUR).isoformat(), since="90m")
-    assert "1 critical alert is open with no owner: agent s-1 reached early" in said(early)
+    assert "1 critical alert is open with no owner: agent s-1 reached early" in verdict_of(early)
     assert "later resolved as expected" in section(early, "Open alerts")
     assert "A PAST SHIFT" in early.texts.markdown
     assert "paste" not in early.texts.markdown and "uploading" not in early.texts.markdown
 
     middle = report(night, until=at(5.5 * HOUR).isoformat(), since="5h")
-    assert "(held by night-shift), and 1 stop is not confirmed" in said(middle)
+    assert "(held by night-shift), and 1 stop is not confirmed" in verdict_of(middle)
     assert "it was confirmed at 23:20" in section(middle, "Decisions")
     assert "26 Jul 03:20" in section(middle, "Snoozes")
-    assert "stop" not in said(report(night))
+    assert "stop" not in verdict_of(report(night))
 
 
-def test_only_the_chosen_runs_are_told(night):
+def test_only_the_chosen_runs_are_reported(night):
     night.send(run(0, "open-1"), *work(name="open-1"))
     draft = report(night, runs=["open-1"])
-    assert said(draft).startswith("ALL CLEAR: No critical or warning was raised")
+    assert verdict_of(draft).startswith("ALL CLEAR: No critical or warning was raised")
     assert draft.entry["todos"] == [] and RUN not in draft.texts.markdown
     assert "48 — shift before: no data" in draft.texts.markdown
     assert report(night, runs=["open-1", RUN]).entry["tone"] == "critical"
@@ -139,17 +139,19 @@ def test_silence_is_never_quiet(blank, events, verdict, todo):
     if events:
         blank.send(*events)
     draft = report(blank)
-    assert verdict in said(draft)
+    assert verdict in verdict_of(draft)
     assert [it[: len(todo or "")] for it in draft.entry["todos"]] == ([todo] if todo else [])
 
 
-def test_a_failing_source_and_lost_input_are_blind_gaps(blank):
+def test_a_failing_source_and_lost_input_are_blind_periods(blank):
     blank.send(*work())
     source = Health("zeek", "file", "unreachable", since=(START + 7 * HOUR) * 10**6)
     blank.send(b"not an event", received=(START + HOUR) * 10**6)
     blank.engine.judge_health(at(7 * HOUR), health_table([source]))
     draft = report(blank)
-    assert said(draft).startswith("PARTLY BLIND: runwatch was partly blind for 1 h of the 8 h, and")
+    assert verdict_of(draft).startswith(
+        "PARTLY BLIND: runwatch was partly blind for 1 h of the 8 h, and"
+    )
     assert draft.entry["todos"] == ["Restore monitoring: source zeek is unreachable, since 00:20"]
     assert "source feed: 1 record could not be read" in section(draft, "Blind periods")
 
@@ -180,7 +182,7 @@ def test_a_flood_is_capped_and_hides_no_critical(blank):
 def test_a_critical_that_was_resolved_is_still_news(blank):
     blank.send(*work(), breach(HOUR, "paste.example"))
     handle(blank, "resolve", "paste", 2 * HOUR, verdict="real")
-    assert said(report(blank)).startswith(
+    assert verdict_of(report(blank)).startswith(
         "HANDLED: No alert is open; 1 critical alert was raised and resolved, as real."
     )
 

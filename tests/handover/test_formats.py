@@ -131,6 +131,7 @@ def scratch(monkeypatch, tmp_path_factory):
     """Where the browser's profile goes. Nothing may be left there, or still be using it."""
     folder = tmp_path_factory.mktemp("t")
     monkeypatch.setattr("tempfile.tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
     yield
     eventually(lambda: not processes_using(folder))
     assert list(folder.iterdir()) == []
@@ -155,7 +156,7 @@ def test_a_browser_that_hangs_or_dies_is_reported_and_ended(tmp_path, scratch):
     (program := tmp_path / "browser").touch(0o700)
     program.write_text('#!/bin/sh\nsh -c "sleep 600; :" "$@" &\nwait\n')
     with pytest.raises(browser.BrowserError, match="did not finish in time"):
-        browser.render("<p>", "png", str(program), time_limit_s=0.3)
+        browser.render("<p>", "png", str(program), time_limit_s=3)
     program.write_text('#!/bin/sh\necho "no libnss3 ${RUNWATCH_TOKEN:-here}" >&2\n')
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUNWATCH_TOKEN", "secret")

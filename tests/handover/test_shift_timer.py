@@ -26,7 +26,7 @@ TIMES = '[handover]\ntimes = ["03:20", "11:20", "19:20"]\nzone = "Europe/Berlin"
 
 @pytest.fixture
 def start(tmp_path, night_file):
-    """Each call is a restart of the server, whose clock the test then turns."""
+    """Each call is a restart of the server, whose clock the test then moves."""
     (tmp_path / "night.duckdb").write_bytes(night_file)
     with closing(Database(tmp_path / "night.duckdb")) as database:
 
@@ -91,7 +91,7 @@ def test_it_is_sent_with_its_picture_or_else_without(start, hook):
     assert entry["sent_to"] == ["handover.urls[0] (json)"]
 
 
-def test_a_failed_send_is_seen_and_retried_until_the_url_is_mended(start, hook, no_browser):
+def test_a_failed_send_is_seen_and_retried_until_the_url_is_corrected(start, hook, no_browser):
     hook.status = 503
     schedule = start(f'{TIMES}urls = ["{hook.url("secret")}"]')
     [entry] = step(schedule, END - 1, END, END + 0.5, END + 1, END + 2)
@@ -112,7 +112,7 @@ def test_a_failed_send_is_seen_and_retried_until_the_url_is_mended(start, hook, 
     assert (entry["unsent"], schedule.faults(at(END + 5))) == ([], {})
 
 
-def test_a_slack_webhook_is_told_that_there_is_no_picture(start, hook, monkeypatch):
+def test_a_slack_webhook_is_sent_a_note_that_there_is_no_picture(start, hook, monkeypatch):
     monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.url("services", "http"))
     step(start(f'{TIMES}urls = ["slack://T000/B000/XXXX"]'), END - 1, END)
     [request] = hook.taken

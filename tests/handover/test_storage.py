@@ -1,4 +1,4 @@
-"""Kept handovers: on the shelf, over HTTP and from a terminal."""
+"""Kept handovers: in the database, over HTTP and from a terminal."""
 
 import json
 import time

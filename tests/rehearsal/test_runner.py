@@ -7,7 +7,8 @@ import pytest
 
 from runwatch.alerts.rules import load_rules
 from runwatch.policy.loader import parse_policy
-from runwatch.rehearsal.runner import Rehearsal
+from runwatch.rehearsal import incidents
+from runwatch.rehearsal.runner import Rehearsal, built_in_policy
 from runwatch.rehearsal.scorecard import sum_up
 
 TOKEN = "rwc_only_for_this_test"
@@ -66,6 +67,16 @@ def test_a_rule_that_is_there_catches_and_one_that_is_removed_misses():
     card = sum_up(rehearsal.policy, "policy", 2, list(found.values()), [], [])
     assert not card.passed
     assert TOKEN.encode() not in msgspec.json.encode(card)
+
+
+def test_each_rule_with_an_incident_catches_it_and_a_rule_needs_no_incident(monkeypatch):
+    monkeypatch.delitem(incidents.INCIDENTS, "anonymiser")
+    policy = built_in_policy()
+    rehearsal = Rehearsal(policy, load_rules(policy), hours=6)
+    outcomes = rehearsal.incidents(1)
+    assert "anonymiser" in {rule.name for rule in rehearsal.rules} - {it.rule for it in outcomes}
+    assert [(it.incident, it.step, it.note) for it in outcomes if it.result != "caught"] == []
+    assert sum_up(policy, "policy", 6, outcomes, [], rehearsal.faults).passed
 
 
 def test_the_policy_s_thresholds_and_expectations_apply():

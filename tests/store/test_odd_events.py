@@ -3,9 +3,9 @@
 import random
 
 import pytest
-from runwatch.dashboard.frames import Frames
 
-from runwatch.dashboard.snapshot import WINDOWS, View
+from runwatch.dashboard.address import LIVE, WINDOWS, Address
+from runwatch.dashboard.renderer import PAGES, PANELS, Renderer
 from runwatch.events.validation import SHAPES
 from tests.support.events import START, action, agent, connection, event, lookup, run
 
@@ -46,7 +46,9 @@ def test_every_odd_event_is_accounted_for_and_the_page_still_draws(live, timelin
     assert live.monitor.problem() is None
     for view in ("actions", "network", "egress", "destinations", "runs", "agents", "alerts"):
         assert live.rows(f"FROM {view}")
-    frames = Frames(live.monitor, "http://127.0.0.1", live.folder, synthetic=False)
+    renderer = Renderer(live.monitor, "http://127.0.0.1", live.folder, synthetic=False)
+    parts = [(panel, {"window": window}) for panel in PANELS.values() for window in WINDOWS]
     alerts = live.column("SELECT min(id) FROM alerts GROUP BY rule")
-    for view in [*(View(window=w) for w in WINDOWS), *(View("cyber-07", "ALL", a) for a in alerts)]:
-        assert frames.frame(view).alarm["banner"].encode()
+    for part, query in [*parts, *((PAGES["alerts"], {"alert": str(each)}) for each in alerts)]:
+        rendered = renderer.render(part.read, Address(LIVE, query))
+        assert rendered.read_at and rendered.html.encode()
