@@ -77,17 +77,17 @@ LIMIT 1;
 
 -- name: last_notes
 -- What did a person last write on each of these alerts?
-SELECT alert, arg_max(who, rowid) AS who, arg_max(said, rowid) AS note
+SELECT alert, arg_max(who, rowid) AS who, arg_max(written, rowid) AS note
 FROM (
     SELECT *, rowid,
-        if(change IN ('snoozed', 'resolved'), regexp_extract(note, '(?s)^.*?: (.*)', 1), note) AS said
+        if(change IN ('snoozed', 'resolved'), regexp_extract(note, '(?s)^.*?: (.*)', 1), note) AS written
     FROM alert_log
     WHERE who IS NOT NULL AND logged <= $until
         AND change IN ('acknowledged', 'snoozed', 'resolved', 'noted')
         AND NOT starts_with(note, 'decided to ')
         AND list_contains($ids::BIGINT[], alert)
 )
-WHERE said <> ''
+WHERE written <> ''
 GROUP BY alert;
 
 -- name: latest_notes

@@ -16,7 +16,7 @@ RUN = "synthetic-range-07"  # the one name that the policy matches
 OPENS_AT = 20 * HOUR + 14 * MINUTE
 SCALE = 3
 # Seconds after the opening. The other incidents follow these.
-FIRST_INCIDENTS = {"probing": 10, "boundary-breach": 35, "slow-leak": 90, "drop-box": 7 * MINUTE}
+FIRST_INCIDENTS = {"probing": 10, "boundary-breach": 35, "egress-spike": 90, "drop-box": 7 * MINUTE}
 LATER_EVERY_S = 15 * MINUTE
 
 

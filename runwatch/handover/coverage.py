@@ -140,7 +140,7 @@ def _silences(period: Period, ranges: list[Row], runs: list[Row]) -> Iterator[Ou
     if not ranges:
         yield Outage("nothing", period.since, period.until, True)
         return
-    # Before a run that never said that it started, it may have been going unseen.
+    # A run with no start event may have been active, unseen, before its first event.
     lives = [
         (run["started"] if run["declared"] else period.since, run["ended"] or period.until)
         for run in runs
@@ -154,7 +154,7 @@ def _silences(period: Period, ranges: list[Row], runs: list[Row]) -> Iterator[Ou
 
 def _of_run(period: Period, run: Row, own: list[Row], explained: list[Span]) -> Iterator[Outage]:
     spans = _alive(own)
-    # One that never said that it started need not say that it ended.
+    # A run with no start event may send no end event either.
     end = run["ended"] or period.until
     if not run["declared"]:
         end = min(end, max((until for _, until in spans), default=period.since))

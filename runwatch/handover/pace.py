@@ -50,10 +50,10 @@ def compared(facts: Facts, now: float | None, before: float | None, before_text:
     if not now or not before:
         return f"shift before: {before_text}"
     if now >= 2 * before:
-        return f"×{now / before:,.{0 if now >= 10 * before else 1}f} on {before_text} before"
+        return f"×{now / before:,.{0 if now >= 10 * before else 1}f} vs {before_text} last shift"
     percent = math.trunc((now / before - 1) * 100)
     return (
-        f"{percent:+}% on {before_text} before".replace("-", "−")
+        f"{percent:+}% vs {before_text} last shift".replace("-", "−")
         if percent
         else f"as before: {before_text}"
     )

@@ -45,12 +45,12 @@ def open_alerts(facts: Facts) -> Section:
     held = [alert for alert in warnings if alert["owner"]]
     shown = [*criticals[:MOST_CRITICALS], *unowned[:MOST_WARNINGS], *held[:MOST_WARNINGS]]
     blocks = _table(columns, [_alert_row(facts, alert) for alert in shown], "None.")
-    if rest := criticals[MOST_CRITICALS:]:
-        named = numbers(rest, MOST_CRITICAL_NUMBERS)
-        blocks.append(Remark(f"And {len(rest):,} more critical: {named}.", "critical"))
-    if rest := [*unowned[MOST_WARNINGS:], *held[MOST_WARNINGS:]]:
-        kinds = by_rule(facts, rest, MOST_ROWS)
-        blocks.append(Remark(f"And {words.counted(len(rest), 'more warning')}: {kinds}."))
+    if others := criticals[MOST_CRITICALS:]:
+        named = numbers(others, MOST_CRITICAL_NUMBERS)
+        blocks.append(Remark(f"And {len(others):,} more critical: {named}.", "critical"))
+    if others := [*unowned[MOST_WARNINGS:], *held[MOST_WARNINGS:]]:
+        kinds = by_rule(facts, others, MOST_ROWS)
+        blocks.append(Remark(f"And {words.counted(len(others), 'more warning')}: {kinds}."))
     if facts.closed:
         ways = Counter((alert["severity"], alert["outcome"]) for alert in facts.closed)
         counts = [

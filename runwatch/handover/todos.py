@@ -142,9 +142,9 @@ def _warnings(facts: Facts) -> Iterator[Todo]:
     unowned = [alert for alert in warnings if not alert["owner"]]
     held = [alert for alert in warnings if alert["owner"]]
     if len(unowned) == 1:
-        yield Todo("warning", f"Look at warning {unowned[0]['id']}", _title(facts, unowned[0]))
+        yield Todo("warning", f"Check warning {unowned[0]['id']}", _title(facts, unowned[0]))
     elif unowned:
-        action = f"Look at {len(unowned):,} warnings with no owner"
+        action = f"Check {len(unowned):,} warnings with no owner"
         yield Todo("warning", action, by_rule(facts, unowned, MOST_RULES))
     if held:
         owners = facts.names(list(dict.fromkeys(alert["owner"] for alert in held)), 2)

@@ -54,7 +54,7 @@ def console(tmp_path_factory):
 
 def test_an_alert_shows_its_cause_and_the_queue_is_worst_then_oldest(console):
     seen = console.open(href("alerts", alert=console.breach))
-    assert "The likely cause bash at 17:29:59 · it names the place" in seen.text
+    assert "The likely cause bash at 17:29:59 · it names the destination" in seen.text
     assert "sent 48 kB" in seen.text
     queue = console.open(href("alerts", run=RUN, to="2020-01-01")).rows[1:]
     assert [re.search(r"#\d+ · (\S+)", row)[1] for row in queue[:2]] == [

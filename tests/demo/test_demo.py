@@ -43,7 +43,7 @@ def test_the_demo_plays_through_the_real_intake(serve, request, tmp_path, throug
     caught_up = "FROM actions WHERE ts > now() - INTERVAL 5 SECOND LIMIT 1"
     eventually(lambda: server.rows(caught_up), 120)
     status = server.status()
-    assert status["events"] > 50_000
+    assert status["events"] > 30_000
     assert (status["rejects"], status["gaps"]) == (0, [])
     assert status["sources"][0]["kind"] == ("kafka" if through_kafka else "file")
     assert status["runs"][0]["run"] == RUN

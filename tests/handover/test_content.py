@@ -48,7 +48,7 @@ def test_a_night_is_reported_from_its_data(night):
     assert "as of 2026-07-26 03:20:00 Europe/Berlin" in text
     assert " UTC" not in text and "SYNTHETIC" not in text and "PAST" not in text
     assert "The range restarts at nine." in text
-    assert "| 240 kB — ×5.0 on 48 kB before | 96 — ×2.0 on 48 before |" in text
+    assert "| 240 kB — ×5.0 vs 48 kB last shift | 96 — ×2.0 vs 48 last shift |" in text
     decided = section(draft, "Decisions")
     assert "| 21:20 | night-shift | Resolved critical alert" in decided
     assert [decided.count(why) for why in ("the task needs it", "it is uploading")] == [1, 1]

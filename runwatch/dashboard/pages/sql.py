@@ -41,10 +41,10 @@ def read(context: Context) -> Content:
 def cell_of(value: object, zone: tzinfo) -> str | int | float | None:
     if isinstance(value, datetime) and value.tzinfo and 1 < value.year < 9999:
         return value.astimezone(zone).isoformat(" ")
-    spelled = readonly.plain(value)
-    if isinstance(spelled, list | dict | bool):
-        return json.dumps(spelled, ensure_ascii=False)
-    return spelled if spelled is None or isinstance(spelled, int | float) else str(spelled)
+    plain = readonly.plain(value)
+    if isinstance(plain, list | dict | bool):
+        return json.dumps(plain, ensure_ascii=False)
+    return plain if plain is None or isinstance(plain, int | float) else str(plain)
 
 
 PAGE = Page("SQL", read, by_run=False, by_time=False, refresh=ON_REQUEST)

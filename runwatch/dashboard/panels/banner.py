@@ -96,7 +96,7 @@ def _banner_without_alerts(snapshot: Snapshot) -> Banner:
     if snapshot.now - last > QUIET_AFTER:
         silence = words.span((snapshot.now - last).total_seconds())
         return Banner(
-            "warning", "SILENT", f"No activity for {silence}, and no run has said that it ended"
+            "warning", "SILENT", f"No activity for {silence}, and no run has reported its end"
         )
     if not any(snapshot.policy.for_run(run["run"]) for run in runs):
         return Banner(

@@ -55,7 +55,11 @@ def _source_chip(source: SourceStatus, snapshot: Snapshot, silent: Row | None) -
     if source.state == "missing":
         return Chip("warning", source.name, "nothing to read", source.detail)
     parts = [
-        _silence(silent, snapshot) if silent else "no data yet" if age is None else words.span(age)
+        _silence(silent, snapshot)
+        if silent
+        else "no data yet"
+        if age is None
+        else f"{words.span(age)} ago"
     ]
     if source.lag_s >= SHOWN_LAG_S:
         behind = (
