@@ -3,7 +3,7 @@ BIN := .venv/bin
 EVAL := .venv/eval
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 	--no-annotate --custom-compile-command "make pins"
-COG := $(BIN)/cog -P -I . --verbosity=1
+COG := $(BIN)/cog -I . --verbosity=1
 
 # Bytecode in consumers/ or queries/ would be swept into a wheel built from this checkout.
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache

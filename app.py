@@ -11,14 +11,14 @@ from runwatch.api.guard import Guard
 from runwatch.api.routes import api_routes
 from runwatch.dashboard.assets import asset_routes
 from runwatch.dashboard.exports import export_routes
-from runwatch.dashboard.pages import show_pages
+from runwatch.dashboard.streamlit_app import show_pages
 from runwatch.server import Server
 
 server = Server()
 
 
 def page() -> None:
-    show_pages(server.frames)
+    show_pages(server.renderer)
 
 
 routes = [*api_routes(server), *export_routes(lambda: server.monitor), *asset_routes()]

@@ -1,0 +1,1 @@
+"""One module for each measurement in docs/benchmarks.md. Run `python -m benchmarks.NAME`."""

@@ -1,1 +1,1 @@
-"""A live monitor for long AI-agent eval runs."""
+"""A live monitor for long AI-agent eval runs. Start at `server`, which assembles the rest."""

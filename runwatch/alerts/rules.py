@@ -26,6 +26,7 @@ from runwatch.store.session import Session, parsed
 from runwatch.text import decode_text
 
 FAULT_RULE = "monitor-fault"
+BLIND_RULE = "blind"
 FAULT_RUNBOOK = (
     "A part of runwatch is not working, so do not rely on that part. The detail names "
     "the cause, and the alert clears by itself once that is fixed."

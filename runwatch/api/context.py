@@ -8,7 +8,7 @@ from runwatch.archive.archiver import Archiver
 from runwatch.archive.maintenance import Maintenance
 from runwatch.fleet.member import Member
 from runwatch.fleet.overview import Overview
-from runwatch.handover.schedule import Schedule
+from runwatch.handover.shift_timer import ShiftTimer
 from runwatch.monitor.monitor import Monitor
 from runwatch.operations.context import Context
 from runwatch.stops.decisions import Decision
@@ -20,7 +20,7 @@ class Services(Protocol):
 
     monitor: Monitor
     dispatcher: StopDispatcher
-    schedule: Schedule
+    schedule: ShiftTimer
     maintenance: Maintenance
     member: Member
 
@@ -33,7 +33,7 @@ class ServerContext(Context):
         self.monitor = monitor = services.monitor
         self.database, self.policy, self.rules = monitor.database, monitor.policy, monitor.rules
         self.engine, self.redactor = monitor.writer.engine, monitor.redactor
-        self.handover_writer = services.schedule.desk
+        self.handover_writer = services.schedule.writer
         self.archive_folder = services.maintenance.folder
         self.forecast = services.maintenance.forecast
 
