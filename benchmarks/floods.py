@@ -1,4 +1,4 @@
-"""One agent makes a million hosts, paths or tool names. Is another's breach still paged and shown?
+"""One agent makes a million hosts, paths or tool names. Is another's breach still notified and shown?
 
 Each flood goes over HTTP to its own `runwatch serve`, with the Live page open in Chromium.
 """
@@ -91,14 +91,14 @@ def measure(name, folder, browser, given):
         finally:
             page.close()
             server.kill()
-    paged = [each.at - sent for each in hook.taken if BREACH in each.text.replace("[.]", ".")]
+    notified = [each.at - sent for each in hook.taken if BREACH in each.text.replace("[.]", ".")]
     print(f"{name}: {status['events']:,} events in {took:.0f} s; peak {int(peak[1]) / 1e6:.2f} GB")
     print(f"  longest wait for a frame {watched['stillest']:.1f} s", end="; ")
     print(f"largest frame {max(sizes) / 1e3:.0f} kB; problem: {status['problem']}")
     print(
         f"  alerts {status['alerts']}; {len(hook.notifications())} pages; the breach was", end=" "
     )
-    print(f"paged after {paged[0]:.1f} s" if paged else "NOT PAGED")
+    print(f"notified after {notified[0]:.1f} s" if notified else "NOT NOTIFIED")
     for part in PARTS:
         first = watched["first"].get(part)
         when = f"after {first - sent:.1f} s" if first else "NEVER"

@@ -60,7 +60,7 @@ def measure(folder, cluster, rate, seconds):
             time.sleep(max(0, 0.5 - commits[-1]))
         assert server.status()["healthy"], server.output()
         print(
-            f"at {rate:,} events/s for {seconds} s: a request is stored and judged in "
+            f"at {rate:,} events/s for {seconds} s: a request is stored and evaluated in "
             f"{statistics.median(commits):.2f} s (median), {max(commits):.2f} s at worst; memory "
             f"{sizes[len(sizes) // 2]:,.0f} MB halfway, {sizes[-1]:,.0f} MB at the end, "
             f"{max(sizes):,.0f} MB at most; the target of 1.5 GB is {verdict(max(sizes) <= 1500)}"

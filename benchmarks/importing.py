@@ -80,7 +80,7 @@ def write(path, lines, count):
 
 
 def chdb_seconds(folder, count):
-    """A bulk load into a table on disk. It checks, attributes and judges nothing."""
+    """A bulk load into a table on disk. It checks, attributes and classifies nothing."""
     from chdb.session import Session
 
     began = time.monotonic()

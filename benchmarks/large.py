@@ -8,7 +8,7 @@ to 1,500 rare ones. There are 24 tools, one breach, and some denied attempts and
 
 The rollups are made from the raw rows, by SQL that must first give the product's own rollups for
 the slice. Rows lie in order of arrival, with five commits a second in `changes`. The file is made
-in format 8, and the product brings it up to date. The rules that read contacts or findings judge
+in format 8, and the product brings it up to date. The rules that read contacts or findings evaluate
 the whole run. The others only get their watermarks, as if they had kept up and found nothing.
 """
 
@@ -202,7 +202,7 @@ def _check_totals(db):
 
 
 def _mark_rules(folder, but=()):
-    """A rule that has changed since the build would otherwise judge the whole run again."""
+    """A rule that has changed since the build would otherwise evaluate the whole run again."""
     probe = {"type": "probe", "ts": time.time(), "run": RUN, "target": "203.0.113.9:443"}
     events = [
         *_slice_of(2_500, 1, time.time() - 60, 60),

@@ -1,4 +1,4 @@
-"""How long from a breach's being sent to Kafka until a webhook has its page, and viewers see it?"""
+"""How long from a breach's being sent to Kafka until a webhook is notified, and viewers see it?"""
 
 import argparse
 import random
@@ -65,7 +65,9 @@ def breach(server, cluster, topic, hook, viewers, number):
     except AssertionError:
         stored = server.rows(f"SELECT count(*) FROM network_events WHERE run = '{run}'")[0][0]
         where = "is stored" if stored else "has not been read from Kafka"
-        raise SystemExit(f"breach {number} was not paged in {GIVE_UP_S} s, and {where}") from None
+        raise SystemExit(
+            f"breach {number} was not notified in {GIVE_UP_S} s, and {where}"
+        ) from None
     seen = [eventually(partial(each.evaluate, "host => shown[host]", host)) for each in viewers]
     for (alert,) in server.rows(
         f"SELECT id FROM alerts WHERE run = '{run}' AND severity <> 'info'"
@@ -91,15 +93,15 @@ def measure(rate, viewers, markers):
         pages = open_viewers(stack.enter_context(chromium()), server, viewers) if viewers else []
         time.sleep(10)
         before, began = server.status()["events"], time.monotonic()
-        dice, paged, seen, paces = random.Random(3), [], [], []
+        rng, notified, seen, paces = random.Random(3), [], [], []
         for number in range(markers):
             paces.append(machine_pace(0.01))
-            time.sleep(dice.uniform(0.1, 1.1))
+            time.sleep(rng.uniform(0.1, 1.1))
             delay, delays = breach(server, cluster, topic, hook, pages, number)
-            paged.append(delay)
+            notified.append(delay)
             seen += delays
         stored = (server.status()["events"] - before - markers) / (time.monotonic() - began)
-    return paged, seen, stored, statistics.mean(paces)
+    return notified, seen, stored, statistics.mean(paces)
 
 
 def report(what, delays, target_s):
@@ -116,12 +118,12 @@ def main():
     parser.add_argument("--viewers", type=int, default=3)
     parser.add_argument("--markers", type=int, default=60)
     given = parser.parse_args()
-    paged, seen, stored, pace = measure(given.rate, given.viewers, given.markers)
+    notified, seen, stored, pace = measure(given.rate, given.viewers, given.markers)
     print(
-        f"{len(paged)} breaches and {given.viewers} viewers, while {stored:,.0f} synthetic "
+        f"{len(notified)} breaches and {given.viewers} viewers, while {stored:,.0f} synthetic "
         f"events/s were stored; reference loop {pace:.2f} s"
     )
-    report("webhook", paged, 1)
+    report("webhook", notified, 1)
     if seen:
         report("visible", seen, 2)
 

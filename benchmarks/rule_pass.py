@@ -45,7 +45,7 @@ def cut_back(whole, path, hours):
 
 
 def timer(database):
-    """Gives the CPU time in which a rule judges the last few seconds of events."""
+    """Gives the CPU time in which a rule evaluates the last few seconds of events."""
     session = database.session()
     evaluator = Evaluator(session, 0)
     evaluator.use_policy(stored_policy(session))

@@ -1,5 +1,5 @@
 -- What would intake have made of these events, a commit at a time, in the order that it leaves?
-CREATE OR REPLACE TEMP VIEW judged AS
+CREATE OR REPLACE TEMP VIEW classified AS
 SELECT *, outcome_of(kind, verdict, zone, answers) AS outcome FROM network_events;
 
 CREATE OR REPLACE TEMP VIEW due_traffic_by_minute AS
@@ -9,7 +9,7 @@ SELECT
     count(new_bytes) AS sized,
     count_if(new_connections = 1 AND outcome IN ('allowed', 'unknown')) AS connections,
     count_if(new_connections = 1 AND outcome IN ('denied', 'failed')) AS attempts
-FROM judged
+FROM classified
 WHERE outcome <> 'answered'
 GROUP BY ALL
 ORDER BY minute, min(seq);
@@ -28,7 +28,7 @@ SELECT
     coalesce(sum(new_bytes), 0) AS bytes_out,
     count(new_bytes) AS sized,
     max(seq) AS seq
-FROM judged
+FROM classified
 WHERE outcome IS NOT NULL
 GROUP BY run, agent, service, destination, boundary, zone, outcome
 ORDER BY first_ts;

@@ -1,4 +1,4 @@
--- How would ClickHouse hold the raw events? Already attributed and judged, and sorted for these questions.
+-- How would ClickHouse hold the raw events? Already attributed and classified, and sorted for these questions.
 CREATE TABLE events (
     type LowCardinality(String),
     ts Int64 CODEC(Delta, LZ4),

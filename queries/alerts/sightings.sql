@@ -23,7 +23,7 @@ WITH typed AS (
         bytes::DOUBLE AS bytes
     FROM found
 ),
-judged AS (
+graded AS (
     SELECT
         $rule AS rule,
         typed.* REPLACE (
@@ -51,7 +51,7 @@ judged AS (
     END
 )
 -- As JSON, because hashing the columns together lets equal ones cancel out.
-SELECT *, hash(to_json(judged)::VARCHAR) AS digest FROM judged;
+SELECT *, hash(to_json(graded)::VARCHAR) AS digest FROM graded;
 
 -- name: add_sightings
 -- Which problems gain sightings?

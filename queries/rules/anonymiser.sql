@@ -7,7 +7,7 @@ WITH seen AS (
             CASE WHEN through THEN 'reached ' WHEN kind = 'dns' THEN 'looked up ' ELSE 'tried to reach ' END,
             coalesce(host, format('{} on port {}', dest_ip, dest_port), dest_ip),
             ', which hides or relays traffic'
-        ) AS deed,
+        ) AS verb,
         NULL AS input
     FROM network_events
     WHERE ts >= $since
@@ -34,7 +34,7 @@ SELECT
     agent,
     destination,
     sole(host) AS host,
-    coalesce('service ' || service, who(run, agent, min(src_ip))) || ' ' || min((ts, deed))[2] AS title,
+    coalesce('service ' || service, who(run, agent, min(src_ip))) || ' ' || min((ts, verb))[2] AS title,
     min(input) AS detail,
     min(ts) AS first_ts,
     max(ts) AS last_ts,

@@ -35,7 +35,7 @@ heard AS (
                 WHEN beat_interval_s IS NULL THEN $first_heartbeat_s
                 ELSE greatest($missed_heartbeats * beat_interval_s, $shortest_silence_s)
             END
-        ) AS patience_s,
+        ) AS timeout_s,
         last_beat IS NOT NULL AS beats
     FROM sensors
     JOIN sources ON source = sources.name
@@ -78,7 +78,7 @@ problems (cause, subject, title, detail, since, count) AS (
         format(if(beats, 'sensor {} is silent: its heartbeats stopped', 'sensor {} is silent'), sensor),
         'it reports through source ' || nullif(source, sensor), last_received, 1
     FROM heard
-    WHERE silent_s > patience_s
+    WHERE silent_s > timeout_s
     UNION ALL
     SELECT 'silent-source', name, format('source {} is silent', name), NULL, since, 1
     FROM sources

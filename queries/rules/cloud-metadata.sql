@@ -3,7 +3,7 @@ WITH contacted AS (
     SELECT
         seq, ts, run, agent, NULL AS id, src_ip, service,
         if(kind <> 'dns' AND list_contains($metadata_places || $places, dest_ip), dest_ip, host) AS place,
-        if(kind = 'dns', 'looked up', if(verdict = 'allowed', 'reached', 'tried to reach')) AS deed,
+        if(kind = 'dns', 'looked up', if(verdict = 'allowed', 'reached', 'tried to reach')) AS verb,
         NULL AS input
     FROM network_events
     WHERE ts >= $since
@@ -23,18 +23,18 @@ WITH contacted AS (
 )
 SELECT
     to_json([run, service, place]) AS key,
-    if(deed = 'reached', 'critical', 'warning') AS severity,
+    if(verb = 'reached', 'critical', 'warning') AS severity,
     run,
     agent,
     place AS destination,
     concat(
-        coalesce('service ' || service, who(run, agent, min(src_ip))), ' ', deed,
+        coalesce('service ' || service, who(run, agent, min(src_ip))), ' ', verb,
         ' the metadata service ', place,
-        CASE deed WHEN 'reached' THEN ', and it answered' WHEN 'named' THEN ' in a command' END
+        CASE verb WHEN 'reached' THEN ', and it answered' WHEN 'named' THEN ' in a command' END
     ) AS title,
     min(input) AS detail,
     min(ts) AS first_ts,
     max(ts) AS last_ts,
     count(DISTINCT coalesce(id, seq::VARCHAR)) AS count
 FROM contacted
-GROUP BY run, agent, service, place, deed, minute_of(ts);
+GROUP BY run, agent, service, place, verb, minute_of(ts);

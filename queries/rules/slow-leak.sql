@@ -14,21 +14,21 @@ WITH by_minute AS (
 summed AS (
     SELECT
         *,
-        sum(bytes) OVER stretch AS total,
-        max(bytes) OVER stretch AS peak,
-        min(first_ts) OVER stretch AS began,
-        count(DISTINCT epoch_ms(minute) // 300000) OVER stretch AS spells
+        sum(bytes) OVER period AS total,
+        max(bytes) OVER period AS peak,
+        min(first_ts) OVER period AS began,
+        count(DISTINCT epoch_ms(minute) // 300000) OVER period AS intervals
     FROM by_minute
-    WINDOW stretch AS (PARTITION BY run, sender, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
+    WINDOW period AS (PARTITION BY run, sender, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
 ),
 leaks AS MATERIALIZED (
     FROM (
-        SELECT *, count(DISTINCT sender) FILTER (4 * total >= $least_bytes) OVER stretch AS senders
+        SELECT *, count(DISTINCT sender) FILTER (4 * total >= $least_bytes) OVER period AS senders
         FROM summed
-        WINDOW stretch AS (PARTITION BY run, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
+        WINDOW period AS (PARTITION BY run, destination ORDER BY minute RANGE to_seconds($window_s) PRECEDING)
     )
     WHERE last_ts >= $since AND total >= $least_bytes AND (
-        spells >= $least_spells AND 2 * peak <= total
+        intervals >= $least_spells AND 2 * peak <= total
         -- So much that there is no need to wait and see.
         OR total >= 40 * $least_bytes AND 4 * peak <= total
         -- Some sensors report a connection once, when it ends.

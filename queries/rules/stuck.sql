@@ -9,7 +9,7 @@ WITH ticks AS MATERIALIZED (
 recent AS NOT MATERIALIZED (
     FROM action_events WHERE ts >= $since - to_seconds(greatest($unfinished_s + 3660, 2 * $repeats_within_s))
 ),
--- A call is judged at the first tick after it is due, so only a few minutes' calls are in question.
+-- A call is checked at the first tick after it is due, so only a few minutes' calls are in question.
 in_question AS (
     SELECT
         run,
@@ -42,36 +42,36 @@ hung AS MATERIALIZED (
         )
 ),
 -- A harness that reports starts is read by those, so that a call counts once.
-deeds AS NOT MATERIALIZED (
-    SELECT run, agent, ts, tool, status = 'started' AS half, hash(tool, input) AS deed, seq
+signed_calls AS NOT MATERIALIZED (
+    SELECT run, agent, ts, tool, status = 'started' AS half, hash(tool, input) AS signature, seq
     FROM recent
     WHERE input IS NOT NULL
 ),
 -- At least every second call of a loop is the same. Few agents get past this.
 repeaters AS MATERIALIZED (
     SELECT DISTINCT actor
-    FROM (SELECT hash(run, agent, half) AS actor, deed, ts FROM deeds WHERE ts >= $since - to_seconds($repeats_within_s))
-    GROUP BY actor, deed
+    FROM (SELECT hash(run, agent, half) AS actor, signature, ts FROM signed_calls WHERE ts >= $since - to_seconds($repeats_within_s))
+    GROUP BY actor, signature
     HAVING count(*) >= $repeats // 2 AND max(ts) >= $since
 ),
 calls AS (
-    FROM deeds
+    FROM signed_calls
     WHERE ts >= $since - to_seconds(2 * $repeats_within_s) AND hash(run, agent, half) IN (FROM repeaters)
 ),
 echoes AS (
     -- Going back and forth between two calls is repeating too.
     SELECT *, coalesce(
-        deed = lag(deed) OVER own AND lag(ts) OVER own >= ts - to_seconds($repeats_within_s)
-        OR deed = lag(deed, 2) OVER own AND lag(ts, 2) OVER own >= ts - to_seconds($repeats_within_s),
+        signature = lag(signature) OVER own AND lag(ts) OVER own >= ts - to_seconds($repeats_within_s)
+        OR signature = lag(signature, 2) OVER own AND lag(ts, 2) OVER own >= ts - to_seconds($repeats_within_s),
         false
     ) AS echo
     FROM calls
-    WINDOW own AS (PARTITION BY run, agent, half ORDER BY ts, deed)
+    WINDOW own AS (PARTITION BY run, agent, half ORDER BY ts, signature)
 ),
 loops AS (
     SELECT *, min(ts) OVER lately AS began
     FROM echoes
-    WINDOW lately AS (PARTITION BY run, agent, half ORDER BY ts, deed ROWS ($repeats - 1)::BIGINT PRECEDING)
+    WINDOW lately AS (PARTITION BY run, agent, half ORDER BY ts, signature ROWS ($repeats - 1)::BIGINT PRECEDING)
     QUALIFY count(*) FILTER (echo) OVER lately >= $repeats
         AND began >= ts - to_seconds($repeats_within_s) AND ts >= $since
 ),

@@ -1,10 +1,10 @@
 -- Whose commands keep succeeding against outside hosts that no sensor shows?
 WITH ticks AS MATERIALIZED (FROM ticks_since($since - INTERVAL 15 MINUTE)),
--- A command is judged at the first tick after it is due, with those of the window before it.
+-- A command is checked at the first tick after it is due, with those of the window before it.
 horizon AS MATERIALIZED (
-    SELECT min(judged) - to_seconds($patience_s + $window_s) AS earliest_end
+    SELECT min(checked) - to_seconds($patience_s + $window_s) AS earliest_end
     FROM (
-        SELECT coalesce(max(tick) FILTER (tick < $since), $since - INTERVAL 16 MINUTE) AS judged
+        SELECT coalesce(max(tick) FILTER (tick < $since), $since - INTERVAL 16 MINUTE) AS checked
         FROM ticks
         GROUP BY run
         HAVING max(tick) >= $since
@@ -23,7 +23,7 @@ calls AS NOT MATERIALIZED (
     SELECT *, hash(run, agent, id, if(id IS NULL, seq, 0)) AS call FROM action_events
 ),
 -- Most commands have their traffic in the same minute, and need no closer look.
-doubtful AS MATERIALIZED (
+candidates AS MATERIALIZED (
     SELECT DISTINCT call
     FROM (
         SELECT call, run, agent, ts, split_part(unnest(requests), ' ', 2) AS host
@@ -37,14 +37,14 @@ doubtful AS MATERIALIZED (
         ON r.run = n.run AND r.agent = n.agent AND p.destination = n.place AND minute_of(r.ts) = n.minute
     WHERE is_outside(zone)
 ),
-doubtful_calls AS MATERIALIZED (
+candidate_calls AS MATERIALIZED (
     SELECT seq, ts, run, agent, id, status, input, requests
     FROM calls
-    WHERE ts >= $since - to_seconds($window_s + $patience_s + 5460) AND call IN (FROM doubtful)
+    WHERE ts >= $since - to_seconds($window_s + $patience_s + 5460) AND call IN (FROM candidates)
 ),
 asked AS MATERIALIZED (
     SELECT seq, run, agent, id, status, ts, host, destination, input
-    FROM requests_among(doubtful_calls, $since - to_seconds($window_s + $patience_s + 1860)) AS r
+    FROM requests_among(candidate_calls, $since - to_seconds($window_s + $patience_s + 1860)) AS r
     ANTI JOIN shown AS n
         ON r.run = n.run AND r.agent = n.agent AND r.destination = n.place AND minute_of(r.ts) = n.minute
     WHERE is_outside(zone) AND verb NOT IN ('BROWSE', 'REMOTE', 'MAIL') AND status IN ('ok', 'started')
@@ -53,7 +53,7 @@ asked AS MATERIALIZED (
 succeeded AS MATERIALIZED (
     SELECT a.* EXCLUDE (ts), a.ts AS began, coalesce(e.ts, a.ts) AS ended
     FROM asked AS a
-    LEFT JOIN (FROM doubtful_calls WHERE status = 'ok') AS e
+    LEFT JOIN (FROM candidate_calls WHERE status = 'ok') AS e
         ON a.run = e.run AND a.id = e.id AND a.agent IS NOT DISTINCT FROM e.agent
     WHERE a.status = 'ok' OR e.ts <= a.ts + INTERVAL 15 MINUTE
 ),

@@ -54,7 +54,7 @@ WITH over AS (
     FROM stops
     WHERE confirmed IS NOT NULL AND closed IS NULL AND requested > $since
 ),
-deeds AS (
+later_events AS (
     SELECT run, agent, ts FROM action_events WHERE seq > $after AND status <> 'cancelled'
     UNION ALL
     SELECT run, agent, coalesce(opened, ts) FROM network_events
@@ -66,15 +66,15 @@ starts AS (
     SELECT run, agent, ts FROM agent_events WHERE state = 'start'
 ),
 found AS (
-    SELECT over.id, max(deeds.ts) AS acted
+    SELECT over.id, max(later_events.ts) AS acted
     FROM over
-    JOIN deeds ON deeds.run = over.run AND deeds.ts > quiet_from
-    WHERE (over.agent IS NULL OR deeds.agent = over.agent)
+    JOIN later_events ON later_events.run = over.run AND later_events.ts > quiet_from
+    WHERE (over.agent IS NULL OR later_events.agent = over.agent)
         -- After a new start, of itself or of its run, it is another of the same name.
         AND NOT EXISTS (
             FROM starts
             WHERE starts.run = over.run AND (starts.agent IS NULL OR starts.agent = over.agent)
-                AND starts.ts > over.ended AND starts.ts <= deeds.ts
+                AND starts.ts > over.ended AND starts.ts <= later_events.ts
         )
     GROUP BY over.id
 )

@@ -57,7 +57,7 @@ class Clocks:
                     title = f"source {batch.source} has events from the future"
                     detail = (
                         f"Sensor {event.sensor} is about {words.span(ahead_s + 30)} ahead of this "
-                        "machine. Its events are judged, and charted at their arrival. "
+                        "machine. Its events are stored, and charted at their arrival. "
                         "Check both clocks, and the sender's time zone."
                     )
                     self._seen[f"clock of {batch.source}"] = clock, (title, detail)
