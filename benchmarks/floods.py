@@ -1,4 +1,4 @@
-"""One agent makes a million hosts, paths or tool names. Is another's breach still notified and shown?
+"""One agent makes a million hosts, paths or tool names. Is another agent's breach still seen?
 
 Each flood goes over HTTP to its own `runwatch serve`, with the Live page open in Chromium.
 """

@@ -34,7 +34,7 @@ def agent_index(ts):
 
 
 def events(seed, clock):
-    """For ever: half are actions with ids, half connections that need attributing and classifying."""
+    """For ever: half are actions with ids, half connections to attribute and classify."""
     dice, number = random.Random(seed), 0
     while True:
         number += 1
