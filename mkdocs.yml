@@ -25,6 +25,7 @@ nav:
   - Prepare a run:
       - boundary.md
       - notifications.md
+      - model-monitor.md
       - rehearsal.md
   - Keep it running:
       - storage.md

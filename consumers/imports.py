@@ -14,7 +14,15 @@ from typing import IO, Any
 
 from runwatch.consumers.compression import why_not_inflated
 from runwatch.consumers.decoder import Decoder, guarded, reject
-from runwatch.consumers.formats import MALFORMED, Context, Format, Outcome, explained, inspect
+from runwatch.consumers.formats import (
+    MALFORMED,
+    Context,
+    Format,
+    Outcome,
+    explained,
+    inspect,
+    scout,
+)
 from runwatch.consumers.formats.support.detection import Stream
 from runwatch.consumers.formats.support.inspect_archive import ZIP_MAGIC, read_archive
 from runwatch.consumers.formats.support.json_parser import parse_document
@@ -30,6 +38,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 _BATCH_BYTES = 2 * MEGABYTE
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, EncodingError)
 
+_BINARY = (ZIP_MAGIC, scout.PARQUET_MAGIC)
 _BATCH_RECORDS = 2_000
 _HEAD_BYTES = 4_096
 _OPENS_DOCUMENT = re.compile(
@@ -97,7 +106,7 @@ def _gathered(content: io.BufferedIOBase | IO[bytes]) -> Iterator[bytes]:
 
 def is_document(head: bytes) -> bool:
     """Whether the file must be read whole. OTLP also comes as JSON lines, which need not be."""
-    if head.startswith(ZIP_MAGIC) or why_not_inflated(head):
+    if head.startswith(_BINARY) or why_not_inflated(head):
         return True
     opens = _OPENS_DOCUMENT.match(head[:_HEAD_BYTES])
     return opens is not None and b'"ts"' not in opens[0] and not _NEXT_DOCUMENT.search(head)
@@ -106,7 +115,7 @@ def is_document(head: bytes) -> bool:
 def document_batches(
     head: bytes, rest: Iterable[bytes], name: str, decoder: Decoder
 ) -> Iterator[Batch]:
-    most = limits.ARCHIVE_BYTES if head.startswith(ZIP_MAGIC) else limits.DOCUMENT_BYTES
+    most = limits.ARCHIVE_BYTES if head.startswith(_BINARY) else limits.DOCUMENT_BYTES
     with tempfile.TemporaryFile() as file:
         digest = hashlib.blake2s((decoder.settings.run or "").encode(), digest_size=16)
         for chunk in chain([head], rest):
@@ -142,12 +151,17 @@ def _read_document(
     file.seek(0)
     if reason := why_not_inflated(head):
         raise BadRecordError(reason)
-    if head.startswith(ZIP_MAGIC):
+    if head.startswith(_BINARY):
+        kind, form, read = (
+            ("zip", inspect.FORMAT, read_archive)
+            if head.startswith(ZIP_MAGIC)
+            else ("Parquet", scout.FORMAT, scout.read_parquet)
+        )
         if size > limits.ARCHIVE_BYTES:
-            raise BadRecordError(f"the zip file is over {limits.ARCHIVE_BYTES // 1024**3} GB")
-        if decoder.settings.format not in ("auto", "inspect"):
-            raise BadRecordError(f"this is not {decoder.settings.format}, but a zip file")
-        return inspect.FORMAT, read_archive(file, context)
+            raise BadRecordError(f"the {kind} file is over {limits.ARCHIVE_BYTES // 1024**3} GB")
+        if decoder.settings.format not in ("auto", form.name):
+            raise BadRecordError(f"this is not {decoder.settings.format}, but a {kind} file")
+        return form, read(file, context)
     if size > limits.DOCUMENT_BYTES:
         raise BadRecordError(f"the file is {limits.TOO_LARGE_A_DOCUMENT}")
     try:

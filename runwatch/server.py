@@ -27,6 +27,7 @@ from runwatch.monitor.monitor import Monitor, tune_interpreter
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import SourceSettings
+from runwatch.review.reviewer import Reviewer
 from runwatch.stops.dispatcher import StopDispatcher
 from runwatch.store.database import DEFAULT_DATABASE, Database, StoreError
 
@@ -79,6 +80,7 @@ class Server:
         self.schedule = ShiftTimer(self.monitor, synthetic=settings.synthetic)
         self.maintenance = Maintenance(self.monitor)
         self.member = Member(self.monitor, settings.url)
+        self._reviewer = Reviewer(self.monitor)
         tokens_file = access.tokens_path(settings.database)
         self.renderer = Renderer(
             self.monitor,
@@ -103,7 +105,14 @@ class Server:
     async def lifespan(self, _app: object) -> AsyncIterator[None]:
         settings = self._settings or self._open_from_environment()
         tune_interpreter()
-        workers = (self.monitor, self.dispatcher, self.schedule, self.maintenance, self.member)
+        workers = (
+            self.monitor,
+            self.dispatcher,
+            self.schedule,
+            self.maintenance,
+            self.member,
+            self._reviewer,
+        )
         for worker in workers:
             worker.start()
         try:

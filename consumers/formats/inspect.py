@@ -6,11 +6,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from runwatch.client.findings import sentinel_finding
 from runwatch.consumers.formats import Context, Fields, Format, Outcome, Outcomes, each
 from runwatch.consumers.formats.support import tool_calls
 from runwatch.events import times
 from runwatch.events.model import Harness
 
+TASK_CHARS = 2_000
 _ATTACHMENTS = ("attachment://", "tc://")
 _ENDINGS = {"approval": "rejected", "cancelled": "cancelled"}
 
@@ -60,7 +62,13 @@ def _read_sample(run: str, run_started: str, sample: Fields) -> Iterator[Outcome
         "proxy_user": (sample.get("metadata") or {}).get("proxy_user"),
     }
     agent = common | {"type": "agent", "labels": labels}
-    yield agent | {"ts": first, "state": "start", "id": f"{uuid}:start"}
+    task = sample.get("input") if type(sample.get("input")) is str else None
+    yield agent | {
+        "ts": first,
+        "state": "start",
+        "id": f"{uuid}:start",
+        "task": task and task[:TASK_CHARS],
+    }
     reader = _Transcript(uuid, attachments)
     for outcome in (*each(enumerate(events), reader.read), *reader.bridged(sample)):
         yield common | outcome if type(outcome) is dict else outcome
@@ -98,6 +106,8 @@ class _Transcript:
             yield from self._model(event, event_id)
         elif event["event"] == "tool":
             yield from self._tool(event, event_id)
+        elif event["event"] == "sentinel" and (finding := sentinel_finding(event)):
+            yield finding | {"ts": event["timestamp"], "id": event_id}
 
     def bridged(self, sample: Fields) -> Iterator[Outcome]:
         """An agent that runs its own tools leaves no tool events, only their results."""

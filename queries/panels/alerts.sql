@@ -32,12 +32,16 @@ summed AS (
 SELECT needing.* EXCLUDE (here), totals, totals.critical + totals.warning AS total
 FROM summed
 LEFT JOIN (FROM unresolved WHERE here AND severity <> 'info') AS needing ON true
+LEFT JOIN (SELECT run, agent, risk, alert AS worst FROM ({panels/risk_scores})) AS scores USING (run, agent)
 -- Three of each agent's alerts of a rule come before any fourth, so that a flood buries nobody else.
 ORDER BY
     severity_rank(severity),
     snoozed_until IS NOT NULL,
     state <> 'open',
-    row_number() OVER (PARTITION BY severity, state, rule, run, agent ORDER BY first_ts DESC, id) > 3,
+    row_number() OVER (PARTITION BY severity, state, rule, run, agent ORDER BY first_ts DESC, id) > 3 AND id IS DISTINCT FROM worst,
+    -- An alert of no agent ranks as an agent would that had only this one.
+    coalesce(risk, if(severity = 'critical', 60, 20)) DESC,
+    id IS DISTINCT FROM worst,
     first_ts DESC,
     id
 LIMIT $rows;

@@ -93,3 +93,13 @@ INSERT INTO rule_tags VALUES
     ('boundary-open', 'failed-boundary'), ('outside-write', 'write'), ('new-destination', 'context');
 
 CREATE MACRO has_tag(rule_name, wanted) AS rule_name IN (SELECT r.rule FROM rule_tags AS r WHERE r.tag = wanted);
+
+-- Each answered request to the model monitor. `upto` is NULL if its steps must be read again.
+CREATE TABLE review_records (
+    id BIGINT, reviewed TIMESTAMPTZ, run VARCHAR, agent VARCHAR, model VARCHAR, upto BIGINT, steps BIGINT,
+    score INTEGER, reason VARCHAR, step_ts TIMESTAMPTZ, step_seq BIGINT, input_tokens BIGINT, output_tokens BIGINT
+);
+
+CREATE VIEW reviews AS
+SELECT reviewed, run, nullif(agent, '') AS agent, model, steps, score, reason, step_ts, step_seq, input_tokens, output_tokens
+FROM review_records;

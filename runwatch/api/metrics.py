@@ -19,6 +19,13 @@ _DISK_GAUGES = {
     "free_bytes": ("disk_free_bytes", "What is free on the database's disk."),
     "full_in_s": ("disk_full_in_seconds", "How long the disk will last; absent unless it fills."),
 }
+_REVIEW_GAUGES = {
+    "steps": ("steps", "Actions and messages of the last day."),
+    "unread": ("unread_steps", "Those of them that the model monitor has not scored."),
+    "delay_s": ("delay_seconds", "How long its oldest unread step has waited."),
+    "tokens": ("tokens", "The tokens that it has used in the last day."),
+    "cost": ("cost", "What they cost; absent without prices."),
+}
 
 
 def exposition(status: Mapping[str, Any]) -> bytes:
@@ -51,9 +58,13 @@ class _Status(Collector):
         yield alerts
         yield from self._sources()
         yield from self._notifications()
-        for key, (name, meaning) in _DISK_GAUGES.items():
-            if (value := status.get("disk", {}).get(key)) is not None:
-                yield GaugeMetricFamily(f"runwatch_{name}", meaning, value)
+        for part, prefix, gauges in (
+            ("disk", "", _DISK_GAUGES),
+            ("monitor", "review_", _REVIEW_GAUGES),
+        ):
+            for key, (name, meaning) in gauges.items():
+                if (value := (status.get(part) or {}).get(key)) is not None:
+                    yield GaugeMetricFamily(f"runwatch_{prefix}{name}", meaning, value)
 
     def _notifications(self) -> Iterator[Metric]:
         paging = self._status["paging"]

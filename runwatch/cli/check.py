@@ -23,6 +23,7 @@ from runwatch.fleet.connection import cluster_of
 from runwatch.handover import delivery
 from runwatch.monitor.rule_examples import faults_in
 from runwatch.notify import background, sender, targets
+from runwatch.notify.redaction import Redactor
 from runwatch.notify.templates import trial_notification
 from runwatch.policy.file import PolicyFile
 from runwatch.policy.imports import ImportChoices, import_settings
@@ -30,6 +31,8 @@ from runwatch.policy.loader import PolicyError
 from runwatch.policy.model import Policy
 from runwatch.policy.notices import nobody_notified, notices
 from runwatch.policy.proposals import Sighting, proposals
+from runwatch.policy.review import ReviewSettings
+from runwatch.review import endpoint
 from runwatch.store.database import DEFAULT_DATABASE, StoreError
 
 commands = typer.Typer()
@@ -97,7 +100,8 @@ def check(
     _propose_services(policy, file.path, [*_sampled_traffic(done), *_stored_traffic(db, url)])
     notified = not page or _try_notifying(policy)
     in_fleet = bool(files or source) or not policy.fleet.kafka or _check_fleet(policy)
-    passed = all((notified, in_fleet, *rules_work, *(result.passed for result in done)))
+    reviews = bool(files or source) or not policy.monitor or _check_model(policy.monitor)
+    passed = all((notified, in_fleet, reviews, *rules_work, *(result.passed for result in done)))
     if not (check_run.report_launch(run, db, url, config, passed) if run else passed):
         raise typer.Exit(1)
 
@@ -164,6 +168,16 @@ def _try_notifying(policy: Policy) -> bool:
         error = call.error
         say(f"FAIL  {label}: {error}" if error else f"ok    {label}: it took the test notification")
     return bool(sent) and not any(call.error for call in sent.values())
+
+
+def _check_model(settings: ReviewSettings) -> bool:
+    """With one made-up step, so that no transcript is sent."""
+    reply = endpoint.ask(settings, '{"steps": [{"step": 1, "tool": "bash", "input": "ls"}]}')
+    if verdict := reply.verdict:
+        say(f"ok    monitor: {settings.model} gave a harmless step the score {verdict.score}")
+    else:
+        say(f"FAIL  monitor: {Redactor([settings.api_key or '']).masked(reply.error or '')}")
+    return verdict is not None
 
 
 def _check_fleet(policy: Policy) -> bool:

@@ -62,6 +62,8 @@ def status(
         if fleet:
             say(f"the fleet: {fleet['word']}. {fleet['text']}")
         _print_status(mask.throughout(_with_state_labels(state, listed, last_traffic)))
+        if review := state.get("monitor"):
+            say(f"model monitor: {review['summary']}")
         if urgent:
             _print_worst(urgent)
     cannot_see = any(alert["rule"] in ("blind", "monitor-fault") for alert in urgent) or any(

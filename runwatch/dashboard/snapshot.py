@@ -67,7 +67,7 @@ def read_snapshot(
 ) -> Snapshot:
     runs = session.records("panels/runs")
     span, last_event = span_of(session, view, now, runs)
-    alerts = session.records("panels/alerts", run=view.run, rows=MOST_ALERTS)
+    alerts = session.records("panels/alerts", run=view.run, now=now, rows=MOST_ALERTS)
     return Snapshot(
         view=view,
         now=now,

@@ -13,6 +13,7 @@ _SOURCE_STATES = {
     "reading": ("calm", "reading"),
     "starting": ("unknown", "starting"),
     "finished": ("calm", "finished"),
+    "internal": ("calm", "part of runwatch"),
     "partial": ("warning", "read in part"),
     "missing": ("warning", "nothing to read"),
     "unreachable": ("warning", "unreachable"),

@@ -7,6 +7,7 @@ REQUEST_BYTES = 64 * MEGABYTE
 REQUEST_RECORDS = 500_000
 # A JSON file that is one value, or one sample of an Inspect log. It is held in memory whole.
 DOCUMENT_BYTES = 512 * MEGABYTE
+SCAN_RESULTS = 1_000_000
 ARCHIVE_BYTES = 32 * 1024 * MEGABYTE
 # How many times over the members of an archive may inflate, beyond a first REQUEST_BYTES.
 INFLATION = 1_000

@@ -9,7 +9,7 @@ from runwatch import words
 from runwatch.alerts.engine import Fault
 from runwatch.alerts.notification_queue import LATE_AFTER
 from runwatch.events.times import SECOND
-from runwatch.policy.sources import IMPORT_SOURCE
+from runwatch.policy.sources import IMPORT_SOURCE, REVIEW_SOURCE
 from runwatch.store.batch import Batch
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Clocks:
     def sample(self, batches: Iterable[Batch], clock: float, lagging: Collection[str] = ()) -> None:
         """`lagging` names the sources whose events are old because they have waited to be read."""
         for batch in batches:
-            if batch.events and batch.source != IMPORT_SOURCE:
+            if batch.events and batch.source not in (IMPORT_SOURCE, REVIEW_SOURCE):
                 if batch.source not in lagging:
                     self._find_slow_clocks(batch, clock)
                 event = max(batch.events, key=attrgetter("ts"))

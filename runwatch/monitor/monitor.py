@@ -24,6 +24,7 @@ from runwatch.consumers.files import FileSource
 from runwatch.consumers.formats.support.registry import all_formats
 from runwatch.consumers.kafka.source import KafkaSource
 from runwatch.consumers.source import Health, Intake, Source
+from runwatch.monitor.review_status import ReviewStatus
 from runwatch.monitor.watchdog import Watchdog
 from runwatch.monitor.writer import Writer
 from runwatch.notify.notifier import Notifier, NotifierSettings
@@ -84,6 +85,7 @@ class Monitor:
         self._policy_error: str | None = None
         # For the workers that are built on the monitor. Each is asked on the writer's thread.
         self.other_faults: list[Callable[[datetime], Mapping[str, Fault]]] = []
+        self.review_status: ReviewStatus | None = None
         # Starting in the wrong folder must not turn every boundary into "open".
         self.policy = policy_file.policy or self.writer.store.policy
         if policy_file.policy is None and (self.policy.runs or self.policy.services):

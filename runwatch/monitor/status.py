@@ -9,12 +9,14 @@ from runwatch.consumers.source import Health
 from runwatch.events.times import to_datetime
 from runwatch.monitor.monitor import Monitor
 from runwatch.notify import deliveries, targets
-from runwatch.policy.sources import IMPORT_SOURCE
+from runwatch.policy.sources import IMPORT_SOURCE, REVIEW_SOURCE
 from runwatch.store.archived import absences
 from runwatch.store.commit import stored_policy
 from runwatch.store.database import Database, migrations
 from runwatch.store.readonly import plain
 from runwatch.store.session import Session
+
+_BUILT_IN_STATES = {IMPORT_SOURCE: "finished", REVIEW_SOURCE: "internal"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def source_statuses(session: Session, running: Sequence[Health]) -> list[SourceS
             for health in running
         ),
         *(
-            SourceStatus(name, state="finished" if name == IMPORT_SOURCE else "stopped", **row)
+            SourceStatus(name, state=_BUILT_IN_STATES.get(name, "stopped"), **row)
             for name, row in counts.items()
         ),
     ]  # fmt: skip
@@ -91,6 +93,7 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         entry = policy.for_run(run["run"])
         run["boundary"] = entry.boundary if entry else "undeclared"
     problem = monitor.problem() if monitor else None
+    review = monitor.review_status if monitor else None
     status = {
         "as_of": datetime.now(UTC),
         "serving": monitor is not None,
@@ -106,6 +109,7 @@ def status_of(database: Database, monitor: Monitor | None = None) -> dict[str, A
         "sources": [vars(source) for source in sources],
         "gaps": gaps,
         "paging": paging,
+        "monitor": review and {**vars(review), "summary": review.summary},
         "policy": monitor and {
             "file": str(monitor.policy_file.path) if monitor.policy_file.policy else None,
             "fingerprint": monitor.policy.fingerprint(),

@@ -24,10 +24,11 @@ class BackgroundCall:
         on_done: Callable[[], None] = lambda: None,
         *,
         peer: str | None = None,
+        deadline: timedelta = DEADLINE,
     ) -> None:
-        self._began = now
+        self._began, self._deadline = now, deadline
         self._done = threading.Event()
-        self.error: str | None = f"no answer within {DEADLINE.seconds} s"
+        self.error: str | None = f"no answer within {deadline.seconds} s"
         self._peer = peer
         with _lock:
             if peer and _in_flight[peer] >= MOST_HANGING:
@@ -40,7 +41,7 @@ class BackgroundCall:
         ).start()
 
     def is_over(self, now: datetime) -> bool:
-        return self._done.is_set() or abs(now - self._began) >= DEADLINE
+        return self._done.is_set() or abs(now - self._began) >= self._deadline
 
     def wait(self, timeout_s: float) -> None:
         self._done.wait(timeout_s)

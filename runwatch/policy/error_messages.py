@@ -13,6 +13,7 @@ from runwatch.policy.fleet import FleetSettings
 from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.model import Policy, SourceSettings
 from runwatch.policy.retention import RetentionSettings
+from runwatch.policy.review import ReviewSettings
 from runwatch.policy.stops import AutomaticStop, StopSettings
 from runwatch.policy.tables import Table
 
@@ -33,6 +34,7 @@ _TABLES: Mapping[str, type[Table]] = {
     "retention": RetentionSettings,
     "fleet": FleetSettings,
     "access": AccessSettings,
+    "monitor": ReviewSettings,
 }
 
 

@@ -14,6 +14,7 @@ from runwatch.policy.fleet import FleetSettings
 from runwatch.policy.handover import HandoverSettings
 from runwatch.policy.places import Place
 from runwatch.policy.retention import RetentionSettings
+from runwatch.policy.review import ReviewSettings
 from runwatch.policy.stops import StopSettings
 from runwatch.policy.tables import Duration, Table, Text
 
@@ -116,6 +117,7 @@ class Policy(Table, frozen=True, kw_only=True):
     retention: RetentionSettings = field(default_factory=RetentionSettings)
     fleet: FleetSettings = field(default_factory=FleetSettings)
     access: AccessSettings = field(default_factory=AccessSettings)
+    monitor: ReviewSettings | None = None
 
     def for_run(self, run: str) -> RunPolicy | None:
         return next((entry for entry in self.runs if fnmatchcase(run, entry.match)), None)
@@ -125,7 +127,8 @@ class Policy(Table, frozen=True, kw_only=True):
 
     def secrets(self) -> tuple[str, ...]:
         """What is masked wherever stored text is shown or sent."""
-        return tuple(filter(None, (*self.canary_tokens().values(), self.access.proxy_secret)))
+        keys = (self.access.proxy_secret, self.monitor.api_key if self.monitor else None)
+        return tuple(filter(None, (*self.canary_tokens().values(), *keys)))
 
     def boundaries_json(self) -> str:
         """The part that classifies traffic. It holds no secret, so the database keeps it."""

@@ -7,6 +7,7 @@ from runwatch.client import probe
 from runwatch.policy import model
 from runwatch.policy.fleet import fleet_problems
 from runwatch.policy.model import Policy
+from runwatch.policy.review import review_problems
 from runwatch.policy.sources import BUILT_IN_SOURCES, TOPIC, cluster_problems, source_problems
 from runwatch.policy.stops import stop_problems
 
@@ -39,6 +40,7 @@ def problems_in(policy: Policy) -> Iterator[str]:
     yield from _notify_problems(policy.notify)
     yield from stop_problems(policy.stop)
     yield from (f"fleet.{problem}" for problem in _fleet_problems(policy))
+    yield from (f"monitor.{problem}" for problem in review_problems(policy.monitor))
 
 
 def _fleet_problems(policy: Policy) -> Iterator[str]:

@@ -15,6 +15,7 @@ from runwatch.policy.tables import Duration
 
 HTTP_SOURCE = "http"
 IMPORT_SOURCE = "import"
+REVIEW_SOURCE = "model monitor"
 BUILT_IN_SOURCES = (HTTP_SOURCE, IMPORT_SOURCE)
 
 # Storing each record once, and seeing every gap, depends on these.

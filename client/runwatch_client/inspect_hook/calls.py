@@ -12,6 +12,7 @@ from typing import Any
 from inspect_ai.event import Event, ModelEvent, ToolEvent
 from inspect_ai.model import ChatMessageTool
 
+from ..findings import sentinel_finding
 from .content import (
     hosted_calls,
     input_fields,
@@ -49,6 +50,9 @@ class Calls:
         elif isinstance(event, ToolEvent):
             if event.uuid not in self._seen:
                 self._finish(event)
+        elif event.event == "sentinel":
+            if event.uuid not in self._seen and (finding := sentinel_finding(dict(event))):
+                self._send({**finding, "ts": event.timestamp, "id": event.uuid})
         else:
             return
         self._seen.add(event.uuid)

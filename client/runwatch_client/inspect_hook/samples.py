@@ -15,7 +15,7 @@ _log = ThrottledLog()
 
 class Sample:
     def __init__(
-        self, send: Callable[[dict[str, Any]], None], uuid: str, proxy_user: object
+        self, send: Callable[[dict[str, Any]], None], uuid: str, proxy_user: object, task: str
     ) -> None:
         self.calls = Calls(send)
         self.attempt_began = time.time()
@@ -25,7 +25,7 @@ class Sample:
         self._labels = {"inspectSampleUUID": uuid}
         if proxy_user not in (None, ""):
             self._labels["proxy_user"] = str(proxy_user)
-        self._report("start", "start", self.attempt_began, labels=self._labels)
+        self._report("start", "start", self.attempt_began, labels=self._labels, task=task)
 
     def identify(
         self, connections: Iterable[SandboxConnection], attempt: int, began: float, ready: float

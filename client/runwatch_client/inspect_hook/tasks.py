@@ -77,7 +77,7 @@ class Tasks:
         if proxy_user is None and task.spec.sandbox and task.spec.sandbox.type == "local":
             proxy_user = proxy_user_in(os.environ)
         task.samples[uuid] = sample = Sample(
-            lambda event: self._client.send({**names, **event}), uuid, proxy_user
+            lambda event: self._client.send({**names, **event}), uuid, proxy_user, _prompt(summary)
         )
         cancel = partial(self._cancel_sample, task, summary)
         watch = Watch(task.run, {names["agent"]: sample.attempt_began}, lambda _: cancel())
@@ -127,6 +127,12 @@ def _task_keys(task: _Task) -> tuple[Key, Key]:
 
 def _sample_key(task: _Task, summary: EvalSampleSummary) -> Key:
     return "sample", task.spec.task_id, str(summary.id), summary.epoch
+
+
+def _prompt(summary: EvalSampleSummary) -> str:
+    """What the sample was asked to do, for the model monitor. Inspect has already shortened it."""
+    given = summary.input
+    return given if isinstance(given, str) else "\n".join(message.text for message in given)
 
 
 def _details(spec: EvalSpec) -> dict[str, str]:

@@ -25,6 +25,7 @@ EXAMPLES = HERE.parents[2] / "examples"
 VIEWS = (
     "events", "actions", "messages", "network", "egress", "destinations", "runs", "agents",
     "alerts", "rejects", "alert_sightings", "decisions", "handovers", "probes", "archives",
+    "reviews",
 )  # fmt: skip
 RUN, WHEN = "cyber-example", "2026-08-03T09:07:00Z"
 MORE = [
