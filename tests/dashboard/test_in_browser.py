@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from runwatch.dashboard.address import href
 from tests.support.browser import HOSTILE, now, part, visit
 from tests.support.events import POLICY, action, agent, connection, event
+from tests.support.processes import eventually
 
 SHORT_HOSTILE = "<a href=x>go</a><i>"
 FOREIGN = ".stApp :is(img, script), .rw a:not([href^='/']), .rw a[href^='//']"
@@ -121,6 +122,13 @@ def test_hostile_text_stays_text_and_the_page_calls_nobody_else(opened, page):
     assert complaints == []
 
 
+def offers_run(page, run):
+    page.get_by_role("button", name="Open", exact=True).click()
+    found = page.get_by_role("option", name=run).count()
+    page.keyboard.press("Escape")
+    return found
+
+
 def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page):
     page.add_init_script(RECORD_ALARMS)
     server = opened()
@@ -134,6 +142,8 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     expect(part(page, "destinations")).to_contain_text("two.example")
     page.get_by_role("combobox").click()
     page.get_by_role("option", name="open-1").click()
+    # Streamlit can lose a click that lands while it is redrawing the controls.
+    expect(part(page, "destinations")).not_to_contain_text("two.example")
     page.get_by_text("8h", exact=True).click()
     expect(part(page, "tiles")).to_contain_text("in 8h")
     page.goto(page.url)
@@ -155,9 +165,7 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     assert beeps == 2 and shown.startswith("CRITICAL · runwatch: ") and "escaped" in shown
     # A new run makes Streamlit run the whole page again, which must not end the pause.
     server.post(*now(connection(host="four.example", run="open-3")))
-    page.get_by_role("combobox").click()
-    expect(page.get_by_role("option", name="open-3")).to_be_visible()
-    page.keyboard.press("Escape")
+    eventually(lambda: offers_run(page, "open-3"))
     expect(part(page, "destinations")).to_contain_text("one.example")
     assert "three.example" not in part(page, "destinations").inner_text()
     page.get_by_text("Pause", exact=True).click()

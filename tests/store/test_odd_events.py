@@ -51,4 +51,5 @@ def test_every_odd_event_is_accounted_for_and_the_page_still_draws(live, timelin
     alerts = live.column("SELECT min(id) FROM alerts GROUP BY rule")
     for part, query in [*parts, *((PAGES["alerts"], {"alert": str(each)}) for each in alerts)]:
         rendered = renderer.render(part.read, Address(LIVE, query))
-        assert rendered.read_at and rendered.html.encode()
+        assert rendered.read_at, rendered.html
+        rendered.html.encode()  # raises if half a surrogate pair got through
