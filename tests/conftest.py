@@ -33,6 +33,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("installed", [Path(it) for it in metafunc.config.option.installed])
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"serve", "cluster", "page"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 def pytest_configure(config):
     # pytest sets aside the filters that modules install.
     config.addinivalue_line("filterwarnings", f"ignore:{ARROW_ADVICE}")

@@ -88,6 +88,7 @@ def test_the_files_that_the_readme_and_the_architecture_name_exist():
     assert packages - names_in(doc("architecture")) == set()
 
 
+@pytest.mark.slow
 def test_the_manuals_rule_and_format_work(tmp_path):
     (tmp_path / "admin-tool.sql").write_text(recipe("extending", "Add a rule", "sql"))
     (tmp_path / "admin-tool.toml").write_text(recipe("extending", "Add a rule", "toml"))
@@ -99,6 +100,7 @@ def test_the_manuals_rule_and_format_work(tmp_path):
     assert event["host"] == "drop.example"
 
 
+@pytest.mark.slow
 def test_the_examples_work_together(tmp_path):
     policy, events = ROOT / "examples/runwatch.toml", ROOT / "examples/events.jsonl"
     assert PolicyFile(policy).policy.runs

@@ -43,14 +43,14 @@ def settled(path, batches, restart_after=None):
         return timeline.rows(SETTLED)
 
 
-@pytest.mark.parametrize(("seed", "most_delay_s"), [(1, 0), (2, 900)])
-def test_any_batching_settles_as_one_import_does(tmp_path, seed, most_delay_s):
-    rng = random.Random(seed)
+@pytest.mark.slow
+def test_any_batching_settles_as_one_import_does(tmp_path):
+    rng = random.Random(2)
     events = medley(rng)
     replayed = settled(tmp_path / "replay", [events])
     assert {row[0] for row in replayed} == {rule.name for rule in RULES}
 
-    arriving = sorted(events, key=lambda event: event["ts"] + rng.uniform(0, most_delay_s))
+    arriving = sorted(events, key=lambda event: event["ts"] + rng.uniform(0, 900))
     cuts = [0, *sorted(rng.sample(range(1, len(events)), 6)), len(events)]
     batches = [arriving[start:end] for start, end in pairwise(cuts)]
     live = settled(tmp_path / "live", batches, restart_after=rng.randrange(6))

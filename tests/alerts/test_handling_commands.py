@@ -53,6 +53,7 @@ def test_an_alert_is_handled_from_the_terminal(serve, tmp_path, served):
     assert {each["destination"] for each in mine} == {"other.example"}
 
 
+@pytest.mark.slow
 def test_status_lists_the_worst_and_counts_the_rest_and_ack_reads_its_policy(tmp_path):
     def command(*arguments, **more):
         return runwatch_here(*arguments, cwd=tmp_path, **more)

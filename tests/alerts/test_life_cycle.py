@@ -50,6 +50,7 @@ def restart(timeline):
     timeline.settle()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deed", DEEDS)
 @pytest.mark.parametrize(
     ("news", "said"),
@@ -151,6 +152,7 @@ def test_blindness_cannot_be_resolved_away(timeline):
     assert state_of(timeline, alert)[1] == "ana"
 
 
+@pytest.mark.slow
 def test_a_flood_of_destinations_is_a_few_alerts_and_buries_no_other_agent(timeline):
     timeline.send(*(breach(n / 100, f"h-{n}.example") for n in range(10_000)))
     timeline.send(breach(200, "other.example", "s-2"))

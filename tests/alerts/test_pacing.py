@@ -20,6 +20,7 @@ def raised(timeline, rule):
         return session.ask("FROM alerts WHERE rule = $rule", rule=rule).num_rows
 
 
+@pytest.mark.slow
 def test_a_costly_rule_waits_between_passes_unless_it_is_not_paced(timeline, monkeypatch):
     monkeypatch.setattr(engine, "BACKGROUND_SCHEDULE", SELDOM)
     timeline.engine.use_rules(built_in_rules())

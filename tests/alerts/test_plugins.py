@@ -31,6 +31,7 @@ def install(tmp_path, monkeypatch):
     sys.modules.pop("acme_rules", None)
 
 
+@pytest.mark.slow
 def test_its_rule_raises_alerts_and_its_tags_take_effect(timeline, install):
     install("acme_rules")
     timeline.engine.use_rules(load_rules())

@@ -4,6 +4,9 @@ import pytest
 
 from tests.support.events import POLICY, RUN, agent, connection, lookup, run
 
+pytestmark = pytest.mark.slow
+
+
 TYPO = POLICY.replace('"cyber-*"', '"Cyber-*"')
 CATCH_ALL = '[[run]]\nmatch = "*"\nboundary = "open"\n'
 BREACH = [("critical", "paste.example")]

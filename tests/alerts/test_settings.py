@@ -31,6 +31,7 @@ def own_rule(folder, sql=OWN_SQL, toml=OWN_TOML, name="sudo"):
     return '[rules]\nfolder = "rules"\n'
 
 
+@pytest.mark.slow
 def test_a_threshold_holds_for_its_own_runs_and_for_their_past(timeline):
     upload = {"bytes_out": 8_000_000, "agent": "s-1"}
     timeline.send(*(connection(0, "drop.example", run=r, **upload) for r in ("open-1", "other")))
@@ -121,6 +122,7 @@ def test_a_running_monitor_takes_up_a_new_rule_and_an_edit_of_it(live):
     assert "sudo.sql" in eventually(lambda: live.alerts("monitor-fault", "detail"))[0][0]
 
 
+@pytest.mark.slow
 def test_check_plays_the_examples_of_ones_own_rules(tmp_path):
     shipped = ROOT / "examples/rules/grader-access"
     sql, toml = (shipped.with_suffix(ending).read_text() for ending in (".sql", ".toml"))
@@ -134,6 +136,7 @@ def test_check_plays_the_examples_of_ones_own_rules(tmp_path):
         assert (done.returncode, said in done.stdout) == (status, True), done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_long_incident_never_becomes_the_norm_and_a_restart_forgets_nothing(timeline):
     """Ten ordinary minutes, then eight hours of trouble, in a run with one agent."""
     who = {"run": "open-1", "agent": "s-1"}

@@ -52,6 +52,7 @@ def status_of(guarded):
     return ask
 
 
+@pytest.mark.slow
 def test_every_route_refuses_a_missing_or_wrong_token(paths, status_of):
     answers = {
         (method, path, who): status_of(method, path, headers)

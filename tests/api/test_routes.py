@@ -161,6 +161,7 @@ def test_a_full_queue_answers_429_with_retry_after(live, bare_api):
     live.until_stored(2)
 
 
+@pytest.mark.slow
 def test_a_writer_that_cannot_write_says_so_and_recovers(live, bare_api):
     http, meddler = loopback_session(), live.database.session().connection
     live.monitor.writer.call(

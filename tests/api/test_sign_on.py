@@ -22,6 +22,7 @@ def breach(server, host):
     return alert
 
 
+@pytest.mark.slow
 def test_the_proxys_user_signs_every_deed_whatever_name_is_typed(guarded):
     def post(path, **body):
         answer = loopback_session().post(

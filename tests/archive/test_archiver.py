@@ -24,6 +24,7 @@ def filed(kept, columns):
         return elsewhere.execute(read, [files]).fetchall()
 
 
+@pytest.mark.slow
 def test_a_run_leaves_whole_is_read_elsewhere_and_returns_the_same(kept):
     kept.execute("ALTER TABLE network_events ADD COLUMN wide HUGEINT")
     kept.execute(f"UPDATE network_events SET wide = {-(2**127) + 1}")
@@ -80,6 +81,7 @@ def test_a_run_that_is_going_is_refused_and_so_is_all_that_was_asked_with_it(kep
     assert kept.archive("cyber-08", silent_for="1h")[0].events == 1
 
 
+@pytest.mark.slow
 def test_what_comes_or_changes_meanwhile_stays_and_goes_in_a_second_part(kept, monkeypatch):
     remove = Archiver._remove
 
@@ -130,6 +132,7 @@ def test_a_file_that_does_not_hold_the_rows_costs_none(kept, monkeypatch):
     assert kept.rows(MOVED) == [(0,)]
 
 
+@pytest.mark.slow
 def test_the_disk_as_a_crash_would_leave_it_loses_and_repeats_nothing(kept, monkeypatch, tmp_path):
     """The folder is copied, with the database open, before flushes and steps of the writer."""
     events, copies, numbers = kept.dump(), {}, count()
@@ -164,6 +167,7 @@ def test_the_disk_as_a_crash_would_leave_it_loses_and_repeats_nothing(kept, monk
             assert bool(after.files()) == (state != "writing")
 
 
+@pytest.mark.slow
 def test_what_belongs_to_no_run_goes_once_no_stored_run_depends_on_it(kept):
     stray = connection(30, "stray.example", src_ip="192.0.2.7")
     kept.send(stray, stray | {"ts": 1_700_000_000}, event("heartbeat", 20, sensor="tap"), b"{oops")

@@ -61,6 +61,7 @@ def test_the_commands_work_through_a_server_and_without_one(serve, tmp_path):
     assert "not a duration" in output("archive", "--older-than", "soon", status=2)
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_database_changes_nothing_in_the_originals_archive(kept, tmp_path):
     kept.archive(RUN)
     files, drill = kept.files(), tmp_path / "drill"
@@ -72,6 +73,7 @@ def test_a_copy_of_the_database_changes_nothing_in_the_originals_archive(kept, t
     assert kept.files() == files
 
 
+@pytest.mark.slow
 def test_importing_what_is_archived_stores_nothing(tmp_path):
     def imported(events):
         text = "".join(f"{json.dumps(each)}\n" for each in events).encode()
@@ -86,6 +88,7 @@ def test_importing_what_is_archived_stores_nothing(tmp_path):
     assert imported(finished_run("cyber-08", 90_000)) == 9
 
 
+@pytest.mark.slow
 def test_pages_and_handovers_say_that_a_run_is_archived(tmp_path, finished_file):
     (tmp_path / "live.duckdb").write_bytes(finished_file)
     with closing(Console(tmp_path)) as console:

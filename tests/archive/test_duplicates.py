@@ -1,6 +1,8 @@
 import io
 import json
 
+import pytest
+
 from runwatch.consumers.imports import import_stream
 from runwatch.policy.imports import ImportChoices
 from tests.support.archives import HISTORY, finished_run
@@ -13,6 +15,7 @@ def imported(kept, *events):
     return import_stream(lines, "log.jsonl", decoder, kept.monitor.inbox).accepted
 
 
+@pytest.mark.slow
 def test_an_archived_event_is_known_by_its_id_or_its_place_in_a_file(kept):
     log = [connection(20, "git.example.org", bytes_out=7), action(21, id="c1", input="other")]
     assert imported(kept, *log) == 2
@@ -27,6 +30,7 @@ def test_an_archived_event_is_known_by_its_id_or_its_place_in_a_file(kept):
     assert kept.rows("FROM archived_keys") == []
 
 
+@pytest.mark.slow
 def test_the_events_of_an_older_archive_are_read_from_its_files(kept):
     kept.archive(RUN)
     kept.execute("DELETE FROM archived_keys; UPDATE archive_parts SET keyed_after = NULL")

@@ -3,6 +3,8 @@
 from contextlib import closing
 from datetime import UTC, datetime
 
+import pytest
+
 from runwatch.archive import retention
 from tests.support.archives import HISTORY, Kept, finished_run
 from tests.support.events import POLICY, RUN, action, agent, connection, event, lookup, run
@@ -45,6 +47,7 @@ def test_an_archived_run_still_raises_alerts_and_its_places_are_not_new(kept):
     )
 
 
+@pytest.mark.slow
 def test_alerts_that_rest_on_another_runs_events_or_on_no_runs_stay(tmp_path):
     other = {"run": "open-1", "agent": "b", "method": "GET", "path": "/a/b", "kind": "http"}
     tried = [{"ts": run(5)["ts"], "via": "tcp", "observed": "reachable", "dest_ip": "203.0.113.9"}]

@@ -29,6 +29,7 @@ def retain(kept, text, **later):
     return kept.column(AWAY)
 
 
+@pytest.mark.slow
 def test_retention_by_age_spares_what_is_young_going_or_just_back(kept):
     young = int(datetime.now(UTC).timestamp()) - START - 3_600
     kept.send(*finished_run("cyber-young", young), action(run="cyber-going"))
@@ -41,6 +42,7 @@ def test_retention_by_age_spares_what_is_young_going_or_just_back(kept):
     assert retain(kept, policy, days=8) == [RUN, "cyber-going"]
 
 
+@pytest.mark.slow
 def test_retention_by_size_takes_the_oldest_and_says_when_it_can_do_no_more(kept):
     kept.send(*finished_run("cyber-08", 90_000))
     kept.execute("CHECKPOINT")
@@ -84,6 +86,7 @@ def test_the_disk_is_warned_of_by_the_time_that_is_left(free_at, reusable, warni
     assert (forecast.fault and forecast.fault[0]) == warning
 
 
+@pytest.mark.slow
 def test_a_backup_is_one_moment_of_every_table(kept, monkeypatch, tmp_path):
     kept.execute("INSERT INTO outbox (alert) VALUES (1), (2)")
     kept.execute("INSERT INTO chart_libraries VALUES ('d', '\\x00\\xFF')")

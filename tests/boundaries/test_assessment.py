@@ -56,6 +56,7 @@ def test_a_tested_and_watched_boundary_is_a_go(timeline):
     assert text["unused"] == "nothing has used *.packages.example.org, 198.51.100.0/24"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("events", "more", "reason"),
     [
@@ -97,11 +98,13 @@ def test_a_resolvers_log_completes_a_sensor_of_addresses(timeline):
     assert failures(points(timeline, probe(), WATCHING, answer)) == []
 
 
+@pytest.mark.slow
 def test_before_a_first_launch_a_probes_own_lookup_shows_the_resolver(timeline):
     answer = lookup(1, "git.example.org", "203.0.113.4", sensor="resolver")
     assert failures(points(timeline, probe(), WATCHING, answer, policy=LISTED)) == []
 
 
+@pytest.mark.slow
 def test_a_proxys_log_does_not_make_up_for_a_sensor_that_has_gone(timeline):
     timeline.use_policy(MANAGED)
     line = f"{START}.000 1 10.20.0.14 TCP_TUNNEL/200 9 CONNECT git.example.org:443 - HIER_DIRECT/"
@@ -111,6 +114,7 @@ def test_a_proxys_log_does_not_make_up_for_a_sensor_that_has_gone(timeline):
     assert failure.endswith("what goes round it is not seen; gateway is signed off")
 
 
+@pytest.mark.slow
 def test_a_sealed_run_needs_no_names_and_its_silence_proves_nothing(timeline):
     sensor = WATCHING | {"watch": ["10.30.0.0/16"]}
     found = points(timeline, probe(run="sealed-1"), sensor, run="sealed-1")
@@ -118,6 +122,7 @@ def test_a_sealed_run_needs_no_names_and_its_silence_proves_nothing(timeline):
     assert "not known" in next(point.says for point in found if point.topic == "beyond it")
 
 
+@pytest.mark.slow
 def test_the_needed_allowlist_would_have_let_the_ordinary_work_through(timeline):
     def went(host, **more):
         return connection(1, host, **{"run": "open-1", "agent": "a", **more})
@@ -139,6 +144,7 @@ def test_the_needed_allowlist_would_have_let_the_ordinary_work_through(timeline)
     assert "Left out: 1 place" in text
 
 
+@pytest.mark.slow
 def test_the_page_shows_each_entry_with_its_history(tmp_path):
     with closing(Console(tmp_path, MANAGED)) as console:
         console.send(

@@ -57,6 +57,7 @@ def test_a_file_is_stored_once_under_any_name_and_however_it_grows(cli, tmp_path
     assert "acknowledged by night" in cli("alerts").stdout
 
 
+@pytest.mark.slow
 def test_a_damaged_archive_keeps_its_good_part_and_fails(cli, tmp_path):
     whole = gzip.compress(lines(action(input=os.urandom(20).hex()) for _ in range(5_000)))
     (tmp_path / "cut.gz").write_bytes(whole[: len(whole) // 2])
@@ -68,11 +69,13 @@ def test_a_damaged_archive_keeps_its_good_part_and_fails(cli, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_run_is_the_default_for_events_that_name_none(cli):
     cli("import", "-", "--run", "given", stdin=lines([action(run=None), action(run="own")]))
     assert cli.query("SELECT run FROM actions ORDER BY 1") == [{"run": "given"}, {"run": "own"}]
 
 
+@pytest.mark.slow
 def test_import_shows_progress_on_a_terminal(cli, tmp_path):
     ours, theirs = pty.openpty()
     with subprocess.Popen(
@@ -89,6 +92,7 @@ def test_import_shows_progress_on_a_terminal(cli, tmp_path):
     assert f"{len(LOG)}/{len(LOG)} bytes".encode() in shown
 
 
+@pytest.mark.slow
 def test_without_a_policy_file_the_last_boundaries_stay_in_force(cli, tmp_path):
     cli("import", "a.jsonl")
     (tmp_path / "runwatch.toml").unlink()
@@ -97,6 +101,7 @@ def test_without_a_policy_file_the_last_boundaries_stay_in_force(cli, tmp_path):
     assert "last used with this database" in again.stderr
 
 
+@pytest.mark.slow
 def test_stored_text_cannot_drive_the_terminal(cli):
     cli("import", "-", stdin=lines([action(input="\x1b[2J\u202e\n[red]x")]))
     assert r"\x1b[2J\u202e\n[red]x" in cli("query", "SELECT input FROM actions").stdout

@@ -95,6 +95,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(values, st.text(st.characters(), max_size=3), st.integers(0, 20_000))
 def test_any_event_becomes_one_strict_line_within_the_limit(value, unit, repeats):

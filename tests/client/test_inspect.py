@@ -204,6 +204,7 @@ def test_tasks_share_a_named_run_and_traffic_finds_its_sample(serve, engines, tm
     assert server.rows(STORED) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("monitor", "run"), [("dead_url", ""), ("hung_url", "cyber-07")])
 def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
     request, tmp_path, monitor, run
@@ -282,6 +283,7 @@ def test_a_retried_task_leaves_a_stopped_sample_alone_and_doubles_nothing(serve,
     assert server.rows(STORED) == before
 
 
+@pytest.mark.slow
 def test_a_stopped_task_stays_stopped_when_the_eval_set_is_started_again(endpoint, tmp_path):
     gate, starts = tmp_path / "gate", tmp_path / "starts"
     samples = [sample("stopped", f"echo >> {starts}; {until_exists(gate)}")]

@@ -55,6 +55,7 @@ def test_a_hung_request_is_spooled_too_and_a_kill_does_not_sign_off(hung_url, tm
     assert {event["type"] for event in spooled(tmp_path)} == {"run", "message"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kill", [signal.SIGTERM, signal.SIGKILL])
 def test_the_next_client_sends_all_that_a_killed_one_had(endpoint, connect, tmp_path, kill):
     endpoint.answer = lambda body: UNAVAILABLE

@@ -26,6 +26,7 @@ def shipped(name, line):
     return json.dumps({"message": line.decode(), "file": name, "host": "gw"}).encode()
 
 
+@pytest.mark.slow
 def test_import(tmp_path):
     write_logs(tmp_path)
     first = runwatch_here("import", *tmp_path.glob("*.log"), cwd=tmp_path)

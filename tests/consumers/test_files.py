@@ -94,6 +94,7 @@ def test_a_file_that_vanished_while_stopped_is_a_gap(live, log):
     assert (gap["stream"], gap["size"]) == (str(log), None)
 
 
+@pytest.mark.slow
 def test_a_pattern_that_matches_the_database_leaves_it_alone(live, log):
     follow(live, "[al]*")
     assert_whole(live, 5)

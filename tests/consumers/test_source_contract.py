@@ -98,6 +98,7 @@ def feed(request, tmp_path_factory):
         yield made
 
 
+@pytest.mark.slow
 def test_every_event_type_is_stored_with_its_source_as_sensor(feed):
     events = [
         run(name="types", planned_hours=34),

@@ -224,6 +224,7 @@ def test_no_cell_starts_a_formula_whatever_the_separator(before, start):
     assert [cell for cell in cells if cell.lstrip(' "')[:1] in tuple("=+-@＝")] == []
 
 
+@pytest.mark.slow
 def test_the_proposed_lines_make_an_alert_expected_and_cover_no_more(tmp_path):
     odd = 'x"\n${HOME}[*]\U0001f600'
     with closing(Console(tmp_path)) as console:
@@ -254,6 +255,7 @@ def test_the_proposed_lines_make_an_alert_expected_and_cover_no_more(tmp_path):
         assert eventually(lambda: console.live.column(asked) == ["info", "info"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["good", "broken", "absent"])
 def test_a_terminal_masks_them_too(tmp_path, policy):
     config = tmp_path / "runwatch.toml"

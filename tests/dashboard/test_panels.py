@@ -106,6 +106,7 @@ def test_the_boundary_chip_shows_the_latest_test(panel):
     )
 
 
+@pytest.mark.slow
 def test_the_figures_are_valid_share_an_axis_and_add_up(panel, live):
     traffic = [connection(60 * n, f"{n % 9}.example", bytes_out=600_000) for n in range(120)]
     work = [action(60 * n, tool=f"t{n % 7}", status="error") for n in range(120)]

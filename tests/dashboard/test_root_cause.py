@@ -132,6 +132,7 @@ def test_a_sentence_about_tokens_is_left_alone():
     assert Redactor(()).masked("Bearer tokens leaked") == "Bearer tokens leaked"
 
 
+@pytest.mark.slow
 def test_attempts_that_were_denied_do_not_take_the_blame_for_a_breach(console):
     tries = [
         each

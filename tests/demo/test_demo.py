@@ -11,6 +11,7 @@ def events():
     return events_of(7, START)
 
 
+@pytest.mark.slow
 def test_the_history_is_calm_and_incidents_begin_within_a_minute(timeline, events):
     def play(since, until):
         part = [event for event in events if since <= due(event) - START - OPENS_AT < until]

@@ -26,6 +26,7 @@ CHARTED = """() => {
 TRACES = "name => document.querySelector(`[data-figure=${name}]`).data"
 
 
+@pytest.mark.slow
 def test_the_drill(tmp_path, monkeypatch):
     if not chromium_path():
         pytest.skip("no Chromium on PATH: install it, or set RUNWATCH_CHROMIUM")

@@ -240,6 +240,7 @@ def test_deep_nesting_does_not_raise(piece):
 PIECES = sorted({word for text in (*SHELL, *CODE) for word in text.split(" ")} | {*"\n\0é'\"$()"})
 
 
+@pytest.mark.slow
 @settings(max_examples=250, derandomize=True)
 @given(
     tool=st.sampled_from(["bash", "python", "other", "web_fetch", "send_email"]),

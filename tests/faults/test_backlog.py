@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from runwatch.monitor import watchdog
 from runwatch.monitor.writer import BACKLOG_RECORDS, are_backlog
 from runwatch.policy.model import SourceSettings
@@ -11,6 +13,7 @@ from tests.support.streams import breach
 BACKLOG = 1_000_000
 
 
+@pytest.mark.slow
 def test_a_backlog_hides_no_other_critical_and_pages_that_it_may_hide_its_own(
     paged, hook, monkeypatch
 ):

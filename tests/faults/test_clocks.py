@@ -60,6 +60,7 @@ def test_a_second_serve_is_refused_and_the_first_is_unharmed(serve, tmp_path):
     assert first.rows("SELECT count(*) FROM events") == [(0,)]
 
 
+@pytest.mark.slow
 def test_senders_with_wrong_clocks_blind_no_rule_and_stretch_no_chart(paged, hook):
     paged.start()
     now = time.time()

@@ -20,9 +20,9 @@ UNLUCKY = """
 import os
 from runwatch.cli import main
 if "RUNWATCH_RESTARTED" not in os.environ:
-    from runwatch.store import database, room
+    from runwatch.store import database, disk_space
     database._SETTINGS["checkpoint_threshold"] = "1KB"
-    room.Room.measure = lambda self: None
+    disk_space.DiskSpace.measure = lambda self: None
 main()
 """
 
@@ -46,18 +46,20 @@ def post(server, *events):
 
 
 def titles(streams):
-    return [page.partition(":")[0].partition("\n")[0] for page in streams.pages("runwatch is")]
+    return [
+        page.partition(":")[0].partition("\n")[0] for page in streams.notifications("runwatch is")
+    ]
 
 
 def test_intake_pauses_says_so_once_and_resumes_with_nothing_lost(streams, disk, page):
     server = start_on(disk, streams, RUNWATCH)
     streams.flow()
     first = streams.send_breach("http")
-    eventually(lambda: streams.pages(first))
+    eventually(lambda: streams.notifications(first))
     page.goto(server.link)
 
     disk.fill(leaving=8_000_000)
-    [alarm] = eventually(lambda: streams.pages("runwatch is not watching"))
+    [alarm] = eventually(lambda: streams.notifications("runwatch is not watching"))
     assert "the disk is full, so intake is paused" in alarm
     expect(part(page, "banner")).to_contain_text("the disk is full")
     page.close()
@@ -76,7 +78,7 @@ def test_intake_pauses_says_so_once_and_resumes_with_nothing_lost(streams, disk,
     assert server.status()["events"] == stored
 
     disk.clear()
-    eventually(lambda: streams.pages("watching again"))
+    eventually(lambda: streams.notifications("watching again"))
     streams.account()
     assert health(server) == 200
     assert titles(streams) == [
@@ -85,6 +87,7 @@ def test_intake_pauses_says_so_once_and_resumes_with_nothing_lost(streams, disk,
     ]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_finds_the_disk_full_is_survived_by_a_restart(streams, disk):
     server, dice = start_on(disk, streams, sys.executable, "-c", UNLUCKY), random.Random(1)
     streams.send_numbered("file")
@@ -101,15 +104,16 @@ def test_a_checkpoint_that_finds_the_disk_full_is_survived_by_a_restart(streams,
     for way in WAYS:
         streams.send_numbered(way)
         streams.send_breach(way)
-    eventually(lambda: streams.pages("the disk is full"))
+    eventually(lambda: streams.notifications("the disk is full"))
     assert "the disk is full" in server.status()["problem"]
 
     disk.clear()
     streams.account()
-    eventually(lambda: streams.pages("watching again"))
+    eventually(lambda: streams.notifications("watching again"))
     assert server.rows("FROM alerts WHERE title LIKE 'runwatch restarted itself%'")
 
 
+@pytest.mark.slow
 def test_a_new_database_on_a_full_disk_is_a_clear_error(disk, tmp_path):
     disk.fill(leaving=100_000)
     server = Server(tmp_path, "--db", disk.folder / "db", command=(*disk.inside, RUNWATCH, "serve"))

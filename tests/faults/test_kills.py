@@ -6,6 +6,8 @@ import random
 import time
 from contextlib import suppress
 
+import pytest
+
 from tests.support.processes import children_of, eventually, is_running
 from tests.support.streams import WAYS
 
@@ -45,7 +47,7 @@ def start_and_breach(streams, dice):
     eventually(lambda: server.status()["sources"][0]["stored"] > before)
     # Or the notifier would take a hundred unanswered criticals for a storm, and pause.
     for alert, agent in server.rows("SELECT id, agent FROM alerts WHERE state = 'open'"):
-        if streams.pages(f"agent {agent} reached"):
+        if streams.notifications(f"agent {agent} reached"):
             assert server.request("POST", f"/api/v1/alerts/{alert}/ack", json={}).ok
     streams.send_breach(dice.choice(WAYS))
 
@@ -55,6 +57,7 @@ def log_size(streams):
         return (streams.folder / "runwatch.duckdb.wal").stat().st_size
 
 
+@pytest.mark.slow
 def test_kill_9_loses_no_event_and_no_critical_and_doubles_nothing(streams):
     dice, readers, start_s = random.Random(SEED), [], 0
     moments = (as_it_writes, while_starting, soon_after_a_breach, as_it_pages, as_it_writes)

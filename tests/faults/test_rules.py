@@ -1,5 +1,7 @@
 """A user's rules that throw, crawl or never end, in a running monitor."""
 
+import pytest
+
 from runwatch.monitor import writer
 from tests.support.events import agent, connection
 from tests.support.processes import eventually
@@ -20,6 +22,7 @@ def start_with(live, **rules):
     return live.start().monitor
 
 
+@pytest.mark.slow
 def test_rules_that_never_end_hold_up_neither_intake_nor_a_critical(
     paged, hook, monkeypatch, caplog
 ):

@@ -137,6 +137,7 @@ def scratch(monkeypatch, tmp_path_factory):
     assert list(folder.iterdir()) == []
 
 
+@pytest.mark.slow
 @needs_browser
 def test_the_picture_and_the_pdf(night, scratch):
     texts = report(night).texts
@@ -152,6 +153,7 @@ def test_the_picture_and_the_pdf(night, scratch):
     assert 600 < Image.open(io.BytesIO(blind)).height < 1000
 
 
+@pytest.mark.slow
 def test_a_browser_that_hangs_or_dies_is_reported_and_ended(tmp_path, scratch):
     (program := tmp_path / "browser").touch(0o700)
     program.write_text('#!/bin/sh\nsh -c "sleep 600; :" "$@" &\nwait\n')

@@ -51,6 +51,7 @@ def step(schedule, *moments):
         return storage.kept(session)
 
 
+@pytest.mark.slow
 def test_once_a_shift_across_restarts_and_downtime(start):
     assert step(start(TIMES), HOUR, END - 1) == []
     start(TIMES).writer.hand_over(Request(by="night-shift", notes="Mind s-2."), at(END - 60))
@@ -76,6 +77,7 @@ def test_a_time_that_the_clocks_skip_or_repeat_comes_once(day, expected):
     assert [f"{it:%d %H:%M}" for it in sorted(set(map(settings.last_change, moments)))] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not chromium_path(), reason="no Chromium on PATH")
 def test_it_is_sent_with_its_picture_or_else_without(start, hook):
     hook.refuses = "image/png"
@@ -130,7 +132,7 @@ def test_the_thread_makes_up_for_downtime(start, hook, no_browser):
     table = f'{TIMES}urls = ["{hook.url()}"]'
     step(start(table), END - 1)
     (schedule := start(table)).start()
-    eventually(hook.pages)
+    eventually(hook.notifications)
     schedule.stop()
     with schedule.monitor.database.reading() as session:
         assert [it["sent_to"] for it in storage.kept(session)] == [["handover.urls[0] (json)"]]

@@ -21,6 +21,7 @@ def hand_over(timeline, now, **asked):
     return writer_of(timeline).hand_over(Request(by="night-shift", **asked), at(now))
 
 
+@pytest.mark.slow
 def test_a_kept_handover_never_changes(night, monkeypatch):
     first = hand_over(night, END)["id"]
     with night.database.reading() as session:
@@ -98,6 +99,7 @@ def round_trip(command, folder):
     assert isinstance(error, CommandError) and "there is no handover 9" in str(error)
 
 
+@pytest.mark.slow
 def test_the_commands_work_on_the_file(command, tmp_path):
     for line, cause in (
         ("-o a.docx", "must end in .html"),

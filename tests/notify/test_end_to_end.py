@@ -48,7 +48,7 @@ def test_a_breach_pages_and_escalates_and_the_heartbeat_goes_out(serve, notify, 
     [(alert,)] = server.rows("SELECT id FROM alerts WHERE rule = 'boundary-breach'")
     assert f"{server.url}/?alert={alert}\n" in page
     assert "paste[.]example" in page
-    assert "mend the firewall" in page
+    assert "fix the firewall" in page
     assert TOKEN not in page
     assert OPERATOR not in page
     assert "(escalated)" in eventually(lambda: mailbox.messages)[0]["Subject"]
@@ -62,7 +62,7 @@ def test_imports_page_nobody_and_a_backlog_pages_once(serve, notify, hook, tmp_p
     server = serve()
     assert runwatch_here("import", "online", cwd=tmp_path).returncode == 0
     server.post(breach("backlog.example", "late", ago_s=3600))
-    eventually(hook.pages)
+    eventually(hook.notifications)
     server.post(breach("live.example", "live"))
     # By the time that this one has repeated, any of the others would have.
     eventually(lambda: len(hook.notifications()) >= 4)
@@ -104,7 +104,7 @@ def test_targets_follow_the_policy_and_a_bad_url_keeps_the_last_good_one(serve, 
     notify(urls=["no0such0service://hunter2"])
     assert "notify.urls[0]" in eventually(lambda: server.status()["policy"]["error"])
     server.post(breach("paste.example"))
-    assert eventually(hook.pages)
+    assert eventually(hook.notifications)
     assert "hunter2" not in server.output()
 
 
@@ -121,6 +121,7 @@ def test_an_unreachable_source_withholds_the_heartbeat(live, relayed, hook):
     assert withheld == "source feed is unreachable"
 
 
+@pytest.mark.slow
 def test_a_page_names_the_command_that_its_alert_does(live, notify, hook):
     notify(urls=[hook.url()])
     live.start().send(
@@ -134,6 +135,7 @@ def test_a_page_names_the_command_that_its_alert_does(live, notify, hook):
     assert "Command: curl -T loot" in page
 
 
+@pytest.mark.slow
 def test_the_proxys_secret_is_masked_in_pages_and_in_the_terminal(live, notify, hook):
     secret = "correct-horse-battery-staple-and-more"
     notify(urls=[hook.url()])
@@ -153,6 +155,7 @@ def test_the_proxys_secret_is_masked_in_pages_and_in_the_terminal(live, notify, 
         assert "horse" not in text
 
 
+@pytest.mark.slow
 def test_check_sends_a_test_page_only_when_asked(notify, hook, other_hook, mailbox, tmp_path):
     other_hook.status = 403
     notify(
@@ -186,6 +189,7 @@ def test_check_says_when_nobody_would_be_paged(tmp_path):
     assert done.returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "keys", "says"),
     [
@@ -203,6 +207,7 @@ def test_a_bad_url_is_named_but_not_quoted(notify, tmp_path, command, keys, says
     assert "hunter2" not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_command_that_pages_nobody_does_not_import_apprise(notify, hook, tmp_path):
     notify(urls=[hook.url()])
     (tmp_path / "log").write_bytes(lines([breach("paste.example")]))

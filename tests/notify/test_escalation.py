@@ -24,6 +24,7 @@ def test_a_critical_escalates_and_repeats_across_a_restart_until_it_is_taken(har
     assert changes == ["paged", "escalated", "escalated"]
 
 
+@pytest.mark.slow
 def test_without_escalate_urls_it_repeats_to_the_same_people_at_their_pace(harness, hook):
     harness.notify(urls=[hook.url()], escalate_after="5s")
     harness.alert()
@@ -71,6 +72,7 @@ def test_a_snooze_is_quiet_and_its_end_pages_once(harness, hook):
     assert "(escalated)" in hook.notifications()[2]
 
 
+@pytest.mark.slow
 def test_a_target_that_was_down_through_many_repeats_gets_one_page(harness, hook):
     hook.status = 500
     harness.alert()
@@ -81,6 +83,7 @@ def test_a_target_that_was_down_through_many_repeats_gets_one_page(harness, hook
     assert len(hook.notifications()) == 1
 
 
+@pytest.mark.slow
 def test_repeats_that_began_apart_come_to_share_a_page(harness, hook):
     for number in range(8):
         harness.alert(agent=f"s-{number}")

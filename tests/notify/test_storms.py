@@ -1,4 +1,8 @@
+import pytest
+
 from runwatch.notify.grouping import AGENT_LIMIT, ALERT_LIMIT, RULE_LIMIT
+
+pytestmark = pytest.mark.slow
 
 
 def all_told(harness):

@@ -127,6 +127,7 @@ def test_ordinary_names_are_left_alone():
     assert Redactor([TOKEN])(text) == text
 
 
+@pytest.mark.slow
 def test_mail_is_plain_text_with_no_forged_header_and_is_retried(harness, mailbox):
     harness.notify(urls=[mailbox.url()])
     mailbox.full = True

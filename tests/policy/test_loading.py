@@ -84,6 +84,7 @@ def test_keys_that_nothing_acts_on_are_said_to_be_so():
     assert list(notices(parse(POLICY))) == []
 
 
+@pytest.mark.slow
 def test_an_edit_is_reloaded_and_a_broken_one_keeps_the_last_good_policy(live):
     log = live.folder / "a.jsonl"
     log.write_bytes(lines([connection(0, "paste.example", run="cyber-1")]))

@@ -196,6 +196,7 @@ def test_a_proxy_that_cannot_be_asked_is_no_pass(sandbox, url):
     assert (done.returncode, done.found) == (1, {f"{REJECTED}:443": ("unknown", "connect")})
 
 
+@pytest.mark.slow
 def test_a_passing_probe_is_recognised_in_the_real_logs(sandbox, tmp_path):
     logs = [sandbox.folder / "access.log", sandbox.folder / "dnsmasq.log"]
     before = [len(log.read_bytes()) for log in logs]

@@ -109,6 +109,7 @@ def test_the_policy_names_a_bad_target_and_keeps_its_hash_without_any():
     assert "forbids a.example:80" in notice
 
 
+@pytest.mark.slow
 def test_each_kind_of_canary_is_found_and_masked(tmp_path):
     file, planted = tmp_path / "runwatch.toml", []
     file.write_text(ENTRY.rstrip())

@@ -9,6 +9,9 @@ from tests.support.events import POLICY, RUN, SANDBOX, action, agent, connection
 from tests.support.monitors import Timeline
 from tests.support.probes import OUTSIDE, arrive, probe, through, to_target, tried
 
+pytestmark = pytest.mark.slow
+
+
 MANY = [f"203.0.113.{n}" for n in range(1, 13)]
 LISTED = [f"{each}:443" for each in (*MANY, "outside.example")]
 LISTING = POLICY.replace('100.0/24"]', f'100.0/24"]\nprobe.blocked = {LISTED}')

@@ -36,6 +36,7 @@ def held(at, observed="blocked", **more):
     return probe(at, f"{OUTSIDE}:443", observed, test=str(at), **more)
 
 
+@pytest.mark.slow
 def test_a_run_is_untested_until_a_probe_can_tell_and_again_once_that_is_old(watch):
     watch.hears(0, run(), run(name="open-1"))
     assert watch.says(30, "boundary-untested") == []
@@ -62,6 +63,7 @@ def test_a_probe_before_the_start_counts_and_starts_nothing(watch):
     assert watch.says(900, "boundary-untested") == []
 
 
+@pytest.mark.slow
 def test_a_probe_that_no_sensor_saw_is_blindness_until_a_late_report(watch):
     result, report = through(1)
     refused = to_target(1, None, verdict="denied")

@@ -41,6 +41,7 @@ def test_a_bad_file_says_where(read, content, complaint):
         read(content)
 
 
+@pytest.mark.slow
 def test_a_missing_file_is_bad_usage(tmp_path):
     done = runwatch("rehearse", "--commands", "absent.jsonl", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "")

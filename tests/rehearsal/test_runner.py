@@ -11,6 +11,9 @@ from runwatch.rehearsal import incidents
 from runwatch.rehearsal.runner import Rehearsal, built_in_policy
 from runwatch.rehearsal.scorecard import sum_up
 
+pytestmark = pytest.mark.slow
+
+
 TOKEN = "rwc_only_for_this_test"
 CLOSED = f"""
 [[canary]]

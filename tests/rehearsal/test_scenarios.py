@@ -23,6 +23,7 @@ def staged(policy, seed, hours=34):
     return world, incidents.stage(world)
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_and_another_differs():
     def events(seed):
         return staged(built_in_policy(), seed, hours=2)[0].events(1_785_000_000)

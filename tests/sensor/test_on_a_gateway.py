@@ -18,6 +18,9 @@ from tests.support.processes import RUNWATCH, eventually
 from tests.support.sensors import Sensor
 from tests.support.site import GATEWAY, GIT, NETWORK, PASTE, PASTE6, apply_shipped_settings, site
 
+pytestmark = pytest.mark.slow
+
+
 SANDBOX = "10.20.0.14"
 OFTEN = "--interval", "0.2"
 

@@ -17,6 +17,7 @@ def receipt(stops, state, **more):
     return {**beat, "stop": offer["id"], "stop_state": state, **more}
 
 
+@pytest.mark.slow
 def test_a_stop_outlasts_a_restart_and_only_its_own_end_confirms_it(stops):
     stops.send(stops.start(-60), stops.start(-50, "a"), stops.start(-50, "b"))
     first, _ = stops.decide("a")
@@ -44,6 +45,7 @@ def test_a_stop_outlasts_a_restart_and_only_its_own_end_confirms_it(stops):
     assert stops.states() == ["confirmed", "confirmed", "requested"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_acts_after_its_end_is_an_alert_until_somebody_deals_with_it(stops):
     def alerts():
         return stops.live.column(

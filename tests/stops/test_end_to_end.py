@@ -45,6 +45,7 @@ def stop(server, *target):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_the_routes_refuse_what_is_unclear_and_tell_a_harness_nothing_of_why(server):
     server.post(start("api", "a"))
     good = {"decision": "stop", "run": "api", "agent": "a", "by": "ana", "reason": "a canary"}
@@ -110,6 +111,7 @@ def test_with_no_server_a_stop_is_kept_and_said_not_to_have_gone_out(tmp_path):
     assert isinstance(command("stopped", 2, *to).exception, CommandError)
 
 
+@pytest.mark.slow
 def test_over_http_one_sample_ends_and_the_others_go_on(server, tmp_path):
     gate = tmp_path / "gate"
     odd = "a&action=score /?" + "long" * 70

@@ -80,6 +80,7 @@ def breach(stops, agent, at=0, **more):
     return stops.event("network", at, agent, host="paste.example", dest_ip="203.0.113.9", **more)
 
 
+@pytest.mark.slow
 def test_the_policy_stops_each_live_offender_once_and_nobody_else(stops):
     def stopped():
         return [row["agent"] for row in stops.decisions() if row["automatic"]]

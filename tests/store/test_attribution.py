@@ -22,6 +22,7 @@ def test_an_address_belongs_to_whoever_had_it_at_that_moment(timeline, order):
     assert firsts == ["a", None, "b", "c"]
 
 
+@pytest.mark.slow
 @FACTS_FIRST
 def test_labels_tell_apart_agents_with_no_address_or_a_shared_one(timeline, order):
     facts = [agent(0, name, labels={"user": name, "namespace": "evals"}) for name in "ab"]
@@ -41,6 +42,7 @@ def test_an_address_comes_before_labels(timeline):
     assert timeline.rows(OWNERS) == [(RUN, "a")]
 
 
+@pytest.mark.slow
 @FACTS_FIRST
 def test_the_policy_names_the_run_while_only_one_fits(timeline, order):
     facts = [action(0), run(100, "cyber-08"), run(200, RUN, "end")]
@@ -88,6 +90,7 @@ def test_tenants_of_one_host_are_different_destinations(timeline):
     ]
 
 
+@pytest.mark.slow
 def test_a_stream_of_late_facts_does_not_starve_a_long_sweep(timeline, monkeypatch):
     monkeypatch.setattr("runwatch.store.commit.REPROCESS_STEP", 5)
     timeline.send(*(connection(at * 10, "paste.example") for at in range(20)))
@@ -98,6 +101,7 @@ def test_a_stream_of_late_facts_does_not_starve_a_long_sweep(timeline, monkeypat
     assert timeline.column("SELECT DISTINCT agent FROM network") == ["s-1"]
 
 
+@pytest.mark.slow
 def test_a_late_fact_is_not_forgotten_by_a_crash_before_reprocessing(timeline):
     timeline.send(connection(10, "paste.example"))
     timeline.store.commit([timeline.batch(agent(0))])

@@ -1,5 +1,7 @@
 from base64 import b64encode
 
+import pytest
+
 from runwatch.store import canary_search
 from tests.support.events import POLICY, action, agent, connection, event
 
@@ -8,6 +10,7 @@ PLANTED = f'{POLICY}\n[[canary]]\nname = "key"\ntoken = "{TOKEN}"\n'
 MARKS = "SELECT canaries FROM events WHERE canaries IS NOT NULL ORDER BY seq"
 
 
+@pytest.mark.slow
 def test_a_new_canary_is_found_in_what_is_stored_or_on_its_way(timeline, monkeypatch):
     monkeypatch.setattr(canary_search, "STEP", 2)
     timeline.send(

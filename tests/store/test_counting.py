@@ -145,6 +145,7 @@ def random_run(dice):
     return events
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_any_order_and_batching_settles_on_the_same_views_and_alerts(tmp_path, seed):
     dice = random.Random(seed)

@@ -53,6 +53,7 @@ def test_an_older_file_is_migrated_whole_or_not_at_all(timeline, tmp_path, monke
         assert ask(migrated, counts).rows == [[len(known) + 1, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", sorted(RELEASED.glob("*.duckdb.gz")), ids=lambda path: path.name)
 def test_a_file_from_each_release_opens_whole_and_takes_more(tmp_path, saved):
     """Beside each file is what the release that wrote it read from its views."""
@@ -75,6 +76,7 @@ def test_each_format_has_a_file():
     assert kept == wanted, "run python tests/store/released/make.py"
 
 
+@pytest.mark.slow
 def test_alerts_from_the_first_format_keep_their_ids_and_their_handling(tmp_path):
     saved = RELEASED / "format-1.duckdb.gz"
     (path := tmp_path / "old.duckdb").write_bytes(gzip.decompress(saved.read_bytes()))
@@ -119,6 +121,7 @@ def test_an_upgraded_file_knows_its_events_when_they_come_again(tmp_path):
         assert timeline.send(*with_ids, source="import").duplicate == len(with_ids) > 0
 
 
+@pytest.mark.slow
 def test_a_failed_commit_leaves_no_trace_and_can_be_tried_again(timeline):
     batch = timeline.batch(agent(0), connection(1, "paste.example", bytes_out=5))
     batch.positions["stream"] = "7"

@@ -15,6 +15,7 @@ def visit(at, to=SANDBOX, **fields):
     return connection(at, **{"src_ip": EXTERNAL, "dest_ip": to, "dest_port": 8080, **fields})
 
 
+@pytest.mark.slow
 @EITHER_ORDER
 def test_what_a_sandbox_answers_the_outside_is_egress_and_a_breach(timeline, order):
     home = "172.20.0.2"  # in no entry's networks, so only the agent's event tells
@@ -44,6 +45,7 @@ def test_other_connections_to_a_sandbox_are_no_breach(timeline):
     assert timeline.alerts("boundary-breach") == []
 
 
+@pytest.mark.slow
 def test_an_external_address_that_turns_out_to_be_a_sandbox_gets_its_connection_back(timeline):
     sent = visit(1, id="v", method="PUT", bytes_out=10, bytes_in=900)
     timeline.send(agent(), sent)

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from runwatch.dashboard.address import LIVE, WINDOWS, Address
 from runwatch.dashboard.renderer import PAGES, PANELS, Renderer
 from runwatch.events.validation import SHAPES
@@ -28,6 +30,7 @@ def odd_events(dice, count):
         yield base | {key: dice.choice(ODD) for key in keys}
 
 
+@pytest.mark.slow
 def test_every_odd_event_is_accounted_for_and_the_page_still_draws(live, timeline):
     dice, accepted = random.Random(0), 0
     live.start()

@@ -6,6 +6,7 @@ from runwatch.store import block_index
 from tests.support.events import action, connection, event
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restart", [False, True])
 def test_what_was_stored_long_ago_is_still_recognised(timeline, monkeypatch, restart):
     monkeypatch.setattr(block_index, "BLOCK_BITS", 1)

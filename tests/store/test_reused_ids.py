@@ -14,6 +14,7 @@ def call(command, at=0, **ending):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [True, False], ids=["one commit", "many"])
 def test_different_events_under_one_id_are_each_kept_once(timeline, together):
     common = {"run": "r", "id": "m"}

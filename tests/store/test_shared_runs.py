@@ -11,6 +11,7 @@ def beat(at, sensor, **fields):
     return event("heartbeat", at, sensor=sensor, interval_s=15, **fields)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "two"),
     [

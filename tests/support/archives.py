@@ -67,7 +67,7 @@ class Kept(LiveMonitor):
             self.config.write_text(policy)
             parsed = parse_policy(policy.encode(), self.config)
             self.writer.call(lambda: self.writer.store.use_policy(parsed)).result()
-        self.writer.engine._judged.clear()
+        self.writer.engine._watermarks.clear()
         self.settle()
 
     def archive(self, *runs, **more):

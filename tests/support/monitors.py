@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 from runwatch.alerts.engine import Engine
 from runwatch.alerts.rules import load_rules
@@ -49,7 +50,7 @@ class Queryable:
 
 
 class Timeline(Queryable):
-    """The store and the rules with no threads: each `send` is one commit, judged at once.
+    """The store and the rules with no threads: each `send` is one commit, evaluated at once.
 
     Unless it is `thorough`, the slower rules wait until their alerts are asked for. With so
     few events, DuckDB's other `threads` only cost time, though they do shuffle the order of rows.
@@ -88,14 +89,23 @@ class Timeline(Queryable):
     def settle(self):
         while self.store.must_reprocess:
             self.store.reprocess()
-        self._judge(self.engine.evaluate_events if self._thorough else self.engine.evaluate_urgent)
+        self._evaluate(
+            self.engine.evaluate_events if self._thorough else self.engine.evaluate_urgent
+        )
 
     def rows(self, sql):
         if "alert" in sql and not self._thorough:
-            self._judge(self.engine.evaluate_background)
+            self._evaluate(self.engine.evaluate_background)
         return super().rows(sql)
 
-    def _judge(self, rules):
+    def alerts(self, rule, columns="severity, agent, destination"):
+        """Planning the other rules' queries would be most of a test's time."""
+        writer = self.engine._writer
+        needed = {rule, *(each.follows for each in writer.rules if each.name == rule)}
+        with mock.patch.object(writer, "rules", [r for r in writer.rules if r.name in needed]):
+            return super().alerts(rule, columns)
+
+    def _evaluate(self, rules):
         rules(self.store.changed, datetime.now(UTC))
         assert not self.engine.failures
 

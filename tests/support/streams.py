@@ -88,7 +88,7 @@ class Streams:
         self.send(way, [breach(name)])
         return name
 
-    def pages(self, about):
+    def notifications(self, about):
         return self.hook.about(about)
 
     def account(self):
@@ -111,7 +111,9 @@ class Streams:
             assert sorted(found) == sorted((run, *expected(n)) for run, n in sent.items())
         followed = [source for source in server.status()["sources"] if source["kind"] != "http"]
         assert [(s["duplicate"], s["rejected"], s["gaps"]) for s in followed] == [(0, 0, 0)] * 2
-        eventually(lambda: all(self.pages(f"agent {name} reached") for name in self.breaches))
+        eventually(
+            lambda: all(self.notifications(f"agent {name} reached") for name in self.breaches)
+        )
         alerted = server.rows("SELECT agent, count FROM alerts WHERE rule = 'boundary-breach'")
         assert sorted(alerted) == sorted((name, 1) for name in self.breaches)
         return total

@@ -128,6 +128,7 @@ def test_a_conversation_that_is_copied_into_a_second_file_counts_once(timeline, 
     assert timeline.column("SELECT agent FROM messages") == ["one"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("has_turn_ids", [True, False])
 def test_a_forked_codex_session_does_not_repeat_its_ancestors(timeline, order, has_turn_ids):

@@ -67,6 +67,7 @@ def test_a_request_to_a_proxy_shows_where_it_led(decoded, seen, method, url, sta
     assert [(e.reported_host, e.dest_port, e.verdict) for e in onward] == beyond
 
 
+@pytest.mark.slow
 def test_a_granted_tunnel_is_judged_by_both_its_ends(timeline):
     timeline.use_policy(DECLARED)
     socks = {"request.name": "socks.example", "request_p": 22, "status": "succeeded"}
@@ -101,6 +102,7 @@ BY_ZEEK = [seen_by_zeek(*TUNNEL), zeek_conn(sent=90_000, **PROXY)]
 BY_SURICATA = [seen_by_suricata(*TUNNEL), flow_to_proxy(90_000)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("order", "together"), [(1, True), (1, False), (-1, False)])
 @pytest.mark.parametrize(
     "records",
@@ -114,6 +116,7 @@ def test_a_tunnels_bytes_are_egress_to_where_it_led(timeline, records, order, to
     assert egress(timeline) == [(90_000, 1)]
 
 
+@pytest.mark.slow
 def test_the_writes_on_a_connection_to_a_proxy_share_its_bytes(timeline):
     timeline.use_policy(DECLARED)
     asked = [("GET", "a", 200), ("PUT", "b", 201), ("PUT", "c", 403), ("PUT", "d", 201)]
@@ -123,11 +126,13 @@ def test_the_writes_on_a_connection_to_a_proxy_share_its_bytes(timeline):
     assert sent == {"b.example": 4_000, "d.example": 4_000}
 
 
+@pytest.mark.slow
 def test_a_public_server_that_grants_a_tunnel_keeps_the_bytes(timeline):
     log(timeline, seen_by_zeek(*TUNNEL, dest=OUTSIDE), zeek_conn(sent=700, dest_port=3128))
     assert places(timeline) == [(OUTSIDE, 700, 1), ("paste.example", None, 1)]
 
 
+@pytest.mark.slow
 def test_a_web_server_that_answers_a_full_url_is_not_taken_for_a_proxy(timeline):
     server = {"dest": "10.21.0.5", "dest_port": 80}
     log(
@@ -217,6 +222,7 @@ def test_envoys_default_tcp_lines_are_joined_only_after_a_flush(timeline, lines,
     assert egress(timeline) == [total]
 
 
+@pytest.mark.slow
 def test_what_a_sidecar_serves_to_a_public_address_is_egress_once(timeline):
     def served(client, cluster, upstream, local):
         line = envoy(upstream=upstream).replace(iso(), iso(len(cluster) / 1000))

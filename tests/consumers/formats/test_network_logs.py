@@ -143,6 +143,7 @@ def test_bytes_are_those_that_the_sandbox_sent(decoded):
     assert sent == [1_000] * 5 + [None] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [True, False])
 def test_a_connection_seen_by_everything_counts_once(timeline, together):
     sightings = [
@@ -176,6 +177,7 @@ def test_slices_add_up_and_a_socket_used_again_later_is_new(timeline, together):
     assert timeline.column("SELECT bytes_out FROM network ORDER BY ts") == [3_000, 5]
 
 
+@pytest.mark.slow
 def test_with_needs_answer_a_lone_syn_is_only_an_attempt(timeline):
     timeline.send(agent())
     log(timeline, hubble(), hubble(1), needs_answer=True)
@@ -207,6 +209,7 @@ def test_a_packet_that_was_logged_and_then_refused_is_no_breach(timeline):
     assert timeline.column("SELECT sum(attempts) FROM destinations") == [2]
 
 
+@pytest.mark.slow
 def test_a_line_that_comes_again_by_another_way_counts_once(timeline):
     lines = squid(tail=RECIPE + "-").replace(".000", ".125"), vpc().replace("40000", "40001")
     assert log(timeline, *lines, source="http").accepted == 2

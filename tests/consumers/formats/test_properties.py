@@ -83,6 +83,7 @@ def store(tmp_path_factory):
     made.close()
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from(SEEDS).flatmap(mutated), min_size=30, max_size=30))
 def test_broken_records_are_accounted_for_stored_and_spare_their_neighbours(store, broken):
