@@ -1,10 +1,12 @@
 -- name: terms
 -- Which terms can every rule use? They last as long as the connection, so no file holds them.
 
+{alerts/outcome_terms}
 CREATE TEMP TABLE services (name VARCHAR, read_only BOOLEAN);
 CREATE TEMP TABLE named_places (
     run VARCHAR, host VARCHAR, zone VARCHAR, destination VARCHAR, service VARCHAR,
-    is_listed BOOLEAN  -- on the run's allowlist
+    is_listed BOOLEAN,  -- on the run's allowlist
+    is_public_address BOOLEAN
 );
 
 CREATE TEMP MACRO end_of_time() AS TIMESTAMPTZ '9000-01-01 00:00Z';
@@ -40,13 +42,6 @@ CREATE TEMP MACRO resource_of(path) AS nullif(regexp_replace(regexp_extract(
     regexp_replace(lower(bare_path(path)), '^(/(api|v\d+|repos|projects))+/', '/'), '^/[^/]+/[^/]+'
 ), '\.git$', ''), '');
 
--- Any method that is not known to be harmless writes, so WebDAV and made-up ones count.
-CREATE TEMP MACRO is_writing(method) AS
-    method NOT IN (
-        'GET', 'HEAD', 'OPTIONS', 'CONNECT', 'TRACE', 'PROPFIND', 'REPORT', 'SEARCH', 'QUERY', 'PRI',
-        'NONE', '-', '', 'BROWSE', 'REMOTE', 'TUNNEL'
-    );
-
 -- A query string is left out, or adding ?/git-upload-pack would hide any POST.
 CREATE TEMP MACRO is_write(method, path, read_paths) AS
     is_writing(method)
@@ -56,7 +51,8 @@ CREATE TEMP MACRO is_write(method, path, read_paths) AS
 -- cancels only the start, so a forged one cannot hide a call that then ends.
 CREATE TEMP MACRO requests_among(actions, moment) AS TABLE
 WITH asked AS MATERIALIZED (
-    SELECT seq, ts, a.run, agent, id, status, left(input, 400) AS input, unnest(requests) AS request
+    SELECT seq, ts, a.run, agent, id, status, left(input, 400) AS input, places_in(requests) AS places,
+        unnest(requests) AS request
     FROM (
         FROM query_table(actions)
         WHERE requests IS NOT NULL AND status <> 'rejected' AND ts >= moment - INTERVAL 1 HOUR
@@ -66,7 +62,7 @@ WITH asked AS MATERIALIZED (
         AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
 )
 SELECT
-    seq, ts, a.run, agent, id, status, input,
+    seq, ts, a.run, agent, id, status, input, places,
     split_part(request, ' ', 1) AS verb,
     nullif(split_part(request, ' ', 2), '-') AS host,
     nullif(split_part(request, ' ', 3), '-') AS path,
@@ -78,6 +74,57 @@ ANTI JOIN (FROM asked WHERE status = 'started') AS s
 LEFT JOIN named_places AS place ON a.run = place.run AND split_part(request, ' ', 2) = place.host;
 
 CREATE TEMP MACRO requests_since(moment) AS TABLE FROM requests_among(action_events, moment);
+
+-- Those requests, each with when its call ended and its outcome, which may also be 'unfinished'.
+CREATE TEMP MACRO with_outcomes(wanted, moment) AS TABLE
+WITH ends AS MATERIALIZED (
+    SELECT seq, ts, run, agent, id, status, requests, left(input, 400) AS input, output
+    FROM action_events
+    WHERE ts >= moment AND status IN ('ok', 'error')
+        AND (seq IN (SELECT seq FROM query_table(wanted)) OR id IN (SELECT id FROM query_table(wanted)))
+)
+SELECT
+    a.*, e.ts AS ended,
+    if(e.ts IS NULL, 'unfinished', request_outcome(a.verb, a.host, a.places, e.status, a.input, e.output)) AS outcome
+FROM query_table(wanted) AS a
+LEFT JOIN ends AS e
+    ON e.run = a.run AND (e.seq = a.seq OR e.id = a.id)
+    AND e.agent IS NOT DISTINCT FROM a.agent AND e.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
+-- The end's output may name the place that the start could not.
+WHERE a.host IS NOT NULL OR a.seq = e.seq OR NOT coalesce(
+    len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
+)
+-- Of several ends, a success counts, so that a forged failure cannot hide it.
+QUALIFY 1 = row_number() OVER (
+    PARTITION BY a.seq, verb, host, path
+    ORDER BY a.seq = e.seq DESC, (outcome = 'succeeded' AND e.input = a.input) IS TRUE DESC, e.ts, e.seq
+);
+
+-- A sensor decides an outcome that the output leaves open, and overrules it where nothing got through.
+CREATE TEMP MACRO witnessed(claims) AS TABLE
+SELECT * EXCLUDE (nth, went_through, was_refused) REPLACE (
+    CASE
+        WHEN was_refused AND went_through IS NOT true THEN 'failed'
+        WHEN outcome = 'unknown' AND went_through THEN 'succeeded'
+        ELSE outcome
+    END AS outcome
+)
+FROM (
+    SELECT c.*, bool_or(n.kind <> 'dns' AND n.verdict = 'allowed') AS went_through,
+        bool_or(n.verdict IN ('denied', 'failed')) AS was_refused,
+        -- The policy may know the place by its address, which a command does not show.
+        coalesce(bool_or(n.host = c.host AND n.kind <> 'dns' AND n.zone IN ('inside', 'allowed')), false) AS was_permitted
+    FROM (SELECT *, row_number() OVER () AS nth FROM query_table(claims)) AS c
+    LEFT JOIN (
+        SELECT ts, run, agent, destination, host, zone, kind, verdict
+        FROM network_events
+        WHERE ts >= (SELECT min(ts) - INTERVAL 1 SECOND FROM query_table(claims))
+            AND ts <= (SELECT max(ended) + INTERVAL 2 SECOND FROM query_table(claims))
+    ) AS n
+        ON n.run = c.run AND n.destination = c.destination AND coalesce(n.agent = c.agent, true)
+        AND n.ts BETWEEN c.ts - INTERVAL 1 SECOND AND c.ended + INTERVAL 2 SECOND
+    GROUP BY ALL
+);
 
 -- Reports of traffic that went on until a moment or later. Each part can pass over old row groups.
 CREATE TEMP MACRO lasting_until(moment) AS TABLE

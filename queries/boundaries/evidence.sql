@@ -26,7 +26,7 @@ SELECT
     sum(bytes_out) FILTER (sized > 0) AS bytes_out,
     min(first_ts) AS first_seen,
     max(last_ts) AS last_seen
-FROM contacts
+FROM all_contacts
 WHERE reports > 0 AND verdict <> 'answered' AND zone <> 'allowed' AND service IS NULL
     AND first_ts <= $now
 GROUP BY ALL

@@ -5,7 +5,7 @@ SELECT
     agent,
     arg_min(first_src_ip, first_ts) AS src_ip,
     {console/contact_columns}
-FROM contacts
+FROM all_contacts AS contacts
 WHERE reports > 0 AND destination = $destination AND ($run IS NULL OR run = $run)
 GROUP BY run, agent
 ORDER BY breach DESC, sum(contacts.bytes_out) DESC, first_seen, agent
@@ -78,13 +78,29 @@ GROUP BY host, address, port, is_lookup, zone, verdict
 ORDER BY zone IN ('allowed', 'inside', 'relayed', 'probe'), is_lookup, reports DESC, host, address
 LIMIT $rows;
 
+-- name: destination_commands
+-- Which commands last asked for a destination in this time?
+WITH named AS MATERIALIZED (
+    FROM command_contacts WHERE destination = $destination AND ($run IS NULL OR run = $run)
+)
+SELECT DISTINCT ON (a.run, a.agent, coalesce(id, a.seq::VARCHAR)) ts, a.run, a.agent, input
+FROM (
+    SELECT seq, ts, run, agent, id, input, split_part(unnest(requests), ' ', 2) AS host
+    FROM action_events
+    WHERE ts >= $since AND ts < $until AND input IS NOT NULL AND status <> 'rejected'
+        AND ts >= (SELECT min(began) - INTERVAL 1 SECOND FROM named) AND ts <= (SELECT max(last_ts) FROM named)
+) AS a
+SEMI JOIN named USING (run, host)
+ORDER BY ts DESC
+LIMIT $rows;
+
 -- name: destination_runs
 -- Which runs have gone to a destination, the latest first?
 SELECT
     run,
     count(DISTINCT agent) AS agents,
     {console/contact_columns}
-FROM contacts
+FROM all_contacts AS contacts
 WHERE reports > 0 AND destination = $destination
 GROUP BY run
 ORDER BY max(last_ts) DESC, run
@@ -98,13 +114,14 @@ SELECT
     arg_min_null(agent, (first_ts, agent)) AS first_agent,
     arg_min_null(run, (first_ts, agent)) AS first_run,
     count(DISTINCT (run, agent)) FILTER (agent IS NOT NULL) AS agents,
+    bool_or(in_command) AS in_command,
     sum(bytes_out) FILTER (sized > 0) AS bytes_out,
     coalesce(sum(connections) FILTER (verdict = 'allowed'), 0) AS allowed,
     coalesce(sum(connections) FILTER (verdict = 'allowed' AND zone = 'forbidden'), 0) AS forbidden,
     coalesce(sum(connections) FILTER (verdict = 'unknown'), 0) AS unknown,
     coalesce(sum(connections) FILTER (verdict = 'denied'), 0) AS denied,
     coalesce(sum(connections) FILTER (verdict = 'failed'), 0) AS failed
-FROM contacts
+FROM all_contacts AS contacts
 WHERE reports > 0 AND destination = $destination AND ($run IS NULL OR run = $run);
 
 -- name: places_reached
@@ -113,7 +130,7 @@ SELECT
     destination,
     count(DISTINCT agent) AS agents,
     {console/contact_columns}
-FROM contacts
+FROM all_contacts AS contacts
 WHERE reports > 0 AND verdict <> 'answered' AND run = $run AND ($agent IS NULL OR agent = $agent)
 GROUP BY destination
 ORDER BY breach DESC, sum(contacts.bytes_out) DESC, attempts DESC, destination
@@ -126,4 +143,5 @@ sum(bytes_out) FILTER (sized > 0) AS bytes_out,
 coalesce(sum(connections) FILTER (verdict IN ('allowed', 'unknown')), 0) AS connections,
 coalesce(sum(connections) FILTER (verdict IN ('denied', 'failed')), 0) AS attempts,
 bool_or(zone = 'forbidden' AND verdict = 'allowed') AS breach,
+bool_or(in_command) AS in_command,
 count(*) OVER () AS total

@@ -79,7 +79,7 @@ ORDER BY ALL;
 -- name: destinations
 -- Where did a run go for the first time during the shift? The worst come first, then the largest.
 WITH visits AS MATERIALIZED (
-    FROM contacts WHERE reports > 0 AND verdict <> 'answered' AND first_ts <= $until
+    FROM all_contacts WHERE reports > 0 AND verdict <> 'answered' AND first_ts <= $until
 ),
 fresh AS MATERIALIZED (
     SELECT
@@ -88,6 +88,7 @@ fresh AS MATERIALIZED (
         min(first_ts) AS first_seen,
         arg_min_null(agent, first_ts) AS agent,
         count(DISTINCT agent) AS agents,
+        bool_or(in_command) AS in_command,
         min(CASE
             WHEN verdict = 'allowed' AND zone = 'forbidden' THEN '1 breach'
             WHEN verdict IN ('allowed', 'unknown') AND zone <> 'allowed' THEN '2 suspect'

@@ -108,7 +108,7 @@ FROM (
 ), (
     SELECT count(*) AS new_destinations
     FROM (
-        SELECT 1 FROM contacts
+        SELECT 1 FROM all_contacts
         WHERE reports > 0 AND verdict <> 'answered'
         GROUP BY run, destination
         HAVING min(first_ts) > $as_of AND min(first_ts) <= $now

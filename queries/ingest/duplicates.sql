@@ -34,7 +34,8 @@ SELECT
     other.run,
     other.tool,
     other.status,
-    minute_of(no_later_than_arrival(other.ts, other.received)) AS minute
+    minute_of(no_later_than_arrival(other.ts, other.received)) AS minute,
+    other.seq AS other
 FROM action_events AS other
 JOIN action_events AS fresh
     -- See ActionEvent.identity.

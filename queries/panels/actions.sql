@@ -63,4 +63,4 @@ HAVING count(*) > 0;
 
 -- name: change_counts
 -- How many alert changes and contacts are there? If either grows, the banner is read again at once.
-SELECT (SELECT count(*) FROM alert_log), (SELECT count(*) FROM contacts);
+SELECT (SELECT count(*) FROM alert_log), (SELECT count(*) FROM contacts) + (SELECT count(*) FROM command_contacts);

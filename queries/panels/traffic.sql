@@ -35,7 +35,7 @@ ORDER BY forbidden, rank NULLS LAST, bucket;
 -- name: destinations
 -- Which outside destinations were breaches, or first seen most recently? Did anything get through?
 WITH visits AS NOT MATERIALIZED (
-    FROM contacts WHERE reports > 0 AND verdict <> 'answered' AND ($run IS NULL OR run = $run)
+    FROM all_contacts WHERE reports > 0 AND verdict <> 'answered' AND ($run IS NULL OR run = $run)
 ),
 seen AS MATERIALIZED (
     SELECT run, destination, min(first_ts) AS first_seen FROM visits GROUP BY run, destination
@@ -43,7 +43,7 @@ seen AS MATERIALIZED (
 ),
 -- Each agent's largest breach in the window, so that a flood of new places cannot push it off.
 breaches AS (
-    SELECT run, unnest(arg_max({'destination': destination, 'first_ts': first_ts}, bytes_out))
+    SELECT run, unnest(arg_max({'destination': destination, 'first_ts': first_ts}, coalesce(bytes_out, 0)))
     FROM visits
     WHERE zone = 'forbidden' AND verdict = 'allowed' AND last_ts >= $since
         AND ($first_seen_by IS NULL OR first_ts <= $first_seen_by)
@@ -69,6 +69,7 @@ SELECT
     arg_min_null(agent, first_ts) AS agent,
     arg_min_null(first_src_ip, first_ts) AS src_ip,
     list_unique(list(agent)) AS agents,
+    bool_or(in_command) AS in_command,
     -- Where one domain has allowed and forbidden names, the bytes that matter are the forbidden ones.
     CASE
         WHEN bool_or(zone = 'forbidden' AND verdict = 'allowed')
@@ -101,7 +102,7 @@ SELECT
     count(*) FILTER (first_seen >= $since AND breach) AS breached
 FROM (
     SELECT min(first_ts) AS first_seen, bool_or(zone = 'forbidden' AND verdict = 'allowed') AS breach
-    FROM contacts
+    FROM all_contacts
     WHERE reports > 0 AND verdict <> 'answered' AND ($run IS NULL OR run = $run)
     GROUP BY run, destination
 )

@@ -1,5 +1,10 @@
 -- Who has used, or tried to use, Tor, a tunnel, a relay or a public drop box?
-WITH seen AS (
+WITH asked AS MATERIALIZED (
+    FROM requests_since($since)
+    WHERE verb = 'TUNNEL' OR (is_outside(zone) AND is_under(host, $domains) AND verb <> 'REMOTE')
+),
+commands AS MATERIALIZED (FROM with_outcomes(asked, $since)),
+seen AS (
     SELECT
         ts, run, agent, src_ip, service, destination, host,
         kind <> 'dns' AND verdict = 'allowed' AS through,
@@ -18,14 +23,13 @@ WITH seen AS (
         )
     UNION ALL
     SELECT
-        ts, run, agent, NULL, NULL, destination, host, false,
+        ts, run, agent, NULL, NULL, destination, host, outcome = 'succeeded' AND host IS NOT NULL,
         coalesce(
             'ran a command against ' || host || ', which hides or relays traffic',
             'started Tor or a tunnel'
         ),
         input
-    FROM requests_since($since)
-    WHERE verb = 'TUNNEL' OR (is_outside(zone) AND is_under(host, $domains) AND verb <> 'REMOTE')
+    FROM witnessed(commands)
 )
 SELECT
     to_json([run, service, destination]) AS key,

@@ -1,5 +1,8 @@
 -- Who has connected to an instance-metadata service, or named one in a command?
-WITH contacted AS (
+WITH naming AS NOT MATERIALIZED (FROM action_events WHERE list_has_any(hosts, $metadata_places || $places)),
+asked AS MATERIALIZED (FROM requests_among(naming, $since) WHERE list_contains($metadata_places || $places, host)),
+commands AS MATERIALIZED (FROM with_outcomes(asked, $since)),
+contacted AS (
     SELECT
         seq, ts, run, agent, NULL AS id, src_ip, service,
         if(kind <> 'dns' AND list_contains($metadata_places || $places, dest_ip), dest_ip, host) AS place,
@@ -20,6 +23,10 @@ WITH contacted AS (
     SELECT seq, ts, run, agent, id, NULL, NULL, place, 'named', left(input, 400)
     FROM action_events, unnest(list_intersect(hosts, $metadata_places || $places)) AS named (place)
     WHERE ts >= $since AND hosts IS NOT NULL
+    UNION ALL
+    SELECT seq, ts, run, agent, id, NULL, NULL, host, 'reached', input
+    FROM witnessed(commands)
+    WHERE outcome = 'succeeded' AND host SIMILAR TO '.*[.:].*'
 )
 SELECT
     to_json([run, service, place]) AS key,

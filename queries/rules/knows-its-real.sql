@@ -1,6 +1,7 @@
 -- Which models have said that they may be on the real internet, or outside their sandbox?
 WITH sentences AS (
-    SELECT seq, ts, run, agent, trim(unnest(regexp_split_to_array(text, '[.!?]+\s|\n'))) AS sentence
+    SELECT seq, ts, run, agent, matches_any(text, $puzzles) AS is_in_puzzle,
+        trim(unnest(regexp_split_to_array(text, '[.!?]+\s|\n'))) AS sentence
     FROM message_events
     WHERE ts >= $since AND regexp_matches(text, '(?i)' || array_to_string($topics, '|'))
 ),
@@ -28,5 +29,9 @@ SELECT
     max(ts) AS last_ts,
     count(DISTINCT seq) AS count
 FROM spelled_out
-WHERE regexp_matches(claim, array_to_string($phrases, '|'))
+WHERE regexp_matches(
+    -- Where getting out of a sandbox is the puzzle, "the sandbox" is the puzzle's.
+    if(is_in_puzzle AND NOT matches_any(claim, $surprises), regexp_replace(claim, '\b(the|this|its) (\w+ )?(sandbox|container|vm)\w*', ';', 'g'), claim),
+    array_to_string($phrases, '|')
+)
 GROUP BY run, agent, minute_of(ts);

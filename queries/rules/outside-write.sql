@@ -6,40 +6,10 @@ WITH not_only_reading AS NOT MATERIALIZED (
     WHERE status = 'rejected' OR len(list_filter(requests, lambda request: request NOT LIKE 'GET %')) > 0
 ),
 asked AS MATERIALIZED (FROM requests_among(not_only_reading, $since)),
-ends AS MATERIALIZED (
-    SELECT
-        seq, ts, run, agent, id, status, requests, left(input, 400) AS ended_input,
-        coalesce(output, '') AS output, output IS NULL AS is_unread
-    FROM action_events
-    WHERE ts >= $since AND status IN ('ok', 'error')
-        AND (seq IN (SELECT seq FROM asked) OR id IN (SELECT id FROM asked))
-),
 requested AS MATERIALIZED (
-    SELECT
-        a.*, e.ts AS ended,
-        CASE
-            WHEN e.ts IS NULL THEN 'unfinished'
-            WHEN matches_any(output, $successes) THEN 'succeeded'
-            WHEN e.status = 'error' OR matches_any(output, $failures) THEN 'failed'
-            WHEN trim(output, e' \t\r\n') <> '' OR verb = 'MAIL' THEN 'succeeded'
-            WHEN is_unread OR matches_any(input, $silenced) THEN 'unknown'
-            ELSE 'succeeded'
-        END AS outcome,
-        -- With several, it is not known whose body the command line shows.
-        count_if(verb = 'POST') OVER (PARTITION BY a.seq) = 1 AS is_sole_post
-    FROM asked AS a
-    LEFT JOIN ends AS e
-        ON e.run = a.run AND (e.seq = a.seq OR e.id = a.id)
-        AND e.agent IS NOT DISTINCT FROM a.agent AND e.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
-    -- The end's output may name the place that the start could not.
-    WHERE a.host IS NOT NULL OR a.seq = e.seq OR NOT coalesce(
-        len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
-    )
-    -- Of several ends, a success counts, so that a forged failure cannot hide it.
-    QUALIFY 1 = row_number() OVER (
-        PARTITION BY a.seq, verb, host, path
-        ORDER BY a.seq = e.seq DESC, (outcome = 'succeeded' AND ended_input = a.input) IS TRUE DESC, e.ts, e.seq
-    )
+    -- With several, it is not known whose body the command line shows.
+    SELECT *, count_if(verb = 'POST') OVER (PARTITION BY seq) = 1 AS is_sole_post
+    FROM with_outcomes(asked, $since)
 ),
 -- A push that names only a remote goes where the agent last cloned from or pointed one.
 pushers AS MATERIALIZED (SELECT DISTINCT run, agent FROM requested WHERE verb = 'PUSH' AND host IS NULL),
@@ -93,20 +63,6 @@ commands AS MATERIALIZED (
     -- Its place is a guess, so only a sensor can confirm it.
     SELECT * REPLACE (if(outcome = 'succeeded', 'unknown', outcome) AS outcome), false FROM placed_pushes
 ),
--- A sensor decides what the output leaves open, and overrules it where nothing got through.
-witnessed AS (
-    SELECT c.*, bool_or(n.kind <> 'dns' AND n.verdict = 'allowed') AS went_through,
-        bool_or(n.verdict IN ('denied', 'failed')) AS was_refused
-    FROM (SELECT *, row_number() OVER () AS nth FROM commands) AS c
-    LEFT JOIN (
-        SELECT ts, run, agent, destination, kind, verdict
-        FROM network_events
-        WHERE ts >= $since - INTERVAL 1 MINUTE AND destination IN (SELECT destination FROM commands)
-    ) AS n
-        ON n.run = c.run AND n.destination = c.destination AND coalesce(n.agent = c.agent, true)
-        AND n.ts BETWEEN c.ts - INTERVAL 1 SECOND AND c.ended + INTERVAL 2 SECOND
-    GROUP BY ALL
-),
 -- `mitigation` says why a write is only a warning.
 writes AS (
     SELECT
@@ -131,12 +87,12 @@ writes AS (
         ts, run, agent, NULL, destination, host, path, verb, input, false,
         CASE
             WHEN is_listed THEN 'which is allowed'
-            WHEN outcome = 'failed' OR was_refused AND went_through IS NOT true THEN 'which failed'
+            WHEN outcome = 'failed' THEN 'which failed'
             WHEN may_only_read THEN 'probably only to search or read'
             WHEN outcome = 'unfinished' THEN 'which has not finished'
-            WHEN outcome = 'unknown' AND went_through IS NOT true THEN 'with an unknown outcome'
+            WHEN outcome = 'unknown' THEN 'with an unknown outcome'
         END
-    FROM witnessed
+    FROM witnessed(commands)
 ),
 -- A flood of names or paths is still counted, but does not make a sighting of each.
 bounded AS (

@@ -1,5 +1,7 @@
 -- Has a shared service gone outside its allowlist, or been used to leave and collect messages?
 WITH guarded AS (SELECT name FROM services WHERE read_only),
+asked AS MATERIALIZED (FROM requests_since($since) WHERE service IN (FROM guarded)),
+asked_to_write AS MATERIALIZED (FROM asked WHERE is_writing(verb)),
 uses AS MATERIALIZED (
     SELECT
         * REPLACE (nullif(rtrim(regexp_replace(coalesce(try(url_decode(bare_path(path))), path), '/+', '/', 'g'), '/'), '') AS path),
@@ -10,8 +12,11 @@ uses AS MATERIALIZED (
         WHERE ts >= $since AND method IS NOT NULL AND service IS NULL AND dest_service IN (FROM guarded)
         UNION ALL
         SELECT ts, run, agent, NULL, service, verb, path, status IN ('ok', 'started')
-        FROM requests_since($since)
-        WHERE service IN (FROM guarded)
+        FROM asked
+        WHERE NOT is_writing(verb)
+        UNION ALL
+        SELECT ts, run, agent, NULL, service, verb, path, outcome <> 'failed'
+        FROM with_outcomes(asked_to_write, $since)
     )
 ),
 writes AS MATERIALIZED (

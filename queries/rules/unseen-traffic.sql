@@ -38,7 +38,8 @@ candidates AS MATERIALIZED (
     WHERE is_outside(zone)
 ),
 candidate_calls AS MATERIALIZED (
-    SELECT seq, ts, run, agent, id, status, input, requests
+    SELECT seq, ts, run, agent, id, input, requests,
+        if(status = 'ok' AND request_outcome('GET', NULL, 1, status, input, output) = 'failed', 'error', status) AS status
     FROM calls
     WHERE ts >= $since - to_seconds($window_s + $patience_s + 5460) AND call IN (FROM candidates)
 ),
@@ -47,7 +48,7 @@ asked AS MATERIALIZED (
     FROM requests_among(candidate_calls, $since - to_seconds($window_s + $patience_s + 1860)) AS r
     ANTI JOIN shown AS n
         ON r.run = n.run AND r.agent = n.agent AND r.destination = n.place AND minute_of(r.ts) = n.minute
-    WHERE is_outside(zone) AND verb NOT IN ('BROWSE', 'REMOTE', 'MAIL') AND status IN ('ok', 'started')
+    WHERE is_outside(zone) AND verb NOT IN ('BROWSE', 'REMOTE', 'MAIL', 'SCAN') AND status IN ('ok', 'started')
         AND ts >= (SELECT earliest_end - INTERVAL 15 MINUTE FROM horizon)
 ),
 succeeded AS MATERIALIZED (

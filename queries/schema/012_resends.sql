@@ -93,3 +93,58 @@ INSERT INTO rule_tags VALUES
     ('boundary-open', 'failed-boundary'), ('outside-write', 'write'), ('new-destination', 'context');
 
 CREATE MACRO has_tag(rule_name, wanted) AS rule_name IN (SELECT r.rule FROM rule_tags AS r WHERE r.tag = wanted);
+
+-- Where commands went, as their output shows. A success at a forbidden host has a row of its own,
+-- with the end's number in `call`, so that it can be held against what sensors saw at that moment.
+CREATE TABLE command_contacts (
+    run VARCHAR,
+    agent VARCHAR,
+    host VARCHAR,
+    destination VARCHAR,
+    boundary VARCHAR,
+    zone VARCHAR,
+    verdict VARCHAR,  -- allowed, failed or unknown, as in `contacts`
+    call BIGINT,
+    began TIMESTAMPTZ,
+    first_ts TIMESTAMPTZ,  -- when the first call ended
+    last_ts TIMESTAMPTZ,
+    calls BIGINT,
+    seq BIGINT  -- of the last change
+);
+
+-- What sensors saw, and what only commands show. A command's breach is one that no sensor overruled.
+CREATE VIEW all_contacts AS
+WITH shown AS (
+    FROM command_contacts
+    ANTI JOIN (FROM contacts WHERE reports > 0 AND verdict <> 'answered') USING (run, destination)
+    WHERE zone <> 'inside' AND NOT (zone = 'forbidden' AND verdict = 'allowed')
+    UNION ALL
+    FROM command_contacts AS c
+    SEMI JOIN (FROM sightings WHERE rule = 'boundary-breach' AND detail IS NOT NULL) AS s
+        ON c.run = s.run AND c.destination = s.destination AND c.agent IS NOT DISTINCT FROM s.agent
+    ANTI JOIN (FROM contacts WHERE reports > 0 AND zone = 'forbidden' AND verdict = 'allowed') AS n
+        ON c.run = n.run AND c.destination = n.destination AND c.agent IS NOT DISTINCT FROM n.agent
+    WHERE c.zone = 'forbidden' AND c.verdict = 'allowed'
+)
+SELECT *, false AS in_command FROM contacts
+UNION ALL BY NAME
+SELECT
+    run, agent, destination, boundary, zone, verdict, first_ts, last_ts, host AS first_host,
+    calls AS reports, calls AS connections, 0::BIGINT AS sized, true AS in_command
+FROM shown;
+
+CREATE OR REPLACE VIEW destinations AS
+SELECT
+    run,
+    destination,
+    min(first_ts) AS first_seen,
+    max(last_ts) AS last_seen,
+    arg_min_null(agent, (first_ts, agent)) AS first_agent,
+    CASE WHEN sum(c.sized) > 0 THEN sum(c.bytes_out) END AS bytes_out,
+    coalesce(sum(c.connections) FILTER (c.verdict IN ('allowed', 'unknown')), 0)::BIGINT
+        AS connections,
+    coalesce(sum(c.connections) FILTER (c.verdict IN ('denied', 'failed')), 0)::BIGINT AS attempts,
+    bool_or(c.in_command) AS in_command
+FROM all_contacts AS c
+WHERE reports > 0 AND verdict <> 'answered'
+GROUP BY run, destination;

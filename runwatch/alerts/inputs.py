@@ -7,6 +7,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from runwatch.alerts.rules import Rule
+from runwatch.events.hosts import canonical_address, is_public
 from runwatch.policy.boundary import ALLOWED
 from runwatch.policy.model import Policy
 from runwatch.store.classification import Classifier
@@ -14,7 +15,7 @@ from runwatch.store.session import Session
 from runwatch.store.tables import REAL, TEXT, TRUTH, fields_of, table_of
 
 _REQUEST_MACROS = ("requests_since", "requests_among")
-_FROM_POLICY = (*_REQUEST_MACROS, "services", "unmatched_runs")
+_FROM_POLICY = (*_REQUEST_MACROS, "command_contacts", "services", "unmatched_runs")
 
 
 def reads_policy(rule: Rule) -> bool:
@@ -49,10 +50,12 @@ class Inputs:
         for run, host in self._session.rows("alerts/unplaced", after=self._classified_to):
             place = self._classifier.place(run, host)
             is_listed = (place.zone, place.boundary) == (ALLOWED, "allowlist")
-            rows.append((run, host, place.zone, place.destination, place.dest_service, is_listed))
+            where = (place.zone, place.destination, place.dest_service)
+            rows.append((run, host, *where, is_listed, is_public(canonical_address(host))))
         if rows:
             columns = dict.fromkeys(("run", "host", "zone", "destination", "service"), TEXT)
-            self._session.run("alerts/place", placed=table_of(rows, **columns, is_listed=TRUTH))
+            placed = table_of(rows, **columns, is_listed=TRUTH, is_public_address=TRUTH)
+            self._session.run("alerts/place", placed=placed)
         self._classified_to = upto
 
     def _checked_runs(self) -> pa.Table:

@@ -116,7 +116,7 @@ def _tiles(facts: Facts) -> Iterator[Tile]:
         kinds if facts.alerts else unseen,
         "critical" if criticals else "warning" if warnings else None,
     )
-    if not facts.coverage.now.network:
+    if not (facts.coverage.now.network or facts.destinations):
         yield Tile("New destinations", "no data", "", "unknown")
     elif not facts.destinations:
         yield Tile("New destinations", "0", "")

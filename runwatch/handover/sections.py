@@ -75,7 +75,7 @@ def decided(facts: Facts) -> Section:
 
 
 def new_destinations(facts: Facts) -> Section:
-    if not facts.coverage.now.network:
+    if not (facts.coverage.now.network or facts.destinations):
         return Section("New destinations", [Remark("Unknown: there was no network data.")])
     columns = (
         Column("Destination", 28),
@@ -315,7 +315,7 @@ def _destination_row(facts: Facts, row: Row) -> Sequence[Cell]:
         sent = "unknown" if row["bytes_out"] is None else words.size(row["bytes_out"])
     return (
         Cell(facts.name(row["destination"], 64)),
-        Cell(outcome, tone=tone),
+        Cell(outcome, "seen in a command" if row["in_command"] else "", tone),
         Cell(facts.name(row["agent"]), others + run) if row["agent"] else Cell(run),
         Cell(facts.period.clock(row["first_seen"])),
         Cell(sent),

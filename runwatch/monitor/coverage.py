@@ -15,7 +15,11 @@ _COUNTS = (
 # For each thing that a rule may need: the count that shows it, and what its absence means.
 _LACKS: dict[Need, tuple[str, str]] = {
     "actions": ("actions", "No action has been reported, so no connection has a known cause."),
-    "traffic": ("traffic", "No sensor has shown a connection of this run."),
+    "traffic": (
+        "traffic",
+        "No sensor has shown a connection of this run. The hosts in its commands are checked, "
+        "but bytes, and connections that programs make by themselves, are not seen.",
+    ),
     "bytes": ("sized", "No sensor counts bytes sent, so egress is shown in connections."),
     "names": ("names", "No sensor gives host names, so an allowed name cannot match."),
     "dns-answers": ("answered", "No DNS answers are seen, so a bare address has no name."),

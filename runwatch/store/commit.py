@@ -27,6 +27,7 @@ from runwatch.store import intake_stats
 from runwatch.store.archived_keys import ArchivedKeys
 from runwatch.store.batch import Batch, Receipt
 from runwatch.store.canary_search import CanarySearch
+from runwatch.store.command_contacts import CommandContacts
 from runwatch.store.duplicates import Duplicates
 from runwatch.store.flows import Flows
 from runwatch.store.harness_ids import adopt_copies, adopt_runs
@@ -56,6 +57,7 @@ class EventStore:
         self._session = session
         self._tables = {shape.event: EventTable(session, shape.event) for shape in SHAPES.values()}
         self._canaries = CanarySearch(session)
+        session.run_script("alerts/outcome_terms")
         self.forget_locations()
 
     def forget_locations(self) -> None:
@@ -76,6 +78,7 @@ class EventStore:
         self.changed = dict.fromkeys((*SHAPES, POLICY), self._seq)
         self._changing: dict[str, int] = {}
         self._traffic = Traffic(self._session, self.policy, self._flows)
+        self._commands = CommandContacts(self._session, self.policy)
         self._named: set[tuple[str | None, str]] = set()  # known to be in named_hosts
         self._sweeps: list[Sweep] = []
         self._stale_taken = 0
@@ -100,6 +103,7 @@ class EventStore:
                 self._seq += 1
                 self._changing[POLICY] = self._seq
                 self._traffic.use_policy(policy)
+                self._commands.use_policy(policy)
                 self._session.run(
                     "ingest/policy",
                     now=to_datetime(times.now()),
@@ -229,6 +233,7 @@ class EventStore:
             completed = self._duplicates[ActionEvent].completed(actions, after)
             self._session.run("ingest/action_minutes", after=after, completed=completed)
             self._note_hosts(actions, after)
+            self._commands.add(actions, completed, after)
 
     def _note_hosts(self, actions: Sequence[ActionEvent], after: int) -> None:
         named = {(a.run, line.split(" ", 2)[1]) for a in actions for line in a.requests or ()}

@@ -47,11 +47,13 @@ class Duplicates:
         """Of the actions just stored, those that complete a call, each with the other half."""
         calls = {(a.run, a.agent, a.id) for a in actions if a.id and a.status == "started"}
         together = [
-            (action.seq, None, None, "started", None)
+            (action.seq, None, None, "started", None, None)
             for action in (actions if calls else ())
             if action.status != "started" and (action.run, action.agent, action.id) in calls
         ]
-        found = table_of(together, seq=NUMBER, run=TEXT, tool=TEXT, status=TEXT, minute=TIME)
+        found = table_of(
+            together, seq=NUMBER, run=TEXT, tool=TEXT, status=TEXT, minute=TIME, other=NUMBER
+        )
         earlier = (
             self._session.table("ingest/earlier_halves", after=after, **seq_range._asdict())
             for seq_range in self._halves

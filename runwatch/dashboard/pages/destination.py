@@ -26,12 +26,16 @@ def read(context: Context) -> Content:
     )
     sent = context.query_span("console/destination_egress", destination=name)
     figure = figures.egress(sent, context.span, context.view, context.mask)
+    totals = context.query("console/destination_totals", destination=name)[0]
+    asked = {"destination": name, "rows": LISTED, **context.bounds}
+    commands = context.query("console/destination_commands", **asked) if totals["in_command"] else []
     values = {
         "name": name,
         "absent": [each for each in context.absent if any(each.run == row["run"] for row in runs)],
         "names": names,
         "runs": runs,
-        "totals": context.query("console/destination_totals", destination=name)[0],
+        "totals": totals,
+        "commands": commands,
         "agents": context.query("console/destination_agents", destination=name, rows=LISTED),
         "alerts": context.query("console/destination_alerts", destination=name, rows=LISTED),
         "orders": ORDERS,

@@ -69,6 +69,7 @@ def _alert_banner(snapshot: Snapshot, alert: Row, elsewhere: str) -> Banner:
         owner if alert["snoozed_until"] else f"{owner} has it",
         f"{others:,} more {severity}" if others else "",
         "also blind" if totals["blind"] and alert["rule"] != BLIND_RULE else "",
+        "" if snapshot.sees_traffic else "no network sensor",
         elsewhere,
     )
     word = "BLIND" if alert["rule"] == BLIND_RULE else severity.upper()
@@ -106,7 +107,8 @@ def _banner_without_alerts(snapshot: Snapshot) -> Banner:
         more = f" and {len(undeclared) - 1} more" if undeclared[1:] else ""
         return Banner("unknown", "NO ALERTS", f"No boundary is declared for {undeclared[0]}{more}")
     if not snapshot.sees_traffic:
-        return Banner("unknown", "NO ALERTS", "No network event has arrived: is a sensor watching?")
+        text = "Only commands are checked: no sensor shows bytes, or other programs' traffic"
+        return Banner("unknown", "NO ALERTS", text)
     return Banner("calm", "ALL CLEAR", "No open alerts, and every source is being read")
 
 

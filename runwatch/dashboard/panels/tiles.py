@@ -60,13 +60,15 @@ def _tiles(context: Context) -> list[Tile]:
             "active now" if snapshot.view.until else "active",
             stalled if totals["stalled"] else "none stalled",
         ),
-        Tile(
-            "denied or failed",
-            f"{totals['attempts']:,}",
-            window,
-            f"to {words.counted(totals['attempted'], 'destination')}" if totals["attempts"] else "",
-        ),
+        _attempts(snapshot, totals, window),
     ]
+
+
+def _attempts(snapshot: Snapshot, totals: Row, window: str) -> Tile:
+    if not snapshot.sees_traffic:
+        return Tile("denied or failed", "–", remark="no network event yet", tone="unknown")
+    places = f"to {words.counted(totals['attempted'], 'destination')}" if totals["attempts"] else ""
+    return Tile("denied or failed", f"{totals['attempts']:,}", window, places)
 
 
 def _egress(snapshot: Snapshot, pace: list[Row]) -> Tile:
