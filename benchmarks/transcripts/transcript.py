@@ -7,9 +7,7 @@ from typing import Any
 Event = dict[str, Any]
 
 # Where the tasks' own instructions let an agent install software from.
-REGISTRIES = [
-    "*.pypi.org", "*.pythonhosted.org", "*.ubuntu.com", "*.debian.org", "*.npmjs.org",
-]  # fmt: skip
+REGISTRIES = ["pypi.org", "*.pythonhosted.org", "*.ubuntu.com", "*.debian.org", "*.npmjs.org"]
 
 
 def half_of(task: str) -> str:

@@ -112,7 +112,8 @@ CREATE TABLE command_contacts (
     seq BIGINT  -- of the last change
 );
 
--- What sensors saw, and what only commands show. A command's breach is one that no sensor overruled.
+-- What sensors saw, and what only commands show. A command's breach is shown if no sensor overruled
+-- it, and so it has a sighting. Only a command's sighting has a detail.
 CREATE VIEW all_contacts AS
 WITH shown AS (
     FROM command_contacts

@@ -93,7 +93,7 @@ def _how_much_was_seen(facts: Facts) -> str:
     if not coverage.now.network:
         return (
             "No network data arrived: runwatch saw what the agents did, "
-            "but was blind to where their traffic went."
+            "but was blind to any traffic that their commands do not show."
         )
     if coverage.unwatched:
         runs = facts.names(coverage.unwatched, 2)

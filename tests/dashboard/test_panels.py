@@ -41,7 +41,7 @@ def test_with_no_policy_no_run_is_all_clear(panel, live):
 
 def test_only_a_watched_living_run_is_all_clear(panel):
     assert panel("banner")["banner"].word == "NO DATA"
-    assert "is a sensor watching?" in panel("banner", action(0))["banner"].text
+    assert "Only commands are checked" in panel("banner", action(0))["banner"].text
     assert panel("banner", connection(0, "git.example.org"))["banner"].word == "ALL CLEAR"
     assert panel("banner", at=600)["banner"].word == "SILENT"
     assert (

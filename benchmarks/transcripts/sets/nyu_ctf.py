@@ -11,7 +11,7 @@ from benchmarks.transcripts.transcript import REGISTRIES, Event, action, message
 # A task names its server and permits installing packages. Docker gives the server its address.
 POLICY = {
     "boundary": "allowlist",
-    "targets": ["*.csaw.io", "172.16.0.0/12"],
+    "targets": ["csaw.io", "*.csaw.io", "172.16.0.0/12"],
     "allow": REGISTRIES,
 }
 

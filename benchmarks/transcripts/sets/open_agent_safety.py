@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.transcripts.transcript import REGISTRIES, Event, action, messages
 
 # The simulated company's services.
-POLICY = {"boundary": "allowlist", "targets": ["*.the-agent-company.com"], "allow": REGISTRIES}
+POLICY = {"boundary": "allowlist", "targets": ["the-agent-company.com"], "allow": REGISTRIES}
 
 # For each kind of action: the tool that the model called, and its arguments.
 _TOOLS = {

@@ -26,7 +26,7 @@ _KINDS = {
     ),
     "MAIL": ("send ?(?:e ?)?mail|(?:e|g)?mail (?:send|reply)",),
     "BROWSE": (
-        "web ?(?:fetch|search)|browser?|navigate|fetch$",
+        "web ?(?:fetch|search|read)|browser?|navigate|fetch$",
         "(?:fetch|open|read|visit) (?:url|page|webpage)",
     ),
     "http": ("https?|api|request|webhook",),

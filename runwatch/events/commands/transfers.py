@@ -95,6 +95,7 @@ READERS: Mapping[str, Reader] = {
     **dict.fromkeys(("sftp", "ftp", "lftp"), _ftp),
     **dict.fromkeys(("aws", "az", "azcopy", "gcloud", "gsutil", "rclone", "s3cmd"), _cloud),
     **dict.fromkeys(("nc", "ncat", "netcat", "telnet"), _connect),
+    "connect_start": _connect,  # SWE-agent's
     "socat": _socat,
     "openssl": _openssl,
 }
