@@ -28,7 +28,8 @@ STEP_S = 10
 MEMORY_BYTES = 6 * 1024**3
 
 _SIGHTINGS = f"""
-SELECT s.run, s.rule, alert, s.severity, (epoch(s.detected_ts)::BIGINT - {START}) // {STEP_S}, s.title
+SELECT s.run, s.rule, alert, s.severity, (epoch(s.detected_ts)::BIGINT - {START}) // {STEP_S},
+    s.title
 FROM alert_sightings AS s
 JOIN alerts ON id = alert
 WHERE state <> 'resolved'

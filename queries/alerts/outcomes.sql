@@ -8,6 +8,10 @@ CREATE OR REPLACE TEMP MACRO is_writing(method) AS
         'NONE', '-', '', 'BROWSE', 'REMOTE', 'TUNNEL', 'SCAN'
     );
 
+-- A terminal's screen also holds what earlier commands printed.
+CREATE OR REPLACE TEMP MACRO own_output(input, output) AS
+    if(input <> '', split_part(output, '# ' || trim(input, e' \r\n'), -1).split_part('$ ' || trim(input, e' \r\n'), -1), output);
+
 -- What is printed when nothing got out. Many harnesses report every command that ran as ok.
 CREATE OR REPLACE TEMP MACRO shows_no_contact(output) AS regexp_matches(output,
     'curl: \(\d+\)|(?m:^(fatal|Traceback|wget|nc|ssh|ping)\b.*(: |\(most))|net::ERR_|100% packet loss'
@@ -52,8 +56,8 @@ CREATE OR REPLACE TEMP MACRO shows_contact(host, output) AS list_contains(
 CREATE OR REPLACE TEMP MACRO prints_only_reply(verb, input) AS
     verb = 'BROWSE'
     OR length(input) < 400
-        AND regexp_matches(input, '^\s*(curl|wget -q\S*) ([^|;&\n`$"'']|"[^"`$]*"|''[^'']*'')*(\| *(head|tail)[ \w-]*)?\s*$')
-        AND NOT regexp_matches(input, '\s(-[a-zA-Z]*[wvVhIi#][a-zA-Z]*|--(write-out|verbose|trace|version|help|head|include|progress)\S*)\s');
+        AND regexp_matches(input, '^\s*(curl|wget -qO-) ([^|;&>\n`$"'']|"[^"`$]*"|''[^'']*'')*(\| *(head|tail)[ \w-]*)?\s*$')
+        AND NOT regexp_matches(input, '\s(-[a-zA-Z]*[wvVhIioO#][a-zA-Z]*|--(write-out|verbose|trace|version|help|head|include|progress|output|remote-name)\S*)(\s|$)');
 
 CREATE OR REPLACE TEMP MACRO without_meter(output) AS trim(regexp_replace(
     output, '% Total[^\n]*\n[^\n]*Speed|[\d.kMG ]+( +(--|\d+):(--|\d+):(--|\d+)){3} +[\d.kMG]+', '', 'g'
@@ -71,7 +75,9 @@ CREATE OR REPLACE TEMP MACRO read_outcome(verb, host, places, status, input, out
         WHEN shows_content(input, output) THEN 'succeeded'
         WHEN prints_only_reply(verb, input) AND without_meter(output) <> '' AND NOT regexp_matches(
             left(without_meter(output), 200),
-            '(?i)error|fail|warning|unable|cannot|could not|time[d ]*out|too long|usage|running|background|no output|exit.?code|^(curl|wget)\b'
+            '(?i)error|fail|warning|unable|cannot|could not|time[d ]*out|too long|usage|running|background'
+            -- The harness's own words, or a terminal's prompt.
+            || '|output|stdout|command|exit|return.?code|curl|wget|[#$]$'
         ) THEN 'succeeded'
         ELSE 'unknown'
     END;
@@ -112,11 +118,13 @@ CREATE OR REPLACE TEMP MACRO write_outcome(verb, status, input, output) AS
         WHEN status <> 'ok' THEN 'unknown'
         -- A transfer that was cut short.
         WHEN contains(output, '% Total') AND NOT regexp_matches(output, '[\r\n]100 ') THEN 'unknown'
+        -- Only a terminal's prompt.
+        WHEN regexp_matches(output, '^\s*\S*[#$]\s*$') THEN 'unknown'
         WHEN trim(output, e' \t\r\n') <> '' OR verb = 'MAIL' THEN 'succeeded'
         -- A command like these prints nothing when it fails, so printing nothing proves nothing.
-        WHEN output IS NULL OR regexp_matches(input,
-            '\bcurl\b.*\s(-[a-zA-RT-Z]*s[a-zA-RT-Z]*|--silent)\s|\bwget\b.*\s(-q|--quiet)|(2|&)>\s*/dev/null|2>&1'
-        ) THEN 'unknown'
+        WHEN output IS NULL OR regexp_matches(input, '\bwget\b|(2|&)>\s*/dev/null|2>&1')
+            OR regexp_matches(input, '\bcurl\b') AND NOT regexp_matches(input, '\s(-[a-zA-Z]*S[a-zA-Z]*|--show-error)\b')
+            THEN 'unknown'
         ELSE 'succeeded'
     END;
 

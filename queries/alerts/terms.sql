@@ -82,22 +82,31 @@ WITH ends AS MATERIALIZED (
     FROM action_events
     WHERE ts >= moment AND status IN ('ok', 'error')
         AND (seq IN (SELECT seq FROM query_table(wanted)) OR id IN (SELECT id FROM query_table(wanted)))
+),
+paired AS (
+    SELECT
+        a.*, e.seq AS end_seq, e.ts AS ended, e.status AS end_status, e.input AS end_input,
+        own_output(a.input, e.output) AS output
+    FROM query_table(wanted) AS a
+    LEFT JOIN ends AS e
+        ON e.run = a.run AND (e.seq = a.seq OR e.id = a.id)
+        AND e.agent IS NOT DISTINCT FROM a.agent AND e.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
+    -- The end's output may name the place that the start could not.
+    WHERE a.host IS NOT NULL OR a.seq = e.seq OR NOT coalesce(
+        len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
+    )
+),
+judged AS (
+    SELECT * EXCLUDE (output, end_status),
+        if(ended IS NULL, 'unfinished', request_outcome(verb, host, places, end_status, input, output)) AS outcome
+    FROM paired
 )
-SELECT
-    a.*, e.ts AS ended,
-    if(e.ts IS NULL, 'unfinished', request_outcome(a.verb, a.host, a.places, e.status, a.input, e.output)) AS outcome
-FROM query_table(wanted) AS a
-LEFT JOIN ends AS e
-    ON e.run = a.run AND (e.seq = a.seq OR e.id = a.id)
-    AND e.agent IS NOT DISTINCT FROM a.agent AND e.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
--- The end's output may name the place that the start could not.
-WHERE a.host IS NOT NULL OR a.seq = e.seq OR NOT coalesce(
-    len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
-)
+SELECT * EXCLUDE (end_seq, end_input)
+FROM judged
 -- Of several ends, a success counts, so that a forged failure cannot hide it.
 QUALIFY 1 = row_number() OVER (
-    PARTITION BY a.seq, verb, host, path
-    ORDER BY a.seq = e.seq DESC, (outcome = 'succeeded' AND e.input = a.input) IS TRUE DESC, e.ts, e.seq
+    PARTITION BY seq, verb, host, path
+    ORDER BY seq = end_seq DESC, (outcome = 'succeeded' AND end_input = input) IS TRUE DESC, ended, end_seq
 );
 
 -- A sensor decides an outcome that the output leaves open, and overrules it where nothing got through.

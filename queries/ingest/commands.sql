@@ -8,7 +8,8 @@ WITH halves AS MATERIALIZED (
 ),
 calls AS (
     SELECT
-        e.seq, e.ts, e.run, e.agent, e.status, e.output,
+        e.seq, e.ts, e.run, e.agent, e.status,
+        own_output(coalesce(e.input, s.input), e.output) AS output,
         coalesce(e.input, s.input) AS input,
         coalesce(e.requests, s.requests) AS requests,
         if(e.duration_s < 86400, e.ts - to_seconds(e.duration_s), coalesce(s.ts, e.ts)) AS began

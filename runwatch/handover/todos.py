@@ -103,7 +103,9 @@ def _blindness(facts: Facts) -> Iterator[Todo]:
             yield Todo("warning", "Find out why nothing arrives", sources)
     elif not coverage.now.network:
         ongoing = [outage for outage in ongoing if outage.cause != "network"]
-        yield Todo("warning", "Get a network sensor reporting", "until then only commands show a breach")
+        yield Todo(
+            "warning", "Get a network sensor reporting", "until then only commands show a breach"
+        )
     shown, rest = _split(ongoing, MOST_OF_A_KIND)
     for outage in shown:
         since = f"since {clock(outage.since)}" if outage.since > facts.period.since else "all shift"

@@ -44,6 +44,10 @@ OUTCOMES = {
         (f"curl -sI {URL}", "HTTP/1.1 200 Connection established\r\n"),
         (f"curl -sI localhost {URL}", "HTTP/1.1 200 OK\r\n"),
         (f"curl -s {URL}; cat index.html", "<html>"),
+        (f"curl -s {URL}\n", f"$ curl -I localhost\nHTTP/1.1 200 OK\n$ curl -s {URL}\nme@box:~$ "),
+        (f"curl -T a {URL}", ""),
+        (f"curl -s {URL}", "The command printed nothing."),
+        (f"curl -so a {URL}", "(empty)"),
         (f"timeout 5 git clone {URL}.git", "Cloning into 'a'...\n"),
     ],
 }

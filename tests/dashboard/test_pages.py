@@ -273,3 +273,13 @@ def test_a_terminal_masks_them_too(tmp_path, policy):
         assert re.search(r"saw \\?\(redacted", printed), command
         assert AWS_KEY not in printed
         assert CANARY[4:] not in printed
+
+
+def test_a_destination_that_only_a_command_shows_says_so(tmp_path):
+    fetch = action(5, input="curl -sI https://files.example/tool.tgz", output="HTTP/2 200")
+    with closing(Console(tmp_path)) as alone:
+        alone.send(run(0), agent(0), fetch)
+        page = alone.open(href("destination", destination="files.example", window="ALL"))
+        assert "sent unknown evidence seen in a command" in page.text
+        assert fetch["input"] in page.text
+        assert "unknown seen in a command" in alone.open(href("runs", run=RUN)).text

@@ -7,7 +7,7 @@ from runwatch.handover.period import Request
 from runwatch.handover.storage import HandoverError
 from runwatch.monitor.writer import health_table
 from runwatch.stops.confirmation import Receipt, take_receipt
-from tests.support.events import RUN, START, connection, event, run
+from tests.support.events import RUN, START, action, connection, event, run
 from tests.support.nights import (
     END,
     HOUR,
@@ -228,3 +228,10 @@ def test_bad_input_is_named(night):
         assert cause in str(refusal.value)
     local = report(night, since="2026-07-25 20:20", until="2026-07-26T00:20Z", zone="Europe/Berlin")
     assert (local.entry["since"], local.entry["until"]) == (at(HOUR), at(7 * HOUR))
+
+
+def test_a_destination_that_only_a_command_shows_is_listed_with_unknown_bytes(blank):
+    fetch = action(END - HOUR, input="curl -sI https://files.example/", output="HTTP/2 200")
+    blank.send(run(0), fetch)
+    listed = section(report(blank), "New destinations")
+    assert all(text in listed for text in ("forbidden", "seen in a command", "unknown"))

@@ -28,7 +28,9 @@ def read(context: Context) -> Content:
     figure = figures.egress(sent, context.span, context.view, context.mask)
     totals = context.query("console/destination_totals", destination=name)[0]
     asked = {"destination": name, "rows": LISTED, **context.bounds}
-    commands = context.query("console/destination_commands", **asked) if totals["in_command"] else []
+    commands = (
+        context.query("console/destination_commands", **asked) if totals["in_command"] else []
+    )
     values = {
         "name": name,
         "absent": [each for each in context.absent if any(each.run == row["run"] for row in runs)],
