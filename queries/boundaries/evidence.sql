@@ -23,6 +23,7 @@ SELECT
     coalesce(sum(connections) FILTER (verdict IN ('allowed', 'unknown')), 0) AS connections,
     coalesce(sum(connections) FILTER (verdict IN ('denied', 'failed')), 0) AS attempts,
     bool_or(zone = 'forbidden' AND verdict = 'allowed') AS breach,
+    bool_or(in_command) AS in_command,
     sum(bytes_out) FILTER (sized > 0) AS bytes_out,
     min(first_ts) AS first_seen,
     max(last_ts) AS last_seen
