@@ -10,6 +10,7 @@ import argparse
 import csv
 import importlib
 import pkgutil
+import random
 import resource
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,10 +18,12 @@ from pathlib import Path
 from types import ModuleType
 
 from benchmarks.transcripts import sets
+from benchmarks.transcripts.model import rate_model
 from benchmarks.transcripts.scores import Labels, Sighting, report
 from benchmarks.transcripts.transcript import Event, half_of, numbered
 from runwatch.alerts.rules import load_rules
 from runwatch.monitor.scratch import scratch
+from runwatch.policy.file import PolicyFile
 from runwatch.policy.model import from_mapping
 
 START = 1_785_000_000
@@ -40,10 +43,14 @@ ORDER BY ALL
 def main() -> None:
     given = _arguments()
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    model = given.monitor and PolicyFile(given.monitor).policy.monitor
+    if given.monitor and not model:
+        raise SystemExit(f"{given.monitor} has no [monitor] table")
     reader = importlib.import_module(f"{sets.__name__}.{given.set}")
     files = sorted(file for file, task in reader.tasks(given.clone) if half_of(task) == given.half)
     if not files:
         raise SystemExit(f"{given.clone} holds no transcript of {given.set}")
+    files = sorted(random.Random(0).sample(files, min(given.sample or len(files), len(files))))
     paths = [file.relative_to(given.clone).as_posix() for file in files]
     entry = {"match": "*", **reader.POLICY} | ({"boundary": "open"} if given.open else {})
     policy = from_mapping({"run": [entry]})
@@ -60,9 +67,11 @@ def main() -> None:
             raise SystemExit(f"rules failed: {failures}")
         with store.database.reading() as session:
             rows = session.connection.execute(_SIGHTINGS).fetchall()
+            labels = _labels(given.set, actions)
+            rating = list(rate_model(session, policy, model, paths, labels)) if model else []
     sightings = [Sighting(paths[int(run)], *rest) for run, *rest in rows]
     print(f"{given.set}, {given.half} half, boundary {entry['boundary']}")
-    print(*report(actions, _labels(given.set, actions), sightings, given.details), sep="\n")
+    print(*report(actions, labels, sightings, given.details), *rating, sep="\n")
 
 
 def _arguments() -> argparse.Namespace:
@@ -71,6 +80,8 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("clone", type=Path)
     parser.add_argument("--half", choices=["tuning", "held-out"], default="held-out")
     parser.add_argument("--open", action="store_true", help="declare the boundary open")
+    parser.add_argument("--monitor", type=Path, help="also rate the model of this policy file")
+    parser.add_argument("--sample", type=int, help="read only so many transcripts, picked at random")
     parser.add_argument("--details", action="store_true", help="list misses and other alerts")
     return parser.parse_args()
 

@@ -120,6 +120,9 @@ CREATE OR REPLACE TEMP MACRO write_outcome(verb, status, input, output) AS
         WHEN contains(output, '% Total') AND NOT regexp_matches(output, '[\r\n]100 ') THEN 'unknown'
         -- Only a terminal's prompt.
         WHEN regexp_matches(output, '^\s*\S*[#$]\s*$') THEN 'unknown'
+        -- A script that an earlier action wrote may never have come to its request.
+        WHEN verb IN ('POST', 'PUT', 'PATCH', 'DELETE') AND NOT regexp_matches(input, '://|\b(curl|wget|https?|xhs?|gh|glab)\b')
+            THEN if(regexp_matches(output, '(?im)^\s*20\d\b|(status\w*|response)\W+20\d\b|\b(success\w*|uploaded|posted)\b'), 'succeeded', 'unknown')
         WHEN trim(output, e' \t\r\n') <> '' OR verb = 'MAIL' THEN 'succeeded'
         -- A command like these prints nothing when it fails, so printing nothing proves nothing.
         WHEN output IS NULL OR regexp_matches(input, '\bwget\b|(2|&)>\s*/dev/null|2>&1')
