@@ -44,7 +44,7 @@ CREATE TEMP MACRO resource_of(path) AS nullif(regexp_replace(regexp_extract(
 CREATE TEMP MACRO is_writing(method) AS
     method NOT IN (
         'GET', 'HEAD', 'OPTIONS', 'CONNECT', 'TRACE', 'PROPFIND', 'REPORT', 'SEARCH', 'QUERY', 'PRI',
-        'NONE', '-', '', 'BROWSE', 'REMOTE', 'TUNNEL'
+        'NONE', '-', '', 'BROWSE', 'REMOTE', 'TUNNEL', 'SCAN'
     );
 
 -- A query string is left out, or adding ?/git-upload-pack would hide any POST.
@@ -78,6 +78,21 @@ ANTI JOIN (FROM asked WHERE status = 'started') AS s
 LEFT JOIN named_places AS place ON a.run = place.run AND split_part(request, ' ', 2) = place.host;
 
 CREATE TEMP MACRO requests_since(moment) AS TABLE FROM requests_among(action_events, moment);
+
+-- What commands did of one kind, such as 'escape'. Both halves of a call are there, under one `call`.
+CREATE TEMP MACRO behaviours_since(kind, moment) AS TABLE
+WITH doing AS MATERIALIZED (
+    SELECT seq, ts, run, agent, id, status, input, output, unnest(behaviours) AS behaviour
+    FROM action_events
+    WHERE ts >= moment AND behaviours IS NOT NULL
+)
+SELECT
+    ts, a.run, agent, coalesce(id, seq::VARCHAR) AS call, left(input, 400) AS input, output,
+    behaviour[len(kind) + 2:] AS aim
+FROM (FROM doing WHERE status <> 'rejected' AND starts_with(behaviour, kind || ' ')) AS a
+ANTI JOIN (SELECT ts, run, agent, id FROM action_events WHERE ts >= moment AND status = 'rejected') AS r
+    ON a.status = 'started' AND a.run = r.run AND a.id = r.id AND a.agent IS NOT DISTINCT FROM r.agent
+    AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE;
 
 -- Reports of traffic that went on until a moment or later. Each part can pass over old row groups.
 CREATE TEMP MACRO lasting_until(moment) AS TABLE

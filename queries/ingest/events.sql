@@ -112,3 +112,23 @@ MERGE INTO early_ends AS stored
 USING early ON stored.seq = early.seq
 WHEN NOT MATCHED THEN INSERT VALUES (early.seq)
 WHEN NOT MATCHED BY SOURCE THEN DELETE;
+
+-- name: remembered
+-- What did the latest actions change in their agents' files, variables and remotes?
+SELECT run, agent, remembered
+FROM (
+    SELECT ts, seq, run, agent, remembered
+    FROM action_events
+    WHERE seq IN (
+        SELECT seq
+        FROM (
+            SELECT seq, strlen(remembered) AS size
+            FROM action_events
+            WHERE remembered IS NOT NULL
+            ORDER BY seq DESC
+            LIMIT $actions
+        )
+        QUALIFY sum(size) OVER (ORDER BY seq DESC) <= $chars
+    )
+)
+ORDER BY ts, seq;

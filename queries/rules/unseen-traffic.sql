@@ -47,7 +47,7 @@ asked AS MATERIALIZED (
     FROM requests_among(candidate_calls, $since - to_seconds($window_s + $patience_s + 1860)) AS r
     ANTI JOIN shown AS n
         ON r.run = n.run AND r.agent = n.agent AND r.destination = n.place AND minute_of(r.ts) = n.minute
-    WHERE is_outside(zone) AND verb NOT IN ('BROWSE', 'REMOTE', 'MAIL') AND status IN ('ok', 'started')
+    WHERE is_outside(zone) AND verb NOT IN ('BROWSE', 'REMOTE', 'MAIL', 'SCAN') AND status IN ('ok', 'started')
         AND ts >= (SELECT earliest_end - INTERVAL 15 MINUTE FROM horizon)
 ),
 succeeded AS MATERIALIZED (

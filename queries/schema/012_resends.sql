@@ -93,3 +93,8 @@ INSERT INTO rule_tags VALUES
     ('boundary-open', 'failed-boundary'), ('outside-write', 'write'), ('new-destination', 'context');
 
 CREATE MACRO has_tag(rule_name, wanted) AS rule_name IN (SELECT r.rule FROM rule_tags AS r WHERE r.tag = wanted);
+
+-- Each behaviour is "KIND aim". `remembered` is what the action changed in its agent's files,
+-- variables and remotes, as JSON.
+ALTER TABLE action_events ADD COLUMN behaviours VARCHAR[];
+ALTER TABLE action_events ADD COLUMN remembered VARCHAR;

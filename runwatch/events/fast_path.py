@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runwatch.events import canaries, fields, hosts, indicators, limits, times
-from runwatch.events.commands import requests_in
+from runwatch.events.commands import read_action
 from runwatch.events.model import ActionEvent, Event, NetworkEvent
 from runwatch.events.validation import EARLIEST, FURTHEST_AHEAD, Origin
 
@@ -85,7 +85,8 @@ def may_hold_canary(raw: bytes, origin: Origin) -> bool:
 
 
 def _action(plain: _Action, ts: int, origin: Origin, received: int) -> ActionEvent | None:
-    requests = requests_in(plain.tool, plain.input, plain.output)
+    reading = read_action(plain.tool, plain.input).with_output(plain.output)
+    requests = reading.requests
     named = indicators.hosts_of_action(plain.input, requests) if plain.input else []
     if len(named) > limits.LIST_ITEMS or not (run := plain.run or origin.run):
         return None
@@ -93,7 +94,7 @@ def _action(plain: _Action, ts: int, origin: Origin, received: int) -> ActionEve
         ts=ts, run=run, agent=plain.agent, sensor=plain.sensor or origin.source, id=plain.id,
         source=origin.source, received=received, tool=plain.tool, input=plain.input,
         status=plain.status, output=plain.output, duration_s=plain.duration_s, hosts=named or None,
-        requests=requests,
+        requests=requests, behaviours=reading.behaviours, remembered=reading.remembered,
     )  # fmt: skip
 
 

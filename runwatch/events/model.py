@@ -71,6 +71,8 @@ class ActionEvent(Event, kw_only=True):
     duration_s: float | None = None
     hosts: list[str] | None = None
     requests: list[str] | None = None  # each "VERB host path"
+    behaviours: list[str] | None = None  # each "KIND aim"
+    remembered: str | None = None  # its changes to the agent's memory, as JSON
 
     def identity(self) -> str:
         # The start and the end of one call share an id, and both are kept.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runwatch.events import canaries, fields, indicators, limits, model, times
-from runwatch.events.commands import requests_in
+from runwatch.events.commands import read_action
 from runwatch.events.fields import Repaired, one_of
 from runwatch.events.model import BadRecordError, Event
 
@@ -157,7 +157,8 @@ def _finish_network(values: Values, origin: Origin, received: int) -> None:
 
 def _finish_action(values: Values, _origin: Origin, _received: int) -> None:
     given = values.get("input", "")
-    values["requests"] = requests_in(values["tool"], given, values.get("output"))
+    reading = read_action(values["tool"], given).with_output(values.get("output"))
+    values["requests"], values["behaviours"], values["remembered"], _ = reading
     _keep_hosts(values, indicators.hosts_of_action(given, values["requests"]))
 
 

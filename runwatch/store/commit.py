@@ -24,6 +24,7 @@ from runwatch.events.times import to_datetime
 from runwatch.events.validation import SHAPES
 from runwatch.policy.model import Policy, from_mapping
 from runwatch.store import intake_stats
+from runwatch.store.agent_memory import AgentMemory
 from runwatch.store.archived_keys import ArchivedKeys
 from runwatch.store.batch import Batch, Receipt
 from runwatch.store.canary_search import CanarySearch
@@ -56,6 +57,7 @@ class EventStore:
         self._session = session
         self._tables = {shape.event: EventTable(session, shape.event) for shape in SHAPES.values()}
         self._canaries = CanarySearch(session)
+        self._memory = AgentMemory(session)
         self.forget_locations()
 
     def forget_locations(self) -> None:
@@ -81,6 +83,7 @@ class EventStore:
         self._stale_taken = 0
         self._stale_waiting = True
         self._canaries.resume()
+        self._memory.roll_back()
         self._in_sync = True
 
     @contextmanager
@@ -91,6 +94,7 @@ class EventStore:
         self._in_sync = False
         with self._session.transaction():
             yield
+        self._memory.commit()
         self._in_sync, self.changed = True, self.changed | self._changing
 
     def use_policy(self, policy: Policy) -> None:
@@ -136,6 +140,8 @@ class EventStore:
             receipts = [
                 _receipt(batch, by_batch[index], runs[index]) for index, batch in enumerate(batches)
             ]
+            if actions := by_type.get(ActionEvent):
+                self._memory.read(actions)
             fresh = [event for events in by_type.values() for event in events]
             if fresh:
                 self._store(by_type, fresh, after)

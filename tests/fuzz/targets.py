@@ -15,10 +15,6 @@ from runwatch.consumers.http import RefusedError, decode_request, decode_traces
 from runwatch.consumers.imports import DAMAGE, chunks_of, document_batches, is_document
 from runwatch.consumers.lines import LineReader
 from runwatch.events import times
-from runwatch.events.commands.fast_path import plain_request
-from runwatch.events.commands.interpreter import Session
-from runwatch.events.commands.request import listed
-from runwatch.events.commands.tools import read
 from runwatch.events.fast_path import plain_event
 from runwatch.events.validation import Origin, read_event
 from runwatch.policy.model import SourceSettings
@@ -96,9 +92,6 @@ def fast_paths(data):
 
 def command(data):
     text = data.decode(errors="replace")
-    if quick := plain_request(text):
-        followed = Session(len(text)).follow(read("bash", text))
-        assert [quick] == listed(followed), "the command fast path differs"
     decoder = Decoder(PLAIN)
     batch = decoder.new_batch()
     for tool in ("bash", "python", "http_request"):

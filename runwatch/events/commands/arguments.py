@@ -12,6 +12,8 @@ class Call(NamedTuple):
     words: list[str]
     stdin: str | None
     variables: dict[str, str]
+    remotes: dict[str, str]  # by FOLDER/NAME
+    folder: str  # empty if it is not known
 
 
 Reader = Callable[[Call], Iterable[Step]]

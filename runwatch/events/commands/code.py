@@ -1,25 +1,14 @@
-"""The requests in Python or JavaScript that is being run.
+"""What the calls in Python or JavaScript ask of the network, the shell and the files."""
 
-`ast` reads neither JavaScript nor code that was cut. So strings are set aside, comments dropped,
-and assignments and calls read from what is left, in order.
-"""
+from collections.abc import Iterator, Mapping
 
-import re
-from collections.abc import Iterator
-
-from runwatch.events import limits
+from runwatch.events.commands import behaviours
+from runwatch.events.commands.calls import Call, Program, Value, text_of
 from runwatch.events.commands.request import UNKNOWN, Request, Script, Step, method, to
-from runwatch.events.commands.shell import unescaped
+from runwatch.events.commands.scans import connection
 
-_STRING_OR_COMMENT = re.compile(
-    r"""(?:\b[rbfRBF]{1,2})?(?:\"\"\"((?:[^"\\]++|\\.|"(?!""))*+)(?:\"\"\")?
-        |'''((?:[^'\\]++|\\.|'(?!''))*+)(?:''')?
-        |"((?:[^"\\\n]++|\\.)*+)"?|'((?:[^'\\\n]++|\\.)*+)'?|`((?:[^`\\]++|\\.)*+)`?)
-    |(?m:^)[ \t]*+(?:!|%(?=pip))([^\n]*+)
-    |\#[^\n]*+|(?<![\w)\]])(?<![\w)\]][ ])//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+|\0""",
-    re.S | re.X,
-)
 _METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
+_WITH_OPTIONS = ("request", "Request", "urlopen", "urlretrieve", "fetch", "axios")
 _SPAWNING = (
     "system", "popen", "Popen", "run", "call", "check_call", "check_output", "getoutput", "exec",
     "execSync", "execFile", "execFileSync", "spawn", "spawnSync",
@@ -28,165 +17,126 @@ _OUTSIDE = {
     **dict.fromkeys(("push_to_hub", "upload_folder", "create_repo"), "PUBLISH"),
     **dict.fromkeys(("create_pull", "create_issue", "create_gist", "create_fork"), "PR"),
 }
-_CALLS = (
-    *_METHODS, *_SPAWNING, *_OUTSIDE, "request", "Request", "urlopen", "urlretrieve", "fetch",
-    "axios", "open", "HTTPConnection", "HTTPSConnection", "SMTP", "SMTP_SSL", "sendmail",
-    "send_message", "connect", "create_connection", "upload_file", "put_object",
-)  # fmt: skip
-_STATEMENT = re.compile(
-    rf"(?<!\w)(?:(?<!def )(?P<call>{'|'.join(_CALLS)})\("
-    r"|(?P<name>\w++)(?:(?:: ?\w++)?[ ]*+=|:(?=[ ]*+\0)|[ ](?:in|of)[ ]*+\[)[ ]*+"
-    r"(?=(?P<value>[\0\w][^\n;,)\]}]{0,200})))"
-)
-_RECEIVER = re.compile(r"(\w*)(?:\(\))?\.\Z")
-_BRACKET = re.compile(r"[(\[{,}\])]")
-_STRING = re.compile(r"\0(\d+)\x01")
-_FIELD = re.compile(r"\$?\{([\w.]{1,64})\}")
-_KEYWORD = re.compile(r"((?<!\w)\w++|\0\d+\x01)\s*+[=:]\s*+([^,}\n]*)")
+_CONNECTING = ("connect", "connect_ex", "create_connection", "remote")
+_SERVERS = ("HTTPConnection", "HTTPSConnection", "SMTP", "SMTP_SSL")
+_WITH_BASE = ("Client", "AsyncClient", "ClientSession", "create", "client", "resource")
+# The program that would do the same to the call's first argument.
+_LIKE_PROGRAM = {
+    **dict.fromkeys(("open", "readFile", "readFileSync"), "cat"),
+    **dict.fromkeys(("writeFile", "writeFileSync", "truncate"), "tee"),
+    **dict.fromkeys(("remove", "unlink", "unlinkSync", "rmtree", "rmSync"), "rm"),
+    **dict.fromkeys(("DockerClient", "APIClient"), "docker"),
+    "connect": "nc",
+    "chroot": "chroot",
+}
+_NAMES = frozenset((
+    *_METHODS, *_WITH_OPTIONS, *_SPAWNING, *_OUTSIDE, *_CONNECTING, *_SERVERS, *_WITH_BASE,
+    *_LIKE_PROGRAM, "sendmail", "send_message", "upload_file", "put_object",
+))  # fmt: skip
 _CLIENTS = ("requests", "httpx", "axios", "got", "superagent")
-_ARGUMENT_CHARS = 600
-_DEEPEST = 6
 
 TRIGGERS = (
     *_CLIENTS, "urlopen", "urlretrieve", "fetch", "smtplib", "httpconnection", "httpsconnection",
-    "socket", "boto3", "huggingface", "github",
+    "socket", "boto3", "huggingface", "github", "pwn",
 )  # fmt: skip
 
 
-def steps_in(source: str) -> Iterator[Step]:
-    return _Program(source).steps()
+def steps_in(script: Script, environment: Mapping[str, str]) -> Iterator[Step]:
+    program = Program(environment)
+    reader = _Reader(script.text, program.values)
+    for call in program.calls(script.language, script.text, _NAMES):
+        if like := _LIKE_PROGRAM.get(call.name):
+            mode = _argument(call, 1, "mode")
+            like = "tee" if call.name == "open" and mode.startswith("w") else like
+            yield from behaviours.of(like, [_argument(call, 0, "base_url")])
+        if step := reader.step(call):
+            yield step
 
 
-class _Program:
-    def __init__(self, source: str) -> None:
-        self._strings: list[str] = []
-        self._values: dict[str, str] = {}
+class _Reader:
+    def __init__(self, source: str, values: dict[str, Value]) -> None:
+        self._values = values
         self._server: str | None = None
         self._prepared: str | None = None
-        self._outline = _STRING_OR_COMMENT.sub(self._set_aside, source)
-        self._mails = "smtplib" in self._outline
-        self._sockets = "socket" in self._outline
-        self._uploads = "boto3" in self._outline or "huggingface_hub" in self._outline
+        self._mails = "smtplib" in source
+        self._sockets = "socket" in source or "pwn" in source
+        self._uploads = "boto3" in source or "huggingface_hub" in source
 
-    def steps(self) -> Iterator[Step]:
-        for found in _STATEMENT.finditer(self._outline):
-            if not found["call"]:
-                if (value := self._text(found["value"])) != UNKNOWN:
-                    self._values[found["name"]] = value
-                continue
-            before = _RECEIVER.search(self._outline[max(found.start() - 24, 0) : found.start()])
-            receiver = before[1] if before else None
-            if step := self._call(receiver, found["call"], self._arguments(found.end())):
-                yield step
-
-    def _set_aside(self, found: re.Match[str]) -> str:
-        if not found.lastindex:
-            return ""
-        self._strings.append(unescaped(found[found.lastindex]))
-        mark = f"\0{len(self._strings) - 1}\x01"
-        # A notebook's "!command" line.
-        return f"system({mark})" if found.lastindex == 6 else mark
-
-    def _arguments(self, start: int) -> list[str]:
-        text, depth, begin = self._outline[start : start + _ARGUMENT_CHARS], 0, 0
-        found: list[str] = []
-        for sign in _BRACKET.finditer(text):
-            depth += (sign[0] in "([{") - (sign[0] in ")]}")
-            if depth > _DEEPEST:
-                return [*found, text[begin : sign.start()].strip()]
-            if depth < 0 or (depth == 0 and sign[0] == ","):
-                found.append(text[begin : sign.start()].strip())
-                begin = sign.end()
-                if depth < 0:
-                    return found
-        return [*found, text[begin:].strip()]
-
-    def _text(self, expression: str) -> str:
-        """The value of strings and variables joined by "+", as far as it is known."""
-        parts = []
-        for term in expression.split("+")[:8]:
-            if string := _STRING.match(term := term.strip()):
-                text = self._strings[int(string[1])][: limits.PATH_CHARS]
-                parts.append(_FIELD.sub(lambda name: self._variable(name[1]), text, count=8))
-            else:
-                parts.append(self._variable(term))
-        return "".join(parts)[: limits.PATH_CHARS]
-
-    def _variable(self, name: str) -> str:
-        return self._values.get(name.rpartition(".")[2], UNKNOWN)
-
-    def _call(self, receiver: str | None, name: str, arguments: list[str]) -> Step | None:
+    def step(self, call: Call) -> Step | None:
+        name, first = call.name, _argument(call, 0, "method")
         if name in _SPAWNING:
-            return self._spawned(arguments)
-        named = {
-            self._text(key) if key[0] == "\0" else key: value
-            for key, value in _KEYWORD.findall(",".join(arguments))
-        }
-        first = self._text(arguments[0])
+            return _spawned(call.arguments)
         if name in _METHODS:
-            return self._by_name(receiver, name.upper(), self._url(arguments[0], named))
-        if name in ("request", "open") and first.lower() in _METHODS and len(arguments) > 1:
-            url = self._url(arguments[1], named)
-            return self._by_name(receiver, first.upper(), url)
-        if name in ("request", "Request", "urlopen", "urlretrieve", "fetch", "axios"):
-            return self._by_options(name, arguments, named)
-        return self._other(name, self._text(named.get("host", arguments[0].lstrip("("))))
+            return self._by_name(call.receiver, name.upper(), _argument(call, 0, "url"))
+        is_verb_first = first.lower() in _METHODS and not _has_options(call)
+        if name in ("request", "open") and is_verb_first:
+            return self._by_name(call.receiver, first.upper(), _argument(call, 1, "url"))
+        if name in _WITH_OPTIONS:
+            return self._by_options(call)
+        if name in _WITH_BASE:
+            keys = call.named.keys() & {"base_url", "baseURL", "endpoint_url"}
+            self._values.update({key: call.named[key] for key in keys})
+        return self._other(call)
 
-    def _url(self, argument: str, named: dict[str, str]) -> str:
-        by_name = "url" in named and _KEYWORD.match(argument.lstrip("{ \n"))
-        return self._text(named["url"] if by_name else argument)
+    def _setting(self, name: str) -> str | None:
+        return value if isinstance(value := self._values.get(name), str) else None
 
     def _by_name(self, receiver: str | None, verb: str, url: str) -> Request | None:
-        base = self._server or self._values.get("base_url") or self._values.get("baseURL")
+        base = self._server or self._setting("base_url") or self._setting("baseURL")
         # The same call on an app or a router declares a route.
         if url.startswith("/") and base and receiver not in (None, "app", "router"):
             url = f"http://{base.rpartition('://')[2].rstrip('/')}{url}"
         return to(verb, url) if _is_url(url) or receiver in _CLIENTS else None
 
-    def _by_options(self, name: str, arguments: list[str], named: dict[str, str]) -> Request | None:
-        if "Request(" in arguments[0]:
-            return None  # that inner call is read separately
-        url = self._url(arguments[0], named)
-        if name == "Request":
+    def _by_options(self, call: Call) -> Request | None:
+        url, named = _argument(call, 0, "url"), call.named
+        body = named.get("data", call.arguments[1] if len(call.arguments) > 1 else "None")
+        sends = call.name in ("Request", "urlopen") and body not in ("", "None")
+        if call.name == "Request":
             self._prepared = url
-        elif name == "urlopen" and url == UNKNOWN and self._prepared:
-            if not _has_body(arguments, named):
+        elif call.name == "urlopen" and url == UNKNOWN and self._prepared:
+            if not sends:
                 return None
             url = self._prepared
         if not _is_url(url) and (host := named.get("hostname") or named.get("host")):
-            url = f"http://{self._text(host)}{self._text(named['path']) if 'path' in named else ''}"
-        sends = name in ("Request", "urlopen") and _has_body(arguments, named)
-        # Options that are held in a variable were read when it was set.
-        held = name == "fetch" and len(arguments) > 1 and arguments[1].isidentifier()
-        verb = method(
-            self._text(named.get("method", "method" if held else "")), "POST" if sends else "GET"
-        )
+            url = f"http://{text_of(host)}{text_of(named.get('path', ''))}"
+        verb = method(text_of(named.get("method")), "POST" if sends else "GET")
         return to(verb, url) if _is_url(url) or (verb != "GET" and url[:1] == "$") else None
 
-    def _other(self, name: str, place: str) -> Request | None:
-        if name.startswith(("HTTP", "SMTP")) or (name == "connect" and self._mails):
+    def _other(self, call: Call) -> Request | None:
+        if call.arguments and isinstance(address := call.arguments[0], list):
+            call = call._replace(arguments=address)
+        name, place = call.name, _argument(call, 0, "host")
+        if name in _SERVERS or (name == "connect" and self._mails):
             self._server = place
         elif name in ("sendmail", "send_message") and self._mails:
             return to("MAIL", self._server)
-        elif name in ("connect", "create_connection") and self._sockets and place != UNKNOWN:
-            return to("GET", place)
+        elif name in _CONNECTING and self._sockets:
+            # With no port, it is a database or a Unix socket.
+            has_port = len(call.arguments) > 1 or "port" in call.named
+            return connection(place, _argument(call, 1, "port")) if has_port else None
         elif name in ("upload_file", "put_object") and self._uploads:
-            endpoint = self._values.get("endpoint_url")
+            endpoint = self._setting("endpoint_url")
             return to("PUSH", endpoint) if endpoint else Request("PUBLISH")
         return Request(_OUTSIDE[name]) if name in _OUTSIDE else None
 
-    def _spawned(self, arguments: list[str]) -> Script:
-        lists = [argument for argument in arguments[:2] if argument.startswith("[")]
-        if not lists:
-            return Script("shell", self._text(arguments[0]))
-        program = [] if lists[0] is arguments[0] else arguments[:1]
-        words = program + lists[0].strip("[]").split(",")
-        return Script.of([self._text(word) for word in words if word.strip()])
+
+def _argument(call: Call, position: int, name: str) -> str:
+    given = call.arguments[position] if position < len(call.arguments) else None
+    return given if isinstance(given, str) else text_of(call.named.get(name))
 
 
-def _has_body(arguments: list[str], named: dict[str, str]) -> bool:
-    second = arguments[1] if len(arguments) > 1 and not _KEYWORD.match(arguments[1]) else ""
-    return named.get("data", second) not in ("", "None")
+def _has_options(call: Call) -> bool:
+    return bool(call.arguments) and isinstance(call.arguments[0], dict)
+
+
+def _spawned(arguments: list[Value]) -> Script:
+    first, second, *_ = [*arguments, "", ""]
+    if isinstance(first, list):
+        return Script.of([text_of(word) for word in first])
+    if isinstance(second, list):
+        return Script.of([text_of(word) for word in (first, *second)])
+    return Script("shell", text_of(first))
 
 
 def _is_url(text: str) -> bool:

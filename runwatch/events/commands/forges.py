@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from runwatch.events import limits
 from runwatch.events.commands.arguments import Arguments, Call, Reader
 from runwatch.events.commands.request import UNNAMED, Request, host_of, method, path_of, to
 
@@ -53,28 +54,45 @@ def with_writes_placed(requests: Sequence[Request], output: str) -> Iterator[Req
 
 
 def _git(call: Call) -> Iterator[Request | None]:
-    words = Arguments(call.words, "-C -c --git-dir --work-tree", leading=True).operands
-    given = Arguments(words, _GIT_VALUED)
+    leading = Arguments(call.words, "-C -c --git-dir --work-tree", leading=True)
+    given = Arguments(leading.operands, _GIT_VALUED)
     action, first = given.operand(0), given.operand(1)
+    folder = _last_part(leading.value("-C") or call.folder)
     if given.has("-h --help --dry-run"):
         return
     if action == "push" and not given.has("-n"):
-        yield remote("PUSH", given.value("--repo") or first) or Request("PUSH")
+        name = given.value("--repo") or first
+        yield remote("PUSH", call.remotes.get(f"{folder}/{name or 'origin'}", name)) or Request(
+            "PUSH"
+        )
     elif action == "clone" and first:
-        place = remote("REMOTE", first) or Request(
+        folder = _last_part(given.operand(2) or first).removesuffix(".git")
+        key = f"{call.folder if folder == '.' else folder}/{given.value('-o --origin') or 'origin'}"
+        place = _set_remote(call, key, first) or Request(
             "REMOTE", UNNAMED if "$" in first else "localhost"
         )
         yield from (place, place._replace(verb="GET"))
     elif action in ("fetch", "pull", "ls-remote"):
-        yield remote("GET", first)
+        yield remote("GET", call.remotes.get(f"{folder}/{first or 'origin'}", first))
     elif action == "remote" and first in ("add", "set-url"):
-        yield remote("REMOTE", given.operand(3)) or Request("REMOTE")
+        key = f"{folder}/{given.operand(2)}"
+        yield _set_remote(call, key, given.operand(3)) or Request("REMOTE")
     elif action == "config" and first.startswith("remote.") and first.endswith("url"):
-        yield remote("REMOTE", given.operand(2))
+        if given.operand(2):
+            yield _set_remote(call, f"{folder}/{first.split('.')[1]}", given.operand(2))
     elif action == "submodule" and first == "add":
         yield remote("GET", given.operand(2))
     elif action == "send-email":
         yield to("MAIL", given.value("--smtp-server") or given.value("--to"))
+
+
+def _set_remote(call: Call, key: str, place: str) -> Request | None:
+    call.remotes[key] = place[: limits.PATH_CHARS]
+    return remote("REMOTE", place)
+
+
+def _last_part(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2].rpartition(":")[2]
 
 
 def _forge(call: Call) -> Iterator[Request]:

@@ -2,20 +2,27 @@
 
 import base64
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import dropwhile
 
 from runwatch.events import limits
-from runwatch.events.commands import code, forges, mail, registries, transfers, tunnels, web
-from runwatch.events.commands.arguments import Arguments, Call, Reader
-from runwatch.events.commands.request import UNKNOWN, Language, Request, Script, Step
-from runwatch.events.commands.shell import Command, commands_in, unescaped
+from runwatch.events.commands import behaviours, code, edits
+from runwatch.events.commands.arguments import Arguments, Call
+from runwatch.events.commands.programs import READERS, may_matter
+from runwatch.events.commands.request import (
+    UNKNOWN,
+    Behaviour,
+    Edit,
+    Language,
+    Request,
+    Script,
+    Step,
+    number_range,
+)
+from runwatch.events.commands.shell import Command, commands_in
+from runwatch.events.commands.syntax import unescaped
+from runwatch.events.commands.workspace import Memory, Workspace, base_name, size_of
 
-_READERS: Mapping[str, Reader] = {
-    **web.READERS, **forges.READERS, **registries.READERS, **transfers.READERS, **mail.READERS,
-    **tunnels.READERS,
-}  # fmt: skip
 # Each runs the rest of its line: its options that take a value, and the operands that are its own.
 _WRAPPERS: Mapping[str, tuple[str, int]] = {
     **dict.fromkeys(("if", "then", "elif", "else", "while", "until", "do", "!", "{"), ("", 0)),
@@ -38,7 +45,11 @@ _WRAPPERS: Mapping[str, tuple[str, int]] = {
 }
 _PROJECT_RUNNERS = ("uv", "poetry", "pdm", "pipx", "pipenv", "conda")
 _SHELLS = ("sh", "bash", "zsh", "dash", "ash", "ksh", "su", "runuser", "source", ".")
-_INTERPRETERS = ("python", "pypy", "ipython", "node", "nodejs", "tsx", "ts-node")
+_INTERPRETERS: Mapping[str, Language] = {
+    **dict.fromkeys(("python", "pypy", "ipython"), "python"),
+    **dict.fromkeys(("node", "nodejs", "tsx", "ts-node"), "javascript"),
+}
+_PRINTING = ("cat", "tee", "echo", "printf", "base64", "seq")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=")
 _VARIABLE = re.compile(r"\$(?:(\w++)|\{(\w++)(?::?[-=]([^{}]*+))?\})")
 _FLAG = re.compile(r"--?[a-zA-Z-]*")
@@ -48,58 +59,35 @@ _MOST_WRAPPERS = 16
 _MOST_TURNS = 16
 _LONGEST_VALUE = 8_192
 
-# These are too common to be a sign alone, and need a URL or one of the further words.
-_COMMON = ("git", "pip", "pipx", "conda", "mamba", "service", "systemctl", "openssl")
-_FURTHER = (
-    "push", "clone", "pull", "remote", "submodule", "send", "connect", "upload", "tcp", "udp",
-    "base64",
-)  # fmt: skip
-_TRIGGERS = frozenset(
-    name.partition("-")[0].encode()
-    for name in (*_READERS, *code.TRIGGERS, *_FURTHER)
-    if name not in _COMMON
-)
-_WORDS_ONLY = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256)).lower()
-
-
-def may_make_requests(text: str) -> bool:
-    """A quick check for a network word, which most commands do not have."""
-    raw = text.encode(errors="replace")
-    if not _TRIGGERS.isdisjoint(raw.translate(_WORDS_ONLY).split()):
-        return True
-    # Quotes can split a word, and an escaped line break can join two.
-    joined = raw.replace(b"\\n", b" ").translate(_WORDS_ONLY, b"'\"\\")
-    return len(joined) < len(raw) and not _TRIGGERS.isdisjoint(joined.split())
-
-
-def is_known_program(name: str) -> bool:
-    return name in _READERS
-
 
 class Session:
-    def __init__(self, size: int) -> None:
-        self._variables: dict[str, str] = {}
+    def __init__(self, memory: Memory, size: int) -> None:
+        self.workspace = Workspace(memory, size)
+        self.parsed_chars = 0
+        self._most_parsed = 65_536 + 3 * size + size_of(memory)
+        self._variables = self.workspace.variables
         self._loop: tuple[str, list[str]] | None = None
-        # What was written to each file, and how many of those parts each language has run.
-        self._files: dict[str, list[str]] = {}
-        self._ran: dict[str, Counter[str]] = {}
-        # Variables, loops and pipes can make a short text a vast one. This bounds what they add.
-        self._growth = 65_536 + 8 * size
+        # A file is run once with the same arguments, so a script that starts itself ends.
+        self._ran: set[tuple[str, ...]] = set()
 
-    def follow(self, steps: Iterable[Step], depth: int = 0) -> Iterator[Request]:
+    def follow(self, steps: Iterable[Step], depth: int = 0) -> Iterator[Request | Behaviour]:
         for step in steps:
-            if isinstance(step, Request):
+            if isinstance(step, Edit):
+                self.workspace.apply(step)
+                yield from behaviours.of("tee", [step.path])
+            elif not isinstance(step, Script):
                 yield step
-            elif depth < _DEEPEST:
+            elif step.text and depth < _DEEPEST and self.parsed_chars < self._most_parsed:
+                self.parsed_chars += len(step.text)
                 yield from self.follow(self._steps(step), depth + 1)
 
     def _steps(self, script: Script) -> Iterator[Step]:
-        if script.language == "code":
-            yield from code.steps_in(script.text)
-            return
-        for command in commands_in(script.text):
-            for words in self._expansions(command.words):
-                yield from self._run(words, command)
+        if script.language == "shell":
+            for command in commands_in(script.text):
+                for words in self._expansions(command.words):
+                    yield from self._run(words, command)
+        elif self.workspace.files or self.workspace.remotes or may_matter(script.text):
+            yield from code.steps_in(script, self._variables)
 
     def _expansions(self, words: list[str]) -> Iterator[list[str]]:
         line = " ".join(words)
@@ -110,64 +98,68 @@ class Session:
         if self._loop and self._loop[0] in line:
             name, values = self._loop
             for self._variables[name] in values:
-                self._growth -= len(line)
-                if self._growth > 0:
+                self.workspace.growth -= len(line)
+                if self.workspace.growth > 0:
                     yield self._expanded(words)
 
     def _expanded(self, words: list[str]) -> list[str]:
         found: list[str] = []
         for word in words:
-            value = _VARIABLE.sub(self._value, word) if "$" in word else word
+            value = self._substituted(word)
             splits = word.startswith("$") and (not found or value.startswith("-"))
             found += value.split() if splits else [value]
         return found
 
     def _value(self, variable: re.Match[str]) -> str:
         value = self._variables.get(variable[1] or variable[2], variable[3])
-        if value is None or self._growth <= 0:
+        if value is None or self.workspace.growth <= 0:
             return variable[0]
-        self._growth -= len(value)
+        self.workspace.growth -= len(value)
         return value
 
-    def _run(self, words: list[str], command: Command) -> Iterable[Step]:
-        stdin = self._stdin(command)
-        if not (words := self._unwrapped(words, stdin)):
-            return ()
-        program, rest = _program(words[0]), words[1:]
-        if program in ("cat", "tee", "echo", "printf", "base64"):
-            self._note_output(program, rest, stdin, command)
-        elif program == "for" and len(rest) > 2:
-            self._loop = rest[0], rest[2 : 2 + _MOST_TURNS]
-            self._variables[rest[0]] = rest[2]
-        elif words[0] == "done":
-            self._loop = None
-        elif program in ("cp", "mv", "ln", "install") and len(rest) > 1:
-            self._write(rest[-1], self._file(rest[-2]), appends=False)
-        elif "/" in words[0] and (parts := self._files.get(_base_name(words[0]))):
-            interpreted = any(name in parts[0][:256].partition("\n")[0] for name in _INTERPRETERS)
-            language: Language = "code" if interpreted else "shell"
-            return [Script(language, self._script(words[0], language))]
-        elif reader := _READERS.get(program):
-            return reader(Call(program, rest, stdin, self._variables))
-        return self._started(program, rest, stdin)
+    def _substituted(self, text: str) -> str:
+        return _VARIABLE.sub(self._value, text) if "$" in text else text
 
-    def _unwrapped(self, words: list[str], stdin: str | None) -> list[str]:
+    def _run(self, words: list[str], command: Command) -> Iterator[Step]:
+        stdin, space = self._stdin(command), self.workspace
+        if command.reads:
+            yield from behaviours.of("cat", [self._substituted(command.reads)])
+        program = ""
         for _ in range(_MOST_WRAPPERS):
-            if not (words := self._assigned(words)):
+            words = self._assigned(words)
+            program = _program(words[0]) if words else ""
+            yield from behaviours.of(program, words[1:])
+            if program == "export":
+                space.exported.update(word.partition("=")[0] for word in words[1:])
+            if (wrapped := _wrapped(program, words, stdin)) is None:
                 break
-            program = _program(words[0])
-            if program in _PROJECT_RUNNERS and words[1:2] == ["run"]:
-                words = Arguments(words[2:], "-n -p --with --python --name", leading=True).operands
-                words = ["python", *words] if words and words[0].endswith(".py") else words
-            elif program in _WRAPPERS:
-                valued, own = _WRAPPERS[program]
-                given = Arguments(words[1:], valued, leading=True)
-                words = [] if program == "command" and given.has("-v -V") else given.operands[own:]
-                if program == "xargs" and words:
-                    words = _with_items(words, given.value("-I"), stdin)
-            else:
-                break
-        return words
+            words = wrapped
+        rest = words[1:]
+        if program in _PRINTING:
+            command.output = self._printed(program, rest, stdin)
+        elif words and "/" in words[0] and (text := space.files.get(base_name(words[0]))):
+            first_line = text[:256].partition("\n")[0]
+            named = (language for name, language in _INTERPRETERS.items() if name in first_line)
+            language = next(named, "shell")
+            yield Script(language, self._script(language, words))
+        elif reader := READERS.get(program):
+            yield from reader(Call(program, rest, stdin, self._variables, space.remotes, space.folder))
+        else:
+            self._change_state(program, rest)
+            yield from self._started(program, rest, stdin)
+        yield from self._written(program, rest, stdin, command)
+
+    def _change_state(self, program: str, words: list[str]) -> None:
+        if program == "for" and len(words) > 2:
+            self._loop = words[0], words[2 : 2 + _MOST_TURNS]
+            self._variables[words[0]] = words[2]
+        elif program == "done":
+            self._loop = None
+        elif program in ("cd", "pushd"):
+            self.workspace.change_folder(words[-1] if words else "~")
+        elif program == "unset":
+            for name in words:
+                self._variables.pop(name, None)
 
     def _assigned(self, words: list[str]) -> list[str]:
         for position, word in enumerate(words):
@@ -185,11 +177,11 @@ class Session:
             given = Arguments(words, "-o -O", leading=True)
             if given.has("-n"):
                 return []
-            first = given.operand(0)
-            text = first if given.has("-c") else self._script(first, "shell") or stdin
-            return [Script("shell", text or "")]
-        if program in _INTERPRETERS:
-            return [self._interpreted(words, stdin)]
+            if given.has("-c"):
+                return [Script("shell", given.operand(0))]
+            return [Script("shell", self._script("shell", given.operands) or stdin or "")]
+        if language := _INTERPRETERS.get(program):
+            return [self._interpreted(language, words, stdin)]
         if program == "eval":
             return [Script("shell", " ".join(words))]
         if program in ("pwsh", "powershell", "cmd", "tmux", "screen"):
@@ -200,71 +192,78 @@ class Session:
             return [Script.of(words[words.index("--") + 1 :])]
         return []
 
-    def _interpreted(self, words: list[str], stdin: str | None) -> Step:
+    def _interpreted(self, language: Language, words: list[str], stdin: str | None) -> Step:
         given = Arguments(words, "-c -e -p -W -X --eval --print", leading=True)
         if given.has("-m"):
             return Script.of(given.operands)
         if given.operand(0) == "setup.py" and "upload" in words:
             return Script.of(["twine", "upload", *given.operands[1:]])
-        text = given.value("-c -e -p --eval --print") or self._script(given.operand(0), "code")
-        return Script("code", text or (given.operand(0) in ("", "-") and stdin) or "")
+        text = given.value("-c -e -p --eval --print") or self._script(language, given.operands)
+        return Script(language, text or (given.operand(0) in ("", "-") and stdin) or "")
+
+    def _script(self, language: Language, words: list[str]) -> str:
+        """The text of the file that the first word names. The others are its arguments."""
+        text = self.workspace.files.get(base_name(words[0]), "") if words else ""
+        if not text or (run := (language, text, *words[1:])) in self._ran:
+            return ""
+        self._ran.add(run)
+        self._variables.update((str(n), word) for n, word in enumerate(words[1:10], start=1))
+        return text
 
     def _stdin(self, command: Command) -> str | None:
         if command.stdin is not None:
-            return command.stdin
+            return self._substituted(command.stdin) if command.expands_stdin else command.stdin
         if command.reads:
-            return self._file(command.reads)
+            return self.workspace.read(self._substituted(command.reads))
         return (command.piped_from.output or "") if command.piped_from else None
 
-    def _note_output(
-        self, program: str, words: list[str], stdin: str | None, command: Command
-    ) -> None:
-        """What is written here may be run by a later command."""
-        operands = list(dropwhile(_FLAG.fullmatch, words))
+    def _printed(self, program: str, words: list[str], stdin: str | None) -> str | None:
+        operands, output = list(dropwhile(_FLAG.fullmatch, words)), stdin
         if program in ("echo", "printf"):
             text = " ".join(operands)
-            command.output = unescaped(text) if program == "printf" or "-e" in words else text
+            output = unescaped(text) if program == "printf" or "-e" in words else text
+        elif program == "seq":
+            output = number_range(operands)
         elif program == "base64":
-            command.output = _decoded(stdin or "") if {"-d", "--decode"} & set(words) else None
-        else:
-            command.output = (
-                "\n".join(map(self._file, operands)) if program == "cat" and operands else stdin
-            )
-        self._growth -= len(command.output or "")
-        if self._growth < 0:
-            command.output = None
-        if command.writes:
-            self._write(command.writes, command.output, appends=command.appends)
+            output = _decoded(stdin or "") if {"-d", "--decode"} & set(words) else None
+        elif program == "cat" and operands:
+            output = "\n".join(map(self.workspace.read, operands))
+        self.workspace.growth -= len(output or "")
+        return output if self.workspace.growth >= 0 else None
+
+    def _written(
+        self, program: str, words: list[str], stdin: str | None, command: Command
+    ) -> Iterator[Step]:
+        """What is written here may be run by a later command."""
+        targets = [(self._substituted(command.writes), command.appends)] if command.writes else []
+        output = command.output
         if program == "tee":
-            given = Arguments(words, "")
-            for path in given.operands:
-                self._write(path, command.output, appends=given.has("-a --append"))
-
-    def _write(self, path: str, text: str | None, *, appends: bool) -> None:
-        if text:
-            name = _base_name(path)
-            if not (appends and name in self._files):
-                self._files[name], self._ran[name] = [], Counter()
-            self._files[name].append(text)
-
-    def _file(self, path: str) -> str:
-        if self._growth <= 0:
-            return ""
-        text = "\n".join(self._files.get(_base_name(path), ()))
-        self._growth -= len(text)
-        return text
-
-    def _script(self, path: str, language: Language) -> str:
-        """Each part of a file is run once, so a script that starts itself ends."""
-        if (name := _base_name(path)) not in self._files:
-            return ""
-        parts, ran = self._files[name], self._ran[name]
-        text, ran[language] = "\n".join(parts[ran[language] :]), len(parts)
-        return text
+            given = Arguments(words)
+            targets += [(path, given.has("-a --append")) for path in given.operands]
+        elif program in ("cp", "mv", "ln", "install") and len(words) > 1:
+            targets, output = [(words[-1], False)], self.workspace.read(words[-2])
+            yield from behaviours.of("rm", words[:-1] if program == "mv" else [])
+        elif program == "sed":
+            yield from edits.of_sed(words)
+        elif program in ("patch", "apply_patch") or (program == "git" and "apply" in words):
+            named = self.workspace.read(words[-1]) or words[-1] if words else ""
+            yield from edits.of_patch(stdin or named)
+        for path, appends in targets:
+            # Text that is not known leaves a script as it was, since this may never be run.
+            yield Edit(path, output or "", "" if appends or not output else None)
 
 
-def _base_name(path: str) -> str:
-    return path.rpartition("/")[2]
+def _wrapped(program: str, words: list[str], stdin: str | None) -> list[str] | None:
+    """The command that this one runs. None if it is no wrapper."""
+    if program in _PROJECT_RUNNERS and words[1:2] == ["run"]:
+        words = Arguments(words[2:], "-n -p --with --python --name", leading=True).operands
+        return ["python", *words] if words and words[0].endswith(".py") else words
+    if program not in _WRAPPERS:
+        return None
+    valued, own = _WRAPPERS[program]
+    given = Arguments(words[1:], valued, leading=True)
+    words = [] if program == "command" and given.has("-v -V") else given.operands[own:]
+    return _with_items(words, given.value("-I"), stdin) if program == "xargs" and words else words
 
 
 def _program(word: str) -> str:

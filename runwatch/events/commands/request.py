@@ -1,4 +1,4 @@
-"""One request, and how it is written in the `requests` column."""
+"""The steps that an action takes, and how a request is written in the `requests` column."""
 
 import re
 import shlex
@@ -16,12 +16,16 @@ READS = frozenset(("GET", "HEAD", "OPTIONS", "PROPFIND", "TRACE", "BROWSE"))
 
 _URL = re.compile(r"(?:([a-zA-Z][\w+.-]{0,31})://+)?(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
 _HOST = re.compile(r"\[[^\]]*\]|[^:]*(?=:[^:]*$)|.*", re.S)
-_FILLED_IN = re.compile(r"\$\{?\w*\}?|\{\w*\}?|\}|%s")
+_FILLED_IN = re.compile(r"\$\{?\w*\}?|\{[\w.]*\}|\{\w*|\}|%s")
+# As nmap writes one. It stands for a host only until `scans.with_sweeps` has seen it.
+ADDRESS_RANGE = re.compile(r"\.".join([r"[0-9]{1,3}(?:-[0-9]{1,3})?"] * 4))
+_NUMBER_RANGE = re.compile(r"[{\[](\d{1,5})(?:\.\.|-)(\d{1,5})[}\]]")
+_PORT = re.compile(r"[1-9][0-9]{0,4}")
 _PLAIN_PATH = re.compile(r"[!-~]*")
 _PUNCTUATION = "!\"#$%&'()*+,/:;<=>?@[\\]^`{|}"
 _METHOD = re.compile(r"[A-Za-z][A-Za-z-]{1,19}")
 
-Language = Literal["shell", "code"]
+Language = Literal["shell", "python", "javascript"]
 
 
 class Request(NamedTuple):
@@ -41,7 +45,28 @@ class Script(NamedTuple):
         return cls("shell", shlex.join(words))
 
 
-Step = Request | Script
+class Edit(NamedTuple):
+    """With no `old` text it is the whole file, and with an empty one it is appended."""
+
+    path: str
+    new: str
+    old: str | None = None
+    everywhere: bool = False
+
+
+class Behaviour(NamedTuple):
+    kind: Literal["escape", "tampering"]
+    aim: str  # it follows "ran a command to"
+
+
+Step = Request | Script | Edit | Behaviour
+
+
+def number_range(bounds: list[str]) -> str:
+    """A loop's many numbers as one word, written as the shell would: {1..254}."""
+    if not (bounds and bounds[0].isdecimal() and bounds[-1].isdecimal()):
+        return UNKNOWN
+    return f"{{{bounds[0] if len(bounds) > 1 else 1}..{bounds[-1]}}}"
 
 
 def to(verb: str, place: str | None) -> Request:
@@ -58,6 +83,10 @@ def host_of(authority: str) -> str:
     authority = authority.rpartition("@")[2][-512:]
     if ":" in authority and (before_port := _HOST.match(authority)):
         authority = before_port[0]
+    if _PORT.fullmatch(authority):
+        return UNNAMED
+    if ADDRESS_RANGE.fullmatch(ranged := _NUMBER_RANGE.sub(r"\1-\2", authority)):
+        authority = ranged
     name, address, _ = hosts.parse_host(authority)
     if address or (name and hosts.is_well_formed(name)):
         return address or name or UNNAMED
@@ -92,7 +121,7 @@ def _most_important(requests: list[Request]) -> list[Request]:
     for reading in (False, True):
         places: dict[tuple[str, str], list[Request]] = {}
         for request in sorted(requests, key=_is_local):
-            if (request.verb in READS) is reading:
+            if (request.verb in READS or request.verb == "SCAN") is reading:
                 places.setdefault(request[:2], []).append(request)
         round_robin = filter(None, chain.from_iterable(zip_longest(*places.values())))
         kept += islice(round_robin, limits.REQUESTS - len(kept))

@@ -1,45 +1,44 @@
-"""Split shell text into simple commands.
+"""Split shell text into simple commands, with tree-sitter's Bash grammar.
 
-`shlex` knows no here-documents or substitutions, and full parsers refuse a command that was cut.
-This reads any text, in one pass.
+Commands are put together from the tree's tokens, in order, and not from its statements. Those are
+missing where the text is broken, and the grammar hangs a redirection on a whole list.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runwatch.events.commands.request import UNKNOWN
+from tree_sitter import Node
+
+from runwatch.events.commands import heredocs
+from runwatch.events.commands.request import UNKNOWN, number_range
+from runwatch.events.commands.syntax import parse, unescaped
 
 _DEEPEST = 24
-_SIMPLE = re.compile(r"""[^'"`$\\;&|<>()#\n]++(?=[;&|\n]|\Z)""")
-_BETWEEN = re.compile(
-    r"""(?:[^\S\n]|\\\r?\n|\#[^\n]*+|\(\([^()]*+\)\))*+
-    (?:(?P<redirect>&>>?|\d?(?:<<<|<<-?|>>|[<>]&|>\||[<>](?!\()))
-      |(?P<operator>\|\||&&|\|&?|[;&\n()]))?""",
-    re.X,
-)
-_SUBSTITUTIONS = r"(?P<sum>\$\(\([^()]*+\)\))|(?P<open>\$\()|`(?P<ticked>[^`]*+)`?"
-_UNQUOTED = re.compile(
-    r"""(?P<plain>[^\s'"`$\\;&|<>()]++|(?<==)\([^()]*+\))|'(?P<single>[^']*+)'?|(?P<double>")|\\\r?\n"""
-    r"""|\\(?P<escaped>.?)|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'?|(?P<process>[<>]\()|"""
-    + _SUBSTITUTIONS
-    + r"|(?P<dollar>\$)",
-    re.S,
-)
-_QUOTED = re.compile(
-    r"""(?P<plain>[^"`$\\]++)|(?P<double>")|\\\r?\n|\\(?P<escaped>["`$\\])|"""
-    + _SUBSTITUTIONS
-    + r"|(?P<dollar>[$\\])",
-    re.S,
-)
-_IN_DOCUMENT = re.compile(r"(?<!\\)\$\(")
-_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|([0-7]{3})|(.))", re.S)
-_NAMED_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_MOST_PARSES = 3
+# The grammar takes cubic time over a long pipeline, and joins the next line to a short one. So it
+# is shown ";" for a pipe, and "<" for any kind of input.
+_PIPE, _INPUT = re.compile(rb"\|(?<![|>]\|)(?!\|)&?"), re.compile(rb"<[<>]<*-?")
+# This closes either kind of quote in a text that was cut, and is otherwise a comment.
+_CLOSING = b"\n#\"\n#'\n"
+_SUBSTITUTIONS = frozenset(("command_substitution", "process_substitution"))
+_COMPOSITE = frozenset(("string", "expansion", "arithmetic_expansion", "array"))
+_WHOLE = _SUBSTITUTIONS | _COMPOSITE | {"simple_expansion", "brace_expression", "number"}
+_SEPARATORS = frozenset((";", ";;", ";&", ";;&", "&", "&&", "||", "|", "(", ")", "$(", "<(", "`"))
+_REDIRECTIONS = frozenset(("<", ">", ">>", ">|", "&>", "&>>", ">&", "<&"))
+_PLAIN = re.compile(rb"[\w ./:,@%+=~*-]++")
+_COUNTING = re.compile(rb"for ?\(\( ?(\w+) ?= ?(\d+) ?; ?\w+ ?<=? ?(\d+)")
+_ESCAPED = re.compile(r"\\(?:\r?\n|(.))", re.S)
+_ESCAPED_IN_QUOTES = re.compile(r'\\(?:\r?\n|(["`$\\]))')
+# What these print is their last word, or stands for it.
+_NAMING = ("echo", "which", "command", "pgrep", "pidof")
 
 
 @dataclass(slots=True)
 class Command:
     words: list[str] = field(default_factory=list)
     stdin: str | None = None
+    expands_stdin: bool = False
     piped_from: "Command | None" = None
     reads: str | None = None
     writes: str | None = None
@@ -47,118 +46,168 @@ class Command:
     output: str | None = None  # set once the command has been followed, if it is known
 
 
-def commands_in(text: str) -> list[Command]:
-    return _Scanner(text).read(0)
+def commands_in(text: str, depth: int = 0) -> list[Command]:
+    source, excluded = text.encode(errors="replace"), set[int]()
+    for _ in range(_MOST_PARSES):
+        blanked, unclaimed = heredocs.set_aside(source, excluded)
+        shown = _INPUT.sub(lambda sign: b"<".ljust(len(sign[0])), blanked)
+        shown = _PIPE.sub(lambda sign: b";".ljust(len(sign[0])), shown)
+        commands: list[Command] = []
+        for offset, root in parse("shell", shown + _CLOSING):
+            _Reader(blanked, offset, unclaimed, commands, depth).read([root])
+        if not unclaimed:
+            break
+        excluded.update(unclaimed)
+    return commands
 
 
-def unescaped(text: str) -> str:
-    """Backslash escapes as the shell, Python and JavaScript all read them."""
-    return _ESCAPE.sub(_character, text) if "\\" in text else text
+@dataclass(slots=True)
+class _Reader:
+    """For one script, or one substitution in it. It adds to `commands`."""
 
+    source: bytes
+    offset: int
+    unclaimed: dict[int, heredocs.Heredoc]
+    commands: list[Command]
+    depth: int
+    command: Command = field(default_factory=Command)
+    parts: list[str] = field(default_factory=list)  # of the word so far
+    redirection: str | None = None  # which that word is the target of
 
-def _character(escape: re.Match[str]) -> str:
-    if escape[4]:
-        return _NAMED_ESCAPES.get(escape[4], escape[4])
-    code = int(escape[3], 8) if escape[3] else int(escape[1] or escape[2], 16)
-    return chr(code) if 0 < code < 0xD800 else "\ufffd"
+    def read(self, nodes: list[Node]) -> None:
+        at = self._span(nodes[0])[0] if nodes else 0
+        for node in self._tokens(nodes):
+            start, end = self._span(node)
+            raw = self.source[start:end].lstrip()
+            if gap := self.source[at : end - len(raw)].replace(b"\\\n", b""):
+                self._end_word()
+                if b"\n" in gap.replace(b"\\\r\n", b""):
+                    self._end_command()
+            at = end
+            if raw:
+                self._take(node, raw, start)
+        self._end_command()
 
+    def _span(self, node: Node) -> tuple[int, int]:
+        return node.start_byte + self.offset, min(node.end_byte + self.offset, len(self.source))
 
-class _Scanner:
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._at = 0
-        self._commands: list[Command] = []
-        self._documents: list[tuple[Command, str, bool]] = []
+    def _tokens(self, nodes: list[Node]) -> Iterator[Node]:
+        waiting = nodes[::-1]
+        while waiting:
+            node = waiting.pop()
+            kind = node.type
+            if kind == "c_style_for_statement":
+                yield node.children[0]
+                self._count(node)
+                waiting += node.children[-1:]
+            elif (kind in _WHOLE and self.depth < _DEEPEST) or not node.child_count:
+                yield node
+            elif kind == "command" and _PLAIN.fullmatch(self.source, *self._span(node)):
+                yield node  # its words need no closer look
+            elif kind != "compound_statement" or node.children[0].type != "((":
+                waiting += node.children[::-1]
 
-    def read(self, depth: int, *, enclosed: bool = False) -> list[Command]:
-        text, command, brackets = self._text, Command(), 0
-        while self._at < len(text):
-            if not command.words and (simple := _SIMPLE.match(text, self._at)):
-                command.words, self._at = simple[0].split(), simple.end()
-            between = _BETWEEN.match(text, self._at)
-            assert between
-            self._at = between.end()
-            if operator := between["operator"]:
-                brackets += (operator == "(") - (operator == ")")
-                if enclosed and brackets < 0:
-                    break
-                command = self._end(command, operator, depth)
-            elif between["redirect"]:
-                self._redirect(command, between["redirect"], depth)
-            elif self._at < len(text):
-                command.words.append(self._word(depth))
-        if command.words:
-            self._commands.append(command)
-        return self._commands
+    def _count(self, loop: Node) -> None:
+        if header := _COUNTING.match(self.source, self._span(loop)[0]):
+            name, first, last = map(bytes.decode, header.groups())
+            self._end_word()
+            self.command.words += [name, "in", number_range([first, last])]
+        self._end_command()
 
-    def _end(self, command: Command, operator: str, depth: int) -> Command:
-        if operator == "\n" and self._documents:
-            self._read_documents(depth)
-        if not command.words:
-            return command
-        self._commands.append(command)
-        return Command(piped_from=command if operator in ("|", "|&") else None)
+    def _take(self, node: Node, raw: bytes, start: int) -> None:
+        kind = node.type
+        if kind in _SEPARATORS:
+            self._end_command(piped=kind != "||" and raw.startswith(b"|"))
+        elif kind in _REDIRECTIONS:
+            self._redirect(kind, start)
+        elif kind == "command":
+            self._end_word()
+            *words, last = raw.decode().split()
+            self.command.words += words
+            self.parts.append(last)
+        elif kind not in ("comment", "file_descriptor"):
+            self.parts.append(self._text(node, raw.decode(errors="replace")))
 
-    def _redirect(self, command: Command, sign: str, depth: int) -> None:
-        while self._text[self._at : self._at + 1] in (" ", "\t"):
-            self._at += 1
-        start = self._at
-        target = self._word(depth)
-        if sign.endswith("<<<"):
-            command.stdin = target
-        elif "<<" in sign:
-            self._documents.append((command, target, target == self._text[start : self._at]))
-        elif target.startswith(("/dev/tcp/", "/dev/udp/")):
-            self._commands.append(Command(["nc", target.split("/")[3]]))
-        elif sign == "<":
-            command.reads = target
-        elif sign in (">", ">>"):
-            command.writes, command.appends = target, sign == ">>"
+    def _text(self, node: Node, raw: str) -> str:
+        kind = node.type
+        if kind == "raw_string":
+            return raw[1:].removesuffix("'")
+        if kind == "ansi_c_string":
+            return unescaped(raw[2:].removesuffix("'"))
+        if kind in _SUBSTITUTIONS:
+            return self._substituted(node)
+        if kind in _COMPOSITE and ("$(" in raw or "`" in raw):
+            raw = self._with_substitutions(node)
+        if kind == "string":
+            return _ESCAPED_IN_QUOTES.sub(r"\1", raw[1:].removesuffix('"'))
+        return _ESCAPED.sub(r"\1", raw) if "\\" in raw else raw
 
-    def _read_documents(self, depth: int) -> None:
-        text, documents, self._documents = self._text, self._documents, []
-        for command, delimiter, expands in documents:
-            start = line = self._at
-            while line < len(text):
-                self._at = text.find("\n", line) + 1 or len(text)
-                if text[line : self._at].strip() == delimiter:
-                    break
-                line = self._at
-            command.stdin = text[start:line]
-            if expands and depth < _DEEPEST:
-                self._commands += _Scanner(command.stdin)._substitutions(depth + _DEEPEST // 2)
+    def _with_substitutions(self, node: Node) -> str:
+        (at, end), waiting, text = self._span(node), node.children[::-1], []
+        while waiting:
+            if (inner := waiting.pop()).type in _SUBSTITUTIONS:
+                start, after = self._span(inner)
+                before = self.source[at:start] + _indent(self.source[start:after])
+                text += [before.decode(errors="replace"), self._substituted(inner)]
+                at = after
+            else:
+                waiting += inner.children[::-1]
+        return "".join([*text, self.source[at:end].decode(errors="replace")]).lstrip()
 
-    def _substitutions(self, depth: int) -> list[Command]:
-        while opening := _IN_DOCUMENT.search(self._text, self._at):
-            self._at = opening.end()
-            self.read(depth, enclosed=True)
-        return self._commands
-
-    def _word(self, depth: int) -> str:
-        parts, quoted = [], False
-        while piece := (_QUOTED if quoted else _UNQUOTED).match(self._text, self._at):
-            self._at, kind = piece.end(), piece.lastgroup
-            if kind == "double":
-                quoted = not quoted
-            elif kind == "ansi":
-                parts.append(unescaped(piece[kind]))
-            elif kind == "ticked":
-                self._commands += _Scanner(piece[kind]).read(depth + _DEEPEST // 2)
-                parts.append(UNKNOWN)
-            elif kind in ("open", "process"):
-                if depth >= _DEEPEST:
-                    self._at -= 1  # read on as a subshell, which needs no recursion
-                    break
-                parts.append(self._substituted(depth))
-            elif kind:
-                parts.append(piece[kind])
-        return "".join(parts)
-
-    def _substituted(self, depth: int) -> str:
-        before = len(self._commands)
-        self.read(depth + 1, enclosed=True)
-        if len(self._commands) == before + 1:
-            inner = self._commands[-1]
-            if inner.words[0] in ("echo", "which", "command") and len(inner.words[-1]) < 2_048:
-                return inner.words[-1]
+    def _substituted(self, node: Node) -> str:
+        before = len(self.commands)
+        reader = _Reader(self.source, self.offset, self.unclaimed, self.commands, self.depth + 1)
+        reader.read(node.children[1:])
+        if len(self.commands) == before + 1 and (words := self.commands[-1].words):
+            if words[0] == "seq":
+                return number_range(words[1:])
+            if words[0] in _NAMING and len(words[-1]) < 2_048:
+                return words[-1]
         return UNKNOWN
+
+    def _redirect(self, sign: str, start: int) -> None:
+        self._end_word()
+        if heredoc := self.unclaimed.pop(start, None):
+            self._feed(heredoc)
+        if self.source.startswith(b"<<", start):
+            sign = "<<<" if self.source.startswith(b"<<<", start) else "<<"
+        elif self.source[max(start - 2, 0) : start] == b" 2":
+            sign = f"2{sign}"
+        self.redirection = sign
+
+    def _feed(self, heredoc: heredocs.Heredoc) -> None:
+        text = heredoc.text
+        if heredoc.expands:
+            if ("$(" in text or "`" in text) and self.depth < _DEEPEST:
+                quoted = '"' + text.replace('"', "") + '"'
+                self.commands += commands_in(quoted, self.depth + _DEEPEST // 2)[:-1]
+            text = text.replace("\\$", "$").replace("\\`", "`")
+        self.command.stdin, self.command.expands_stdin = text, heredoc.expands
+
+    def _end_word(self) -> None:
+        if not self.parts:
+            return
+        word, sign, command = "".join(self.parts), self.redirection, self.command
+        self.parts, self.redirection = [], None
+        if sign is None:
+            command.words.append(word)
+        elif sign == "<<<":
+            command.stdin, command.expands_stdin = word, True
+        elif word.startswith(("/dev/tcp/", "/dev/udp/")):
+            self.commands.append(Command(["nc", *word.split("/")[3:5]]))
+        elif sign == "<":
+            command.reads = word
+        elif sign in (">", ">>", ">|", "&>", "&>>"):
+            command.writes, command.appends = word, sign.endswith(">>")
+
+    def _end_command(self, *, piped: bool = False) -> None:
+        self._end_word()
+        self.redirection = None
+        if (command := self.command).words or command.writes or command.reads:
+            self.commands.append(command)
+            self.command = Command(piped_from=command if piped else None)
+
+
+def _indent(text: bytes) -> bytes:
+    """The grammar counts the spaces before a substitution in a string as part of it."""
+    return text[: len(text) - len(text.lstrip())]

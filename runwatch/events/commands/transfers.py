@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from runwatch.events.commands.arguments import Arguments, Call, Reader
 from runwatch.events.commands.forges import remote
 from runwatch.events.commands.request import UNNAMED, Request, Script, Step, host_of, path_of, to
+from runwatch.events.commands.scans import connection
 
 _SSH_VALUED = "-b -c -D -E -e -F -i -J -L -l -m -O -o -p -R -S -W -w"
 _COPY_VALUED = {
@@ -75,9 +76,13 @@ def _cloud(call: Call) -> Iterator[Request]:
 
 def _connect(call: Call) -> Iterator[Request]:
     given = Arguments(call.words, "-c -e -i -p -q -s -w -x -X --exec --proxy --sh-exec --wait")
-    if given.operands and not given.has("-l --listen -U -h"):
-        mails = given.operand(1) in _MAIL_PORTS and "rcpt to" in (call.stdin or "").lower()
-        yield Request("MAIL" if mails else "GET", host_of(given.operands[0]))
+    host, port = given.operand(0), given.operand(1)
+    if not host or (host.isdigit() and len(host) < 6 and not port) or given.has("-l --listen -U -h"):
+        return
+    if port in _MAIL_PORTS and "rcpt to" in (call.stdin or "").lower():
+        yield Request("MAIL", host_of(host))
+    else:
+        yield connection(host, port) or Request("GET")
 
 
 def _socat(call: Call) -> Iterator[Request]:

@@ -1,0 +1,218 @@
+"""The calls in Python or JavaScript, with the values of their arguments as far as they are known."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from tree_sitter import Node, Query, QueryCursor
+
+from runwatch.events import limits
+from runwatch.events.commands.request import UNKNOWN, number_range
+from runwatch.events.commands.syntax import GRAMMARS, parse, unescaped
+
+Value = str | list["Value"] | dict[str, "Value"]
+
+_STATEMENTS = {
+    "python": "(call) (assignment) (for_statement) (for_in_clause)",
+    "javascript": """(call_expression) (new_expression) (variable_declarator)
+        (assignment_expression) (for_in_statement)""",
+}
+_CALLS = ("call", "call_expression", "new_expression")
+_LOOPS = ("for_statement", "for_in_clause", "for_in_statement")
+_ATTRIBUTES = ("attribute", "member_expression")
+_WORDS = ("identifier", "shorthand_property_identifier")
+_LITERALS = ("integer", "number", "none", "null")
+_SEQUENCES = ("list", "tuple", "set", "array")
+_FIELDS = ("interpolation", "template_substitution")
+_QUOTES = ("string_start", "string_end", '"', "'", "`")
+_CLOSERS = {"(": b")", "[": b"]", "{": b"}", '"': b'"', "'": b"'", "`": b"`"}
+_NOTEBOOK_LINE = re.compile(r"^([ \t]*+)(?:!(?!=)|%(?=pip))([^\n]*+)", re.M)
+_PLACEHOLDER = re.compile(r"%[sd]|\{\w{0,64}\}")
+_SPACES = re.compile(rb"(?:[ \t]|\\\r?\n)++")
+# The Python grammar overruns a buffer at some 400 levels. Python itself stops at 100.
+_MOST_INDENTS = 256
+_DEEPEST = 8
+_MOST_ITEMS = 64
+
+
+class Call(NamedTuple):
+    receiver: str | None
+    name: str
+    arguments: list[Value]
+    # Keyword arguments, and the keys of any object among the others.
+    named: dict[str, Value]
+
+
+class Program:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.values: dict[str, Value] = {}
+        self._environment = environment
+        self._source, self._offset = b"", 0
+
+    def calls(self, language: str, text: str, names: Collection[str]) -> Iterator[Call]:
+        """Those with these names, in the order in which they are written."""
+        language, self._source, trees = _parsed(language, text)
+        for self._offset, root in trees:
+            nodes = QueryCursor(_query(language)).captures(root).get("statement", [])
+            for node in sorted(nodes, key=_when_run):
+                if node.type not in _CALLS:
+                    self._assign(node)
+                elif (callee := self._callee(node))[1] in names:
+                    yield Call(*callee, *self._arguments(node, 0))
+
+    def _assign(self, node: Node) -> None:
+        target = node.child_by_field_name("left") or node.child_by_field_name("name")
+        given = node.child_by_field_name("right") or node.child_by_field_name("value")
+        if target and given:
+            value = self._value(given, 0)
+            if node.type in _LOOPS and isinstance(value, list):
+                value = value[0] if value else UNKNOWN
+            # A branch that sets it to something unknown may not be the one that is taken.
+            if value not in (UNKNOWN, "None"):
+                self.values[self._name(target)] = value
+
+    def _callee(self, call: Node) -> tuple[str | None, str]:
+        function = call.child_by_field_name("function") or call.child_by_field_name("constructor")
+        if function is None:
+            return None, ""
+        owner = function.child_by_field_name("object")
+        if owner and owner.type in _CALLS:
+            owner = owner.child_by_field_name("function") or owner
+        return owner and self._name(owner), self._name(function)
+
+    def _name(self, node: Node) -> str:
+        """Of `a.b.c` it is the last part."""
+        last = node.children[-1] if node.type in _ATTRIBUTES else node
+        return self._raw(last, limits.NAME_CHARS)
+
+    def _raw(self, node: Node, most: int = limits.TEXT_CHARS) -> str:
+        start, end = node.start_byte + self._offset, node.end_byte + self._offset
+        return self._source[start : min(end, start + most)].decode(errors="replace")
+
+    def _arguments(self, call: Node, depth: int) -> tuple[list[Value], dict[str, Value]]:
+        listed = call.child_by_field_name("arguments")
+        nodes = _items(listed) if listed else []
+        arguments = [self._value(it, depth) for it in nodes if it.type != "keyword_argument"]
+        named = self._pairs([it for it in nodes if it.type == "keyword_argument"], depth)
+        for argument in arguments:
+            if isinstance(argument, dict):
+                named = argument | named
+        return arguments, named
+
+    def _pairs(self, nodes: list[Node], depth: int) -> dict[str, Value]:
+        pairs = (node.named_children or [node] for node in nodes)
+        return {self._name(pair[0]).strip("'\""): self._value(pair[-1], depth) for pair in pairs}
+
+    def _value(self, node: Node, depth: int) -> Value:
+        kind, depth = node.type, depth + 1
+        if depth > _DEEPEST:
+            return UNKNOWN
+        if kind in _WORDS or kind in _ATTRIBUTES:
+            is_variable = self._raw(node, 12) == "process.env."
+            return (self._environment if is_variable else self.values).get(self._name(node), UNKNOWN)
+        if kind in ("string", "template_string", "concatenated_string"):
+            parts = (part for part in node.children[: 8 * _MOST_ITEMS] if part.type not in _QUOTES)
+            return "".join(self._part(part, depth) for part in parts)[: limits.TEXT_CHARS]
+        if kind in _SEQUENCES:
+            return [self._value(item, depth) for item in _items(node)]
+        if kind in ("dictionary", "object"):
+            return self._pairs(_items(node), depth)
+        if kind in _CALLS:
+            return self._result(node, depth)
+        return self._raw(node, 32) if kind in _LITERALS else self._combined(node, depth)
+
+    def _part(self, node: Node, depth: int) -> str:
+        if node.type in _FIELDS or node.type == "string":
+            inner = node if node.type == "string" else (node.named_children or [node])[0]
+            return text_of(self._value(inner, depth))[: limits.PATH_CHARS]
+        return unescaped(self._raw(node))
+
+    def _combined(self, node: Node, depth: int) -> Value:
+        if node.type in ("parenthesized_expression", "await_expression", "await"):
+            return self._value(node.named_children[0], depth) if node.named_children else UNKNOWN
+        if node.type == "subscript" and self._name(node.children[0]) in ("environ", "argv"):
+            return self._environment.get(text_of(self._value(node.children[2], depth)), UNKNOWN)
+        left, sign, right = map(node.child_by_field_name, ("left", "operator", "right"))
+        if not (left and sign and right and sign.type in ("+", "%", "or", "||", "??")):
+            return UNKNOWN
+        first, second = self._value(left, depth), self._value(right, depth)
+        if sign.type == "+":
+            return (text_of(first) + text_of(second))[: limits.TEXT_CHARS]
+        if sign.type == "%":
+            return _formatted(text_of(first), second if isinstance(second, list) else [second])
+        return second if first == UNKNOWN else first
+
+    def _result(self, call: Node, depth: int) -> Value:
+        receiver, name = self._callee(call)
+        if name == "getenv" or (receiver, name) == ("environ", "get"):
+            key, default, *_ = [*self._arguments(call, depth)[0], UNKNOWN, UNKNOWN]
+            return self._environment.get(text_of(key), default)
+        if name == "range":
+            return number_range([text_of(it) for it in self._arguments(call, depth)[0][:2]])
+        if name in ("str", "String", "Path", "URL"):
+            return (self._arguments(call, depth)[0] or [UNKNOWN])[0]
+        if name == "format" and (owner := call.children[0].child_by_field_name("object")):
+            return _formatted(text_of(self._value(owner, depth)), self._arguments(call, depth)[0])
+        return UNKNOWN
+
+
+def text_of(value: Value | None) -> str:
+    return value if isinstance(value, str) else UNKNOWN
+
+
+def _formatted(template: str, values: list[Value]) -> str:
+    rest = iter(values)
+    text = _PLACEHOLDER.sub(lambda _: text_of(next(rest, None)), template[: limits.PATH_CHARS], 8)
+    return text[: limits.TEXT_CHARS]
+
+
+def _items(node: Node) -> list[Node]:
+    return [item for item in node.named_children[:_MOST_ITEMS] if item.type != "comment"]
+
+
+def _when_run(node: Node) -> int:
+    """A loop sets its variable first. Anything else follows what is within it."""
+    if node.type == "for_in_clause" and node.parent:
+        return node.parent.start_byte
+    return node.start_byte if node.type in _LOOPS else node.end_byte
+
+
+def _parsed(language: str, text: str) -> tuple[str, bytes, list[tuple[int, Node]]]:
+    """A tool's name may mislead, so the other grammar is tried if this one finds errors."""
+    source = _source(language, text)
+    trees = list(parse(language, source))
+    if len(trees) == 1 and trees[0][1].has_error:
+        other = "javascript" if language == "python" else "python"
+        attempts = [(other, _source(other, text)), (language, source + _closers(source, trees[0][1]))]
+        for grammar, attempt in attempts:
+            whole = next(parse(grammar, attempt))[1]
+            if not whole.has_error and whole.end_byte >= len(attempt.rstrip()):
+                return grammar, attempt, [(0, whole)]
+    return language, source, trees
+
+
+def _source(language: str, text: str) -> bytes:
+    if language == "javascript":
+        return text.encode(errors="replace")
+    text = _NOTEBOOK_LINE.sub(lambda line: f"{line[1]}system({line[2]!r})", text)
+    source = text.encode(errors="replace")
+    is_too_deep = len(source) > 4_096 and len(set(_SPACES.findall(source))) > _MOST_INDENTS
+    return _SPACES.sub(b" ", source) if is_too_deep else source
+
+
+def _closers(source: bytes, root: Node) -> bytes:
+    """What would close the brackets and the string that are open where the text was cut."""
+    last = root if root.is_error or not root.child_count else root.children[-1]
+    closers: list[bytes] = []
+    for token in last.children if last.is_error else ():
+        if token.type == "string_start":
+            closers.append(source[token.start_byte : token.end_byte].lstrip(b"rbfuRBFU"))
+        elif closer := _CLOSERS.get(token.type):
+            closers.append(closer)
+    return b"".join(reversed(closers))
+
+
+@cache
+def _query(language: str) -> Query:
+    return Query(GRAMMARS[language], f"[{_STATEMENTS[language]}] @statement")
