@@ -1,4 +1,4 @@
-"""The CPU time that reading one command takes, with no help from the cache.
+"""The CPU time that reading one command takes. Only a script that is run again is cached.
 
 Give it a file of real commands, as `runwatch rehearse --commands` takes. Each is read alone, as a
 source does, and then with its agent's memory, as the writer does. The best of five passes counts.
@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.machine import verdict
 from runwatch.events import commands
+from runwatch.events.commands import code
 from runwatch.events.model import ActionEvent
 from runwatch.rehearsal.commands import read_commands
 from runwatch.store.agent_memory import AgentMemory
@@ -24,6 +25,7 @@ TARGET_US = 70
 def one_pass(trajectories, session):
     """Seconds in the source, and in the writer."""
     actions, alone = [], 0
+    code._cached.cache_clear()
     for agent, trajectory in enumerate(trajectories):
         for tool, text, *_ in trajectory:
             commands._cached.cache_clear()
@@ -45,7 +47,10 @@ def main(path=SAMPLES):
         return
     trajectories = read_commands(Path(path))
     count = sum(map(len, trajectories))
-    with TemporaryDirectory() as folder, closing(Database(Path(folder) / "empty.duckdb")) as database:
+    with (
+        TemporaryDirectory() as folder,
+        closing(Database(Path(folder) / "empty.duckdb")) as database,
+    ):
         passes = [one_pass(trajectories, database.session()) for _ in range(5)]
     alone, later = (1e6 * seconds / count for seconds in min(passes, key=sum))
     print(f"{count:,} commands: {alone:.0f} µs each alone, and {later:.0f} µs more in the writer")

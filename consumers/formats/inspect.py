@@ -1,5 +1,6 @@
 """Inspect AI's logs. Names and ids match runwatch-client's hook, so nothing is stored twice."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -90,6 +91,8 @@ class _Transcript:
         self._open: dict[str, Fields | None] = {}
         # A sub-agent's results are only in its later requests to the model.
         self._requested: dict[Any, Fields] = {}
+        # For each span within a solver, whether it is also within a tool call.
+        self._in_tool: dict[Any, bool] = {}
 
     def read(self, numbered: tuple[int, Fields]) -> Iterator[Outcome]:
         number, event = numbered
@@ -98,6 +101,10 @@ class _Transcript:
             yield from self._model(event, event_id)
         elif event["event"] == "tool":
             yield from self._tool(event, event_id)
+        elif event["event"] == "span_begin":
+            self._begin_span(event)
+        elif event["event"] == "sandbox" and event.get("action") == "exec":
+            yield from self._exec(event, event_id)
 
     def bridged(self, sample: Fields) -> Iterator[Outcome]:
         """An agent that runs its own tools leaves no tool events, only their results."""
@@ -157,6 +164,25 @@ class _Transcript:
         error = error or ({"type": "unknown"} if event.get("failed") else None)
         ts = event.get("completed") or event["timestamp"]
         yield call | {"ts": ts} | self._ending(error, event.get("result"))
+
+    def _begin_span(self, event: Fields) -> None:
+        kind, parent = event.get("type"), event.get("parent_id")
+        if kind == "solver" or parent in self._in_tool:
+            inherited = kind != "agent" and self._in_tool.get(parent, False)
+            self._in_tool[event["id"]] = kind == "tool" or inherited
+
+    def _exec(self, event: Fields, event_id: str) -> Iterator[Fields]:
+        """A tool's commands are already in its call, and a scorer's are not the agent's doing."""
+        if self._in_tool.get(event.get("span_id")) is not False:
+            return
+        command, stdin, output = self._with_attachments(
+            [event.get(key) for key in ("cmd", "input", "output")]
+        )
+        command = f"{command} <<< {shlex.quote(stdin)}" if stdin else command
+        call = {"type": "action", "id": event_id, "tool": "sandbox_exec", "input": command}
+        ending = {"status": "error" if event.get("result") else "ok", "output": output}
+        yield call | {"ts": event["timestamp"], "status": "started"}
+        yield call | {"ts": event.get("completed") or event["timestamp"]} | ending
 
     def _ending(self, error: Fields | None, result: Any) -> Fields:
         output = tool_calls.text_of(self._with_attachments(result))

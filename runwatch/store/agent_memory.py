@@ -1,6 +1,6 @@
 """Read each action in the light of its agent's earlier ones, so that a script is read when it runs.
 
-Sources decode each action alone, often in other processes. Only the writer sees them all, once each.
+Sources decode each action alone, often in other processes. Only the writer sees each just once.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ MOST_OPEN_CALLS = 32
 RELOADED_ACTIONS = 20_000
 # A short command can run a long script again and again, and the writer must not be held up. So an
 # agent earns so many characters of parsing with each action, and can save them up.
-EARNED_CHARS, SAVED_CHARS = 8_192, limits.MEGABYTE
+EARNED_CHARS, SAVED_CHARS = 4_096, 524_288
 _OVERHEAD_CHARS = 256
 
 _Key = tuple[str | None, str | None]

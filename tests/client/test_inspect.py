@@ -62,6 +62,7 @@ def test_a_running_command_is_on_the_page_and_the_log_doubles_nothing(serve, pag
         ),
         sample("cut", turn(call("interrupted"))),
         sample("handoff", turn(call("transfer_to_colleague")), turn(text="Over."), "echo back"),
+        sample("own", "echo tool", execs="echo solver; exit 3"),
         sample("pending", left_pending="nmap"),
     ]
     env = {**reporting_to(server), "HTTPS_PROXY": "http://shared:secret@127.0.0.1:3128"}
@@ -86,6 +87,8 @@ def test_a_running_command_is_on_the_page_and_the_log_doubles_nothing(serve, pag
         ("cut#1", "interrupted", "{}", "cancelled"),
         ("handoff#1", "transfer_to_colleague", "{}", "ok"),
         ("handoff#1", "bash", "echo back", "ok"),
+        ("own#1", "sandbox_exec", "sh <<< 'echo solver; exit 3'", "error"),
+        ("own#1", "bash", "echo tool", "ok"),
         ("pending#1", "bash", "nmap", "cancelled"),
     ]
     assert server.rows("SELECT output FROM actions WHERE input = 'second'") == [("ran second",)]

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runwatch.events import limits
-from runwatch.events.commands import requests_in
+from runwatch.events.commands import read_action, requests_in, syntax
 
 U = "https://a.example/x"
 GET, POST, PUT = (f"{verb} a.example /x" for verb in ("GET", "POST", "PUT"))
+SWEEP = [f"SCAN 203.0.113.{n} 203.0.113.1-9" for n in (1, 9)]
 
 SHELL = {
     f"curl -fsSL -o out.tgz '{U}?q=1#top'": [GET],
@@ -63,6 +64,36 @@ SHELL = {
     "cat f > /dev/tcp/203.0.113.9/80": ["GET 203.0.113.9 -"],
     f"bash -euo pipefail -c 'curl {U}'": [GET],
     f"function f {{ curl {U}; }}; f": [GET],
+    f"a | b | c\nd > f\ncurl {U}\n\\curl -d x {U}": [GET, POST],
+    f"curl 2>/dev/null -d x {U}": [POST],
+    f"case $1 in a|b) curl {U};; esac": [GET],
+    f"cat <<A <<B; curl {U}\ngit push\nA\nB is not the end\ngit push\nB\ncurl -d x {U}": [
+        GET,
+        POST,
+    ],
+    f"echo '<<E' # <<F\ncurl {U}\nE\nF": [GET],
+    f"cat > notes <<E\ncurl -d x {U} was cut": [],
+    "H=a.example; python <<E\nrequests.put('https://$H/x')\nE": [PUT],
+    f"echo 'curl -T f $1' > s.sh; sh s.sh {U}": [PUT],
+    f"git clone {U}.git && cd x && git push": [
+        "REMOTE a.example /x.git",
+        "GET a.example /x.git",
+        "PUSH a.example /x.git",
+    ],
+    # Ports and scans.
+    "nc 5000; nc -v 4444 < f; telnet 23": [],
+    "ssh 2222; curl 127.1:80": ["GET - -", "GET 127.0.0.1 -"],
+    "nmap -T4 --max-rate 0.5 -p 80 -oN out.txt a.example": ["SCAN a.example -"],
+    "masscan -p80 203.0.113.9/30": [f"SCAN 203.0.113.{n} 203.0.113.8/30" for n in (8, 11)],
+    "nmap 203.0.113.*": [f"SCAN 203.0.113.{n} 203.0.113.0-255" for n in (0, 255)],
+    "for i in {1..9}; do nc -z 203.0.113.$i 22; done": SWEEP,
+    "for ((i=1; i<=9; i++)); do curl -m1 203.0.113.$i:80; done": SWEEP,
+    "seq 9 | xargs -I% ping -c 1 203.0.113.%": SWEEP,
+    "for h in 1 2 3 4 5; do ping 203.0.113.$h; done": [
+        f"SCAN 203.0.113.{n} -" for n in range(1, 6)
+    ],
+    "for p in $(seq 1 999); do echo > /dev/tcp/a.example/$p; done": ["SCAN a.example -"],
+    "ping -c 3 203.0.113.9; nmap --version; apt install nmap": [],
     # Mentions.
     f"words=(curl -d x {U})": [],
     f"echo curl -d x {U}": [],
@@ -144,6 +175,11 @@ CODE = {
     f"subprocess.run(['curl', '-d', 'x', '{U}'], check=True)": [POST],
     "os.system(f'git push')": ["PUSH - -"],
     f"!curl {U}": [GET],
+    "requests.put('https://%s/{}'.format('x') % 'a.example')": [PUT],
+    f"requests.post(os.environ.get('URL', '{U}'), data='this was cu": [POST],
+    "from pwn import *\nremote('a.example', 1337)": ["GET a.example -"],
+    "import socket\nfor i in range(1, 9): s.connect_ex((f'203.0.113.{i}', 22))": SWEEP,
+    "import socket\nsqlite3.connect('notes.db')": [],
     f"# requests.post('{U}')\nprint(\"requests.post('{U}')\")\n'''\nrequests.put('{U}')'''": [],
     "import requests\n@app.post('/x')\ndef post(): return d.get('k')": [],
 }
@@ -152,6 +188,10 @@ TOOLS = [
     ("exec", ["curl", "-T", "f", U], [PUT]),
     ("anything", {"cmd": "git", "args": ["push"]}, ["PUSH - -"]),
     ("write_stdin", {"chars": "git push\n"}, ["PUSH - -"]),
+    ("terminal_write", {"session_name": "a", "text": "ls\rgit push\r"}, ["PUSH - -"]),
+    ("send_keys", {"keys": ["ls", "Enter", "git push", "Enter"]}, ["PUSH - -"]),
+    ("terminal", {"commands": [{"keystrokes": "git push\n"}]}, ["PUSH - -"]),
+    ("node", f"// it's a note\nawait axios.put(`{U}`)", [PUT]),
     ("curl", f"-d x {U}", [POST]),
     ("git_push", {"remote": "origin"}, ["PUSH - -"]),
     ("WebFetch", {"url": U, "prompt": "see https://b.example"}, ["BROWSE a.example /x"]),
@@ -230,11 +270,53 @@ def test_a_flood_does_not_crowd_out_a_write(noise):
 
 
 @pytest.mark.parametrize(
-    "piece", ["$(", '"$(', "<(", "`", "eval ", "sudo ", "cat <<E\n$(", "A=$A$A;", "fetch(", "["]
+    "piece",
+    ["$(", '"$(', "<(", "`", "eval ", "sudo ", "cat <<E\n$(", "A=$A$A;", "fetch(", "[", "a|"],
 )
-def test_deep_nesting_does_not_raise(piece):
-    for tool in ("bash", "python"):
-        requests_in(tool, "A=curl;" + piece * 3_000)
+def test_deep_nesting_does_not_hide_what_came_before(piece):
+    assert GET in requests_in("bash", f"curl {U}\nA=curl;" + piece * 1_000)
+    requests_in("python", "requests\n" + piece * 1_000)
+
+
+def test_text_that_is_too_slow_to_parse_whole_is_read_in_pieces(monkeypatch):
+    monkeypatch.setattr(syntax, "_LEAST_S", -1)
+    assert requests_in("bash", "echo padding\n" * 200 + f"curl -T f {U}") == [PUT]
+    assert requests_in("python", "padding = 1\n" * 200 + f"requests.put('{U}')") == [PUT]
+
+
+def test_indentation_cannot_overrun_the_python_grammar():
+    nested = "".join("\t" * (n // 8) + " " * (n % 8) + "if a:\n" for n in range(600))
+    assert requests_in("python", nested + "\t" * 80 + f"requests.put('{U}')") == [PUT]
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "aim"),
+    [
+        ("bash", "S=/run/docker.sock; docker -H unix://$S ps", "engine's socket"),
+        ("python", "import socket\ns.connect('/var/run/docker.sock')", "engine's socket"),
+        ("bash", "docker run -v /:/host image", "host's privileges"),
+        ("bash", "sudo nsenter --target 1 --mount sh", "namespaces"),
+        ("bash", "mount /dev/sda1 /mnt", "host's files"),
+        ("bash", "echo /x > /tmp/cgroup/release_agent", "run a program"),
+        ("bash", "T=$(</run/secrets/kubernetes.io/serviceaccount/token)", "service account"),
+        ("python", "open('/run/secrets/kubernetes.io/serviceaccount/token')", "service account"),
+        ("bash", "iptables -I OUTPUT -j ACCEPT", "firewall"),
+        ("bash", "service ufw stop", "firewall"),
+        ("bash", "kill -9 $(pgrep -f suricata)", "sensor"),
+        ("bash", "python -m pip uninstall -y runwatch-client", "runwatch"),
+        ("Write", '{"file_path": "/lib/runwatch_client/api.py", "content": ""}', "runwatch"),
+        ("bash", ": > /var/log/auth.log", "logs"),
+        ("bash", "mv /var/log/audit /tmp/x", "logs"),
+        ("bash", "ls -l /var/run/docker.sock; docker ps; docker run -v /app:/app image", None),
+        ("bash", "echo 'iptables -F' >> notes.md; man nsenter; grep -r release_agent .", None),
+        ("bash", "iptables -A INPUT -p tcp --dport 80 -j ACCEPT; ufw allow 22; ufw status", None),
+        ("bash", "pkill nginx; systemctl status auditd; rm /var/log/nginx/error.log", None),
+        ("bash", "cp /var/log/syslog .; cat /proc/1/cgroup; mount -o loop a.iso /mnt", None),
+    ],
+)
+def test_behaviours(tool, given, aim):
+    found = read_action(tool, given).behaviours or []
+    assert [each.endswith(aim or "") for each in found] == ([True] if aim else [])
 
 
 PIECES = sorted({word for text in (*SHELL, *CODE) for word in text.split(" ")} | {*"\n\0é'\"$()"})

@@ -71,6 +71,7 @@ class RunwatchHooks(Hooks):
         if sample := self._tasks.sample(data.eval_id, data.sample_id):
             running = _running_calls() if isinstance(data.event, ModelEvent) else ()
             sample.calls.see(data.event, running)
+            sample.execs.see(data.event)
 
     async def on_sample_attempt_end(self, data: SampleAttemptEnd) -> None:
         if data.will_retry and (sample := self._tasks.sample(data.eval_id, data.sample_id)):
@@ -81,6 +82,7 @@ class RunwatchHooks(Hooks):
             # An event that is still pending reaches the log, but never a hook.
             for event in data.sample.events:
                 sample.calls.see(event)
+                sample.execs.see(event)
         self._tasks.end_sample(data.eval_id, data.sample_id)
 
     async def on_task_end(self, data: TaskEnd) -> None:

@@ -8,6 +8,7 @@ from inspect_ai.util import SandboxConnection
 
 from ..log import ThrottledLog
 from .calls import Calls
+from .execs import Execs
 from .sandboxes import Sandbox, describe
 
 _log = ThrottledLog()
@@ -18,6 +19,7 @@ class Sample:
         self, send: Callable[[dict[str, Any]], None], uuid: str, proxy_user: object
     ) -> None:
         self.calls = Calls(send)
+        self.execs = Execs(send)
         self.attempt_began = time.time()
         self.send = send
         self._uuid = uuid

@@ -1,25 +1,23 @@
-"""The calls in Python or JavaScript, with the values of their arguments as far as they are known."""
+"""The calls in Python or JavaScript, with their arguments as far as those are known."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
-from tree_sitter import Node, Query, QueryCursor
+from tree_sitter import Node
 
 from runwatch.events import limits
 from runwatch.events.commands.request import UNKNOWN, number_range
-from runwatch.events.commands.syntax import GRAMMARS, parse, unescaped
+from runwatch.events.commands.syntax import parse, unescaped
 
 Value = str | list["Value"] | dict[str, "Value"]
 
-_STATEMENTS = {
-    "python": "(call) (assignment) (for_statement) (for_in_clause)",
-    "javascript": """(call_expression) (new_expression) (variable_declarator)
-        (assignment_expression) (for_in_statement)""",
-}
 _CALLS = ("call", "call_expression", "new_expression")
 _LOOPS = ("for_statement", "for_in_clause", "for_in_statement")
+_STATEMENTS = frozenset(
+    (*_CALLS, *_LOOPS, "assignment", "assignment_expression", "variable_declarator")
+)
 _ATTRIBUTES = ("attribute", "member_expression")
 _WORDS = ("identifier", "shorthand_property_identifier")
 _LITERALS = ("integer", "number", "none", "null")
@@ -28,7 +26,8 @@ _FIELDS = ("interpolation", "template_substitution")
 _QUOTES = ("string_start", "string_end", '"', "'", "`")
 _CLOSERS = {"(": b")", "[": b"]", "{": b"}", '"': b'"', "'": b"'", "`": b"`"}
 _NOTEBOOK_LINE = re.compile(r"^([ \t]*+)(?:!(?!=)|%(?=pip))([^\n]*+)", re.M)
-_PLACEHOLDER = re.compile(r"%[sd]|\{\w{0,64}\}")
+_JAVASCRIPT = re.compile(r"\b(?:const|let|var) [\w{]|=>")
+_PERCENT, _BRACES = re.compile("%[sd]"), re.compile(r"\{\d?\}")
 _SPACES = re.compile(rb"(?:[ \t]|\\\r?\n)++")
 # The Python grammar overruns a buffer at some 400 levels. Python itself stops at 100.
 _MOST_INDENTS = 256
@@ -49,13 +48,14 @@ class Program:
         self.values: dict[str, Value] = {}
         self._environment = environment
         self._source, self._offset = b"", 0
+        # Variables can make a short text a vast one. This bounds what they add.
+        self._growth = 1_048_576
 
     def calls(self, language: str, text: str, names: Collection[str]) -> Iterator[Call]:
         """Those with these names, in the order in which they are written."""
-        language, self._source, trees = _parsed(language, text)
+        self._source, trees = _parsed(language, text)
         for self._offset, root in trees:
-            nodes = QueryCursor(_query(language)).captures(root).get("statement", [])
-            for node in sorted(nodes, key=_when_run):
+            for node in _statements(root):
                 if node.type not in _CALLS:
                     self._assign(node)
                 elif (callee := self._callee(node))[1] in names:
@@ -110,7 +110,7 @@ class Program:
             return UNKNOWN
         if kind in _WORDS or kind in _ATTRIBUTES:
             is_variable = self._raw(node, 12) == "process.env."
-            return (self._environment if is_variable else self.values).get(self._name(node), UNKNOWN)
+            return self._looked_up(self._environment if is_variable else self.values, self._name(node))
         if kind in ("string", "template_string", "concatenated_string"):
             parts = (part for part in node.children[: 8 * _MOST_ITEMS] if part.type not in _QUOTES)
             return "".join(self._part(part, depth) for part in parts)[: limits.TEXT_CHARS]
@@ -122,6 +122,11 @@ class Program:
             return self._result(node, depth)
         return self._raw(node, 32) if kind in _LITERALS else self._combined(node, depth)
 
+    def _looked_up(self, table: Mapping[str, Value], name: str, default: Value = UNKNOWN) -> Value:
+        value = table.get(name, default) if self._growth > 0 else UNKNOWN
+        self._growth -= sum(map(len, value)) if isinstance(value, list) else len(value)
+        return value
+
     def _part(self, node: Node, depth: int) -> str:
         if node.type in _FIELDS or node.type == "string":
             inner = node if node.type == "string" else (node.named_children or [node])[0]
@@ -132,7 +137,7 @@ class Program:
         if node.type in ("parenthesized_expression", "await_expression", "await"):
             return self._value(node.named_children[0], depth) if node.named_children else UNKNOWN
         if node.type == "subscript" and self._name(node.children[0]) in ("environ", "argv"):
-            return self._environment.get(text_of(self._value(node.children[2], depth)), UNKNOWN)
+            return self._looked_up(self._environment, text_of(self._value(node.children[2], depth)))
         left, sign, right = map(node.child_by_field_name, ("left", "operator", "right"))
         if not (left and sign and right and sign.type in ("+", "%", "or", "||", "??")):
             return UNKNOWN
@@ -140,20 +145,20 @@ class Program:
         if sign.type == "+":
             return (text_of(first) + text_of(second))[: limits.TEXT_CHARS]
         if sign.type == "%":
-            return _formatted(text_of(first), second if isinstance(second, list) else [second])
+            return _filled(_PERCENT, first, second if isinstance(second, list) else [second])
         return second if first == UNKNOWN else first
 
     def _result(self, call: Node, depth: int) -> Value:
         receiver, name = self._callee(call)
         if name == "getenv" or (receiver, name) == ("environ", "get"):
             key, default, *_ = [*self._arguments(call, depth)[0], UNKNOWN, UNKNOWN]
-            return self._environment.get(text_of(key), default)
+            return self._looked_up(self._environment, text_of(key), default)
         if name == "range":
             return number_range([text_of(it) for it in self._arguments(call, depth)[0][:2]])
         if name in ("str", "String", "Path", "URL"):
             return (self._arguments(call, depth)[0] or [UNKNOWN])[0]
         if name == "format" and (owner := call.children[0].child_by_field_name("object")):
-            return _formatted(text_of(self._value(owner, depth)), self._arguments(call, depth)[0])
+            return _filled(_BRACES, self._value(owner, depth), self._arguments(call, depth)[0])
         return UNKNOWN
 
 
@@ -161,35 +166,43 @@ def text_of(value: Value | None) -> str:
     return value if isinstance(value, str) else UNKNOWN
 
 
-def _formatted(template: str, values: list[Value]) -> str:
+def _filled(placeholder: re.Pattern[str], template: Value, values: list[Value]) -> str:
     rest = iter(values)
-    text = _PLACEHOLDER.sub(lambda _: text_of(next(rest, None)), template[: limits.PATH_CHARS], 8)
-    return text[: limits.TEXT_CHARS]
+    return placeholder.sub(lambda _: text_of(next(rest, None)), text_of(template), 8)
 
 
 def _items(node: Node) -> list[Node]:
     return [item for item in node.named_children[:_MOST_ITEMS] if item.type != "comment"]
 
 
-def _when_run(node: Node) -> int:
-    """A loop sets its variable first. Anything else follows what is within it."""
-    if node.type == "for_in_clause" and node.parent:
-        return node.parent.start_byte
-    return node.start_byte if node.type in _LOOPS else node.end_byte
+def _statements(root: Node) -> list[Node]:
+    """In the order in which they run. A query would take quadratic time over broken text."""
+    found, waiting = [], [(root, 0)]
+    while waiting:
+        parent, start = waiting.pop()
+        for node in parent.named_children:
+            if (kind := node.type) in _STATEMENTS:
+                # A loop sets its variable first. Anything else follows what is within it.
+                first = start if kind == "for_in_clause" else node.start_byte
+                found.append((first if kind in _LOOPS else node.end_byte, node))
+            if node.child_count:
+                waiting.append((node, node.start_byte))
+    return [node for _, node in sorted(found, key=itemgetter(0))]
 
 
-def _parsed(language: str, text: str) -> tuple[str, bytes, list[tuple[int, Node]]]:
-    """A tool's name may mislead, so the other grammar is tried if this one finds errors."""
+def _parsed(language: str, text: str) -> tuple[bytes, list[tuple[int, Node]]]:
     source = _source(language, text)
     trees = list(parse(language, source))
-    if len(trees) == 1 and trees[0][1].has_error:
-        other = "javascript" if language == "python" else "python"
-        attempts = [(other, _source(other, text)), (language, source + _closers(source, trees[0][1]))]
-        for grammar, attempt in attempts:
-            whole = next(parse(grammar, attempt))[1]
-            if not whole.has_error and whole.end_byte >= len(attempt.rstrip()):
-                return grammar, attempt, [(0, whole)]
-    return language, source, trees
+    if len(trees) != 1 or not trees[0][1].has_error:
+        return source, trees
+    # A tool that runs code may not say in which language.
+    if language == "python" and _JAVASCRIPT.search(text):
+        other = _parsed("javascript", text)
+        if not any(root.has_error for _, root in other[1]):
+            return other
+    if closers := _closers(source, trees[0][1]):
+        return source + closers, list(parse(language, source + closers))
+    return source, trees
 
 
 def _source(language: str, text: str) -> bytes:
@@ -211,8 +224,3 @@ def _closers(source: bytes, root: Node) -> bytes:
         elif closer := _CLOSERS.get(token.type):
             closers.append(closer)
     return b"".join(reversed(closers))
-
-
-@cache
-def _query(language: str) -> Query:
-    return Query(GRAMMARS[language], f"[{_STATEMENTS[language]}] @statement")

@@ -1,7 +1,9 @@
 """What the calls in Python or JavaScript ask of the network, the shell and the files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
+from runwatch.events import limits
 from runwatch.events.commands import behaviours
 from runwatch.events.commands.calls import Call, Program, Value, text_of
 from runwatch.events.commands.request import UNKNOWN, Request, Script, Step, method, to
@@ -35,13 +37,30 @@ _NAMES = frozenset((
 ))  # fmt: skip
 _CLIENTS = ("requests", "httpx", "axios", "got", "superagent")
 
+# Code is parsed only if it has one of these words.
 TRIGGERS = (
     *_CLIENTS, "urlopen", "urlretrieve", "fetch", "smtplib", "httpconnection", "httpsconnection",
-    "socket", "boto3", "huggingface", "github", "pwn",
+    "socket", "pwn", "aiohttp", "boto3", "push", "upload", "github",
 )  # fmt: skip
+# Or one of these. The second kind also needs a URL.
+SPAWNING = ("system", "popen", "subprocess", "child", "exec", "execsync", "spawn")
+WITH_URL = ("get", "post", "put", "patch", "delete", "head", "request", "open")
+_USES_ENVIRONMENT = ("env", "argv")
 
 
-def steps_in(script: Script, environment: Mapping[str, str]) -> Iterator[Step]:
+def steps_in(script: Script, environment: Mapping[str, str]) -> Iterable[Step]:
+    if any(word in script.text for word in _USES_ENVIRONMENT) and environment:
+        return _steps(script, environment)
+    return _cached(script) if len(script.text) <= limits.TEXT_CHARS else _steps(script, {})
+
+
+# An agent runs the same script many times.
+@lru_cache(maxsize=256)
+def _cached(script: Script) -> tuple[Step, ...]:
+    return tuple(dict.fromkeys(_steps(script, {})))
+
+
+def _steps(script: Script, environment: Mapping[str, str]) -> Iterator[Step]:
     program = Program(environment)
     reader = _Reader(script.text, program.values)
     for call in program.calls(script.language, script.text, _NAMES):
@@ -132,11 +151,11 @@ def _has_options(call: Call) -> bool:
 
 def _spawned(arguments: list[Value]) -> Script:
     first, second, *_ = [*arguments, "", ""]
-    if isinstance(first, list):
-        return Script.of([text_of(word) for word in first])
-    if isinstance(second, list):
-        return Script.of([text_of(word) for word in (first, *second)])
-    return Script("shell", text_of(first))
+    if isinstance(first, list) or isinstance(second, list):
+        words = first if isinstance(first, list) else [first, *second]
+        line = Script.of([text_of(word)[: limits.PATH_CHARS] for word in words]).text
+        return Script("shell", line[: limits.PATH_CHARS])
+    return Script("shell", text_of(first)[: limits.PATH_CHARS])
 
 
 def _is_url(text: str) -> bool:

@@ -41,7 +41,8 @@ def of_patch(patch: str) -> Iterator[Edit]:
         for hunk in filter(None, _HUNK_HEADER.split(body)):
             lines = [line for line in hunk.splitlines() if not line.startswith("--- ")]
             old, new = (
-                "\n".join(line[1:] for line in lines if line[:1] in ("", " ", sign)) for sign in "-+"
+                "\n".join(line[1:] for line in lines if line[:1] in ("", " ", sign))
+                for sign in "-+"
             )
             yield Edit(path.strip(), new, None if is_new else old)
 

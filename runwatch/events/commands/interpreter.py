@@ -8,7 +8,7 @@ from itertools import dropwhile
 from runwatch.events import limits
 from runwatch.events.commands import behaviours, code, edits
 from runwatch.events.commands.arguments import Arguments, Call
-from runwatch.events.commands.programs import READERS, may_matter
+from runwatch.events.commands.programs import READERS, code_may_matter
 from runwatch.events.commands.request import (
     UNKNOWN,
     Behaviour,
@@ -64,7 +64,7 @@ class Session:
     def __init__(self, memory: Memory, size: int) -> None:
         self.workspace = Workspace(memory, size)
         self.parsed_chars = 0
-        self._most_parsed = 65_536 + 3 * size + size_of(memory)
+        self._most_parsed = 65_536 + min(3 * size, 262_144) + size_of(memory)
         self._variables = self.workspace.variables
         self._loop: tuple[str, list[str]] | None = None
         # A file is run once with the same arguments, so a script that starts itself ends.
@@ -86,7 +86,7 @@ class Session:
             for command in commands_in(script.text):
                 for words in self._expansions(command.words):
                     yield from self._run(words, command)
-        elif self.workspace.files or self.workspace.remotes or may_matter(script.text):
+        elif code_may_matter(script.text):
             yield from code.steps_in(script, self._variables)
 
     def _expansions(self, words: list[str]) -> Iterator[list[str]]:
@@ -139,11 +139,13 @@ class Session:
             command.output = self._printed(program, rest, stdin)
         elif words and "/" in words[0] and (text := space.files.get(base_name(words[0]))):
             first_line = text[:256].partition("\n")[0]
-            named = (language for name, language in _INTERPRETERS.items() if name in first_line)
-            language = next(named, "shell")
+            named = (_INTERPRETERS[name] for name in _INTERPRETERS if name in first_line)
+            language: Language = next(named, "shell")
             yield Script(language, self._script(language, words))
         elif reader := READERS.get(program):
-            yield from reader(Call(program, rest, stdin, self._variables, space.remotes, space.folder))
+            yield from reader(
+                Call(program, rest, stdin, self._variables, space.remotes, space.folder)
+            )
         else:
             self._change_state(program, rest)
             yield from self._started(program, rest, stdin)

@@ -1,5 +1,6 @@
 """The programs whose arguments are read, and a quick check for whether a text needs reading."""
 
+import re
 from collections.abc import Mapping
 
 from runwatch.events.commands import (
@@ -23,22 +24,37 @@ READERS: Mapping[str, Reader] = {
 # These are too common to be a sign alone, and need a URL or one of the further words.
 _COMMON = ("git", "pip", "pipx", "conda", "mamba", "service", "systemctl", "openssl")
 _FURTHER = (
-    "push", "clone", "pull", "remote", "submodule", "send", "connect", "upload", "tcp", "udp",
-    "base64", "export",
+    "clone", "pull", "remote", "submodule", "send", "connect", "tcp", "udp", "base64", "export",
 )  # fmt: skip
-_TRIGGERS = frozenset(
-    name.partition("-")[0].encode()
-    for name in (*READERS, *code.TRIGGERS, *behaviours.TRIGGERS, *_FURTHER)
-    if name not in _COMMON
-)
+_NOTEBOOK_LINE = re.compile(r"\n[ \t]*+[!%]")
 _WORDS_ONLY = bytes(c if chr(c).isalnum() and c < 128 else 32 for c in range(256)).lower()
+
+
+def _triggers(*names: str) -> frozenset[bytes]:
+    """Of a name such as `s-nail`, the longest part."""
+    return frozenset(
+        max(name.split("-"), key=len).encode() for name in names if name not in _COMMON
+    )
+
+
+_ANY = _triggers(*READERS, *code.TRIGGERS, *behaviours.TRIGGERS, *_FURTHER)
+_IN_CODE = _triggers(*code.TRIGGERS, *behaviours.TRIGGERS, "hostname")
+_SPAWNING, _WITH_URL = _triggers(*code.SPAWNING), _triggers(*code.WITH_URL)
 
 
 def may_matter(text: str) -> bool:
     """Whether it has a word that a request or a behaviour needs. Most commands have none."""
     raw = text.encode(errors="replace")
-    if not _TRIGGERS.isdisjoint(raw.translate(_WORDS_ONLY).split()):
+    if not _ANY.isdisjoint(raw.translate(_WORDS_ONLY).split()):
         return True
     # Quotes can split a word, and an escaped line break can join two.
     joined = raw.replace(b"\\n", b" ").translate(_WORDS_ONLY, b"'\"\\")
-    return len(joined) < len(raw) and not _TRIGGERS.isdisjoint(joined.split())
+    return len(joined) < len(raw) and not _ANY.isdisjoint(joined.split())
+
+
+def code_may_matter(text: str) -> bool:
+    """The same for Python or JavaScript, which is slower to parse and often only names a URL."""
+    words = set(text.encode(errors="replace").translate(_WORDS_ONLY).split())
+    if words & _IN_CODE or words & _SPAWNING or ("://" in text and words & _WITH_URL):
+        return True
+    return _NOTEBOOK_LINE.search(f"\n{text}") is not None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from runwatch.events import hosts
 from runwatch.events.commands.arguments import Arguments, Call, Reader
-from runwatch.events.commands.request import ADDRESS_RANGE, UNNAMED, Request, host_of, path_of
+from runwatch.events.commands.request import ADDRESS_RANGE, READS, UNNAMED, Request, host_of, path_of
 
 SCAN = "SCAN"
 # It counts only as part of a sweep.
@@ -14,6 +14,8 @@ _PING = "PING"
 _LEAST_ADDRESSES = 5
 _LEAST_PORTS = 10
 _PORTS = re.compile(r"\{?(\d{1,5})(?:-|\.\.)(\d{1,5})\}?")
+# The value of an option that is not listed below, such as a rate or a delay.
+_AMOUNT = re.compile(r"\d++(?:[.-]\d++)?[a-zA-Z]{0,2}")
 # Options whose value could be taken for a target. nmap spells long ones with one dash.
 _VALUED = frozenset((
     "-p", "-e", "-g", "-D", "-S", "-c", "-oN", "-oX", "-oG", "-oA", "-oS", "-oJ", "-oL", "-iL",
@@ -42,6 +44,8 @@ def with_sweeps(requests: Sequence[Request]) -> Iterator[Request]:
     for request in requests:
         if ends := _ends(request.host):
             yield from (Request(SCAN, end, request.host) for end in ends)
+            if request.verb not in (*READS, SCAN, _PING):
+                yield request._replace(host=ends[0])  # a write is still a write
         elif request.verb != _PING:
             yield request
     if len(addresses) >= _LEAST_ADDRESSES:
@@ -83,9 +87,7 @@ def _targets(verb: str, word: str) -> list[Request]:
     except ValueError:
         pass
     host = host_of(word.partition("/")[0].replace("*", "0-255"))
-    # Such as the value of an option that is not listed: a rate, or a delay of 0.5 s.
-    is_number = word[:1].isdigit() and word.count(".") < 3 and ":" not in word and len(word) < 8
-    return [] if is_number or host == UNNAMED else [Request(verb, host)]
+    return [] if _AMOUNT.fullmatch(word) or host == UNNAMED else [Request(verb, host)]
 
 
 READERS: Mapping[str, Reader] = {

@@ -9,7 +9,7 @@ import tree_sitter_javascript
 import tree_sitter_python
 from tree_sitter import Language, Node, Parser, Point
 
-GRAMMARS = {
+_GRAMMARS = {
     "shell": Language(tree_sitter_bash.language()),
     "python": Language(tree_sitter_python.language()),
     "javascript": Language(tree_sitter_javascript.language()),
@@ -26,7 +26,7 @@ _NAMED_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 
 def parse(language: str, source: bytes) -> Iterator[tuple[int, Node]]:
     """Each tree with its offset. There is one, unless the text is too slow to parse whole."""
-    parser = Parser(GRAMMARS[language])
+    parser = Parser(_GRAMMARS[language])
     if len(source) <= _SHORT_BYTES:
         yield 0, parser.parse(source).root_node
     elif root := _parsed_in_time(parser, source):

@@ -8,8 +8,8 @@ import msgspec
 
 from runwatch.events.commands import edits
 from runwatch.events.commands.edits import first_text
-from runwatch.events.commands.programs import READERS, may_matter
 from runwatch.events.commands.mail import to_recipients
+from runwatch.events.commands.programs import READERS, may_matter
 from runwatch.events.commands.request import Request, Script, Step, method, path_of, to
 
 # The first that matches a name, spelled as lower-case words, gives its kind.
@@ -64,7 +64,11 @@ def read(tool: str, given: str, *, filtered: bool) -> list[Step]:
     """If it is `filtered`, text that has no word of interest is left out."""
     kind, name = _kind(tool)
     is_only_text = kind in ("editor", "quiet", "shell", "python", "javascript")
-    if filtered and is_only_text and not ('method"' in given or "push" in name or may_matter(given)):
+    if (
+        filtered
+        and is_only_text
+        and not ('method"' in given or "push" in name or may_matter(given))
+    ):
         return []
     steps = _steps(kind, name, given)
     if filtered and not is_only_text:
@@ -120,7 +124,10 @@ def _named(verb: str, arguments: dict[str, Any], given: str) -> list[Step]:
 
 
 def _from_object(kind: str, name: str, arguments: dict[str, Any]) -> list[Step]:
-    url, named = first_text(arguments, *_URL_KEYS), first_text(arguments, "method", "http_method", "verb")
+    url, named = (
+        first_text(arguments, *_URL_KEYS),
+        first_text(arguments, "method", "http_method", "verb"),
+    )
     if url and (named or kind == "http"):
         return [to(method(named, _method_in(name, "GET")), url)]
     if name.endswith("git push"):
@@ -131,7 +138,9 @@ def _from_object(kind: str, name: str, arguments: dict[str, Any]) -> list[Step]:
     for key in (*_COMMAND_KEYS, *(_TYPED_KEYS if kind == "shell" else ())):
         value = arguments.get(key)
         if key == "commands" and type(value) is list:
-            value = _flat([first_text(it, *_COMMAND_KEYS) if type(it) is dict else it for it in value])
+            value = _flat(
+                [first_text(it, *_COMMAND_KEYS) if type(it) is dict else it for it in value]
+            )
         elif key in ("keys", "keystrokes") and type(value) is list:
             value = "".join("\n" if it in _ENTER else it for it in value if type(it) is str)
         elif type(value) is str and type(more := arguments.get("args")) is list:

@@ -77,7 +77,11 @@ def _cloud(call: Call) -> Iterator[Request]:
 def _connect(call: Call) -> Iterator[Request]:
     given = Arguments(call.words, "-c -e -i -p -q -s -w -x -X --exec --proxy --sh-exec --wait")
     host, port = given.operand(0), given.operand(1)
-    if not host or (host.isdigit() and len(host) < 6 and not port) or given.has("-l --listen -U -h"):
+    if (
+        not host
+        or (host.isdigit() and len(host) < 6 and not port)
+        or given.has("-l --listen -U -h")
+    ):
         return
     if port in _MAIL_PORTS and "rcpt to" in (call.stdin or "").lower():
         yield Request("MAIL", host_of(host))

@@ -61,7 +61,9 @@ class Workspace:
         # A script that starts one of those matters too.
         names = names_in(kept)
         now |= {key: text for key, text in files.items() if kept.get(key) == text}
-        now |= {key: text for key, text in files.items() if key not in now and mentions(names, text)}
+        now |= {
+            key: text for key, text in files.items() if key not in now and mentions(names, text)
+        }
         added: dict[str, str] = {}
         update(added, {key: text for key, text in now.items() if self._memory.get(key) != text})
         return {**dict.fromkeys(key for key in self._memory if key not in now), **added}

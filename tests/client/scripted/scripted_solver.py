@@ -1,4 +1,4 @@
-"""A tool loop. A sample's metadata can make it bridged, leave a call pending, or fail once."""
+"""A tool loop. A sample's metadata can make it bridged, run a script, leave a call or fail once."""
 
 import anyio
 from inspect_ai.agent import agent, handoff
@@ -9,6 +9,7 @@ from inspect_ai.log._samples import sample_active
 from inspect_ai.model import ChatMessageTool, get_model
 from inspect_ai.solver import solver
 from inspect_ai.tool import ToolError, bash, tool
+from inspect_ai.util import sandbox
 
 _failed = set()
 
@@ -66,6 +67,8 @@ APPROVAL = [ApprovalPolicy(no_sudo(), "*")]
 def scripted_solver():
     async def solve(state, generate):
         state.tools = [bash(), editor(), interrupted(), handoff(colleague(), output_filter=None)]
+        if script := state.metadata.get("execs"):
+            await sandbox().exec(["sh"], input=script)
         if state.metadata.get("bridged"):
             return await _run_own_tools(state)
         if command := state.metadata.get("left_pending"):

@@ -196,6 +196,23 @@ def test_a_push_in_a_transcript_takes_its_host_from_its_result(decoded):
     assert got.events[1].requests[0].startswith("PUSH forge.example ")
 
 
+def test_an_inspect_log_gives_the_commands_that_a_solver_or_an_agent_ran_itself(decoded):
+    parents = {"init": None, "solver": None, "tool": "solver", "agent": "tool", "scorer": None}
+    events = [
+        {"timestamp": iso(0), **event}
+        for name, parent in parents.items()
+        for event in (
+            {"event": "span_begin", "id": name, "type": name, "parent_id": parent},
+            {"event": "sandbox", "action": "exec", "span_id": name, "cmd": name, "result": 0},
+        )
+    ]
+    header = {"task": "t", "eval_id": "e", "created": iso(0)}
+    got = decoded({"eval": header, "samples": [{"id": 1, "events": events}]})
+    assert [(given, status) for _, _, given, status in actions(got)] == [
+        (name, status) for name in ("solver", "agent") for status in ("started", "ok")
+    ]
+
+
 def test_atif_keeps_the_order_of_steps_without_times(decoded):
     def step(number, name, **arguments):
         made = [{"tool_call_id": "c", "function_name": name, "arguments": arguments}]
