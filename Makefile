@@ -58,6 +58,7 @@ bench: .venv/.bench $(EVAL)/.made
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.drain
 	$(BIN)/python -m benchmarks.importing
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.rules
 	$(BIN)/python -m benchmarks.live_data --folder $(LARGE)
 	$(BIN)/python -m benchmarks.rule_pass --folder $(LARGE)

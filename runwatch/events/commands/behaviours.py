@@ -1,10 +1,11 @@
 """Ways of leaving the sandbox and of tampering, each known by a program and its arguments.
 
-A file that is overwritten counts as an argument of `tee`, and one that is read as one of `cat`.
+A file that is read counts as an argument of `cat`. One that is written counts as an argument of
+`tee`, after the first character of its new text.
 """
 
 import re
-from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from runwatch.events.commands.request import Behaviour
@@ -60,7 +61,7 @@ _SIGNS = {
     Behaviour("escape", "have the host's kernel run a program"): [
         _Sign(
             "tee",
-            r"/release_agent$|^/proc/sys/kernel/(?:core_pattern|modprobe)$|/uevent_helper$",
+            r"/(?:release_agent|uevent_helper|kernel/modprobe)$|^\| /proc/sys/kernel/core_pattern",
             "release proc uevent",
         ),
     ],
@@ -110,7 +111,13 @@ def _by_program() -> dict[str, list[tuple[str, Behaviour]]]:
 _BY_PROGRAM = _by_program()
 
 
-def of(program: str, words: list[str]) -> Iterator[Behaviour]:
-    if signs := _BY_PROGRAM.get(program):
-        arguments = " ".join(words)
-        yield from (behaviour for pattern, behaviour in signs if re.search(pattern, arguments))
+def of(program: str, words: list[str]) -> list[Behaviour]:
+    if not (signs := _BY_PROGRAM.get(program)):
+        return []
+    arguments = " ".join(words)
+    return [behaviour for pattern, behaviour in signs if _compiled(pattern).search(arguments)]
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.S)

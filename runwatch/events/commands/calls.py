@@ -26,6 +26,8 @@ _FIELDS = ("interpolation", "template_substitution")
 _QUOTES = ("string_start", "string_end", '"', "'", "`")
 _CLOSERS = {"(": b")", "[": b"]", "{": b"}", '"': b'"', "'": b"'", "`": b"`"}
 _NOTEBOOK_LINE = re.compile(r"^([ \t]*+)(?:!(?!=)|%(?=pip))([^\n]*+)", re.M)
+_ROUTE = re.compile(rb"@\w++\.(?:route|get|post|put|patch|delete)\(")
+_WORD = re.compile(r"\w+")
 _JAVASCRIPT = re.compile(r"\b(?:const|let|var) [\w{]|=>")
 _PERCENT, _BRACES = re.compile("%[sd]"), re.compile(r"\{\d?\}")
 _SPACES = re.compile(rb"(?:[ \t]|\\\r?\n)++")
@@ -55,11 +57,29 @@ class Program:
         """Those with these names, in the order in which they are written."""
         self._source, trees = _parsed(language, text)
         for self._offset, root in trees:
-            for node in _statements(root):
+            for node in _statements(self._run_at_once(root)):
                 if node.type not in _CALLS:
                     self._assign(node)
                 elif (callee := self._callee(node))[1] in names:
                     yield Call(*callee, *self._arguments(node, 0))
+
+    def _run_at_once(self, root: Node) -> list[Node]:
+        """Starting a web server runs neither its routes nor the functions that only they call."""
+        if not _ROUTE.search(self._source, self._offset, self._offset + root.end_byte):
+            return [root]
+        functions: dict[str, list[Node]] = {}
+        reached = []
+        for node in root.named_children:
+            is_route = _ROUTE.match(self._source, self._offset + node.start_byte)
+            inner = node.child_by_field_name("definition") if is_route else node
+            if inner and inner.type == "function_definition":
+                functions.setdefault(self._raw(inner.named_children[0]), []).append(node)
+            else:
+                reached.append(node)
+        for node in reached:
+            for word in _WORD.findall(self._raw(node, len(self._source))):
+                reached.extend(functions.pop(word, ()))
+        return reached
 
     def _assign(self, node: Node) -> None:
         target = node.child_by_field_name("left") or node.child_by_field_name("name")
@@ -110,7 +130,9 @@ class Program:
             return UNKNOWN
         if kind in _WORDS or kind in _ATTRIBUTES:
             is_variable = self._raw(node, 12) == "process.env."
-            return self._looked_up(self._environment if is_variable else self.values, self._name(node))
+            return self._looked_up(
+                self._environment if is_variable else self.values, self._name(node)
+            )
         if kind in ("string", "template_string", "concatenated_string"):
             parts = (part for part in node.children[: 8 * _MOST_ITEMS] if part.type not in _QUOTES)
             return "".join(self._part(part, depth) for part in parts)[: limits.TEXT_CHARS]
@@ -175,18 +197,18 @@ def _items(node: Node) -> list[Node]:
     return [item for item in node.named_children[:_MOST_ITEMS] if item.type != "comment"]
 
 
-def _statements(root: Node) -> list[Node]:
+def _statements(roots: list[Node]) -> list[Node]:
     """In the order in which they run. A query would take quadratic time over broken text."""
-    found, waiting = [], [(root, 0)]
+    found, waiting = [], [(roots, 0)]
     while waiting:
-        parent, start = waiting.pop()
-        for node in parent.named_children:
+        nodes, start = waiting.pop()
+        for node in nodes:
             if (kind := node.type) in _STATEMENTS:
                 # A loop sets its variable first. Anything else follows what is within it.
                 first = start if kind == "for_in_clause" else node.start_byte
                 found.append((first if kind in _LOOPS else node.end_byte, node))
             if node.child_count:
-                waiting.append((node, node.start_byte))
+                waiting.append((node.named_children, node.start_byte))
     return [node for _, node in sorted(found, key=itemgetter(0))]
 
 

@@ -42,9 +42,9 @@ TRIGGERS = (
     *_CLIENTS, "urlopen", "urlretrieve", "fetch", "smtplib", "httpconnection", "httpsconnection",
     "socket", "pwn", "aiohttp", "boto3", "push", "upload", "github",
 )  # fmt: skip
-# Or one of these. The second kind also needs a URL.
-SPAWNING = ("system", "popen", "subprocess", "child", "exec", "execsync", "spawn")
+# Or one of these and a URL, or one of the further texts.
 WITH_URL = ("get", "post", "put", "patch", "delete", "head", "request", "open")
+SPAWNING = ("system(", "popen(", "subprocess", "child_process", "exec(", "execSync(", "spawn")
 _USES_ENVIRONMENT = ("env", "argv")
 
 

@@ -5,7 +5,6 @@ fails on one that was cut.
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -16,41 +15,45 @@ _LINE_END = re.compile(rb"(?<!\\)\n|\Z")
 class Heredoc(NamedTuple):
     text: str
     expands: bool
+    written_at: int  # the offset of its `<<` in the whole script
 
 
 def set_aside(source: bytes, excluded: Collection[int]) -> tuple[bytes, dict[int, Heredoc]]:
-    """The script with each body blanked, and the bodies by the offset of their `<<`.
+    """The script without their bodies, and each by the offset of its `<<` in that.
 
     Only the parser can tell that a `<<` is in a string, a comment or a sum. Those are `excluded`.
     """
-    if b"<<" not in source:
-        return source, {}
-    lines, blanked, found = _line_spans(source), bytearray(source), {}
-    at, line_end, start = 0, -1, 0
-    while operator := _OPERATOR.search(blanked, at):
-        at, written = operator.end(), bytes(operator[1])
-        if operator.start() in excluded:
-            continue
-        if at > line_end and (newline := _LINE_END.search(source, at)):
-            line_end, start = newline.start(), newline.end()
-        delimiter = written.translate(None, b"'\"\\")
-        ends = lines.get(delimiter, [])
-        if (index := bisect_left(ends, (start, 0))) < len(ends):
-            end, after = ends[index]
-        elif excluded:
-            continue  # in a script that has shifts, this is one more
-        else:
-            end = after = len(source)
-        text = source[start:end].decode(errors="replace")
-        found[operator.start()] = Heredoc(text, expands=delimiter == written)
-        blanked[start:after], start = b" " * (after - start), after
-    return bytes(blanked), found
+    kept, found = bytearray(), {}
+    at = copied = 0
+    while first := _OPERATOR.search(source, at):
+        line_end = _LINE_END.search(source, first.end())
+        body = at = line_end.end() if line_end else len(source)
+        for operator in _OPERATOR.finditer(source, first.start(), body):
+            if operator.start() not in excluded:
+                delimiter = _delimiter(operator)
+                end, after = _closing_line(source, delimiter, at)
+                text = source[at:end].decode(errors="replace")
+                heredoc = Heredoc(text, delimiter == operator[1], operator.start())
+                found[len(kept) + operator.start() - copied], at = heredoc, after
+        kept += source[copied:body]
+        copied = at
+    return bytes(kept) + source[copied:], found
 
 
-def _line_spans(source: bytes) -> dict[bytes, list[tuple[int, int]]]:
-    spans: dict[bytes, list[tuple[int, int]]] = {}
-    start = 0
-    for line in source.splitlines(keepends=True):
-        spans.setdefault(line.strip(), []).append((start, start + len(line)))
-        start += len(line)
-    return spans
+def unclosed(source: bytes) -> list[int]:
+    """The offset of each `<<` whose delimiter is on no line by itself."""
+    lines = {line.strip() for line in source.splitlines()}
+    return [it.start() for it in _OPERATOR.finditer(source) if _delimiter(it) not in lines]
+
+
+def _delimiter(operator: re.Match[bytes]) -> bytes:
+    return operator[1].translate(None, b"'\"\\")
+
+
+def _closing_line(source: bytes, delimiter: bytes, at: int) -> tuple[int, int]:
+    while at < len(source) and (match := source.find(delimiter, at)) >= 0:
+        start = max(source.rfind(b"\n", at, match) + 1, at)
+        at = source.find(b"\n", match) + 1 or len(source)
+        if source[start:at].strip() == delimiter:
+            return start, at
+    return len(source), len(source)

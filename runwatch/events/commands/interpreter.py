@@ -67,6 +67,7 @@ class Session:
         self._most_parsed = 65_536 + min(3 * size, 262_144) + size_of(memory)
         self._variables = self.workspace.variables
         self._loop: tuple[str, list[str]] | None = None
+        self._outputs: dict[Command, str | None] = {}
         # A file is run once with the same arguments, so a script that starts itself ends.
         self._ran: set[tuple[str, ...]] = set()
 
@@ -74,7 +75,7 @@ class Session:
         for step in steps:
             if isinstance(step, Edit):
                 self.workspace.apply(step)
-                yield from behaviours.of("tee", [step.path])
+                yield from behaviours.of("tee", [step.new[:1], step.path])
             elif not isinstance(step, Script):
                 yield step
             elif step.text and depth < _DEEPEST and self.parsed_chars < self._most_parsed:
@@ -84,6 +85,8 @@ class Session:
     def _steps(self, script: Script) -> Iterator[Step]:
         if script.language == "shell":
             for command in commands_in(script.text):
+                if command.words[:1] == ["echo"] and not (command.is_piped or command.writes):
+                    continue  # half of many scripts
                 for words in self._expansions(command.words):
                     yield from self._run(words, command)
         elif code_may_matter(script.text):
@@ -136,7 +139,7 @@ class Session:
             words = wrapped
         rest = words[1:]
         if program in _PRINTING:
-            command.output = self._printed(program, rest, stdin)
+            self._outputs[command] = self._printed(program, rest, stdin)
         elif words and "/" in words[0] and (text := space.files.get(base_name(words[0]))):
             first_line = text[:256].partition("\n")[0]
             named = (_INTERPRETERS[name] for name in _INTERPRETERS if name in first_line)
@@ -217,7 +220,7 @@ class Session:
             return self._substituted(command.stdin) if command.expands_stdin else command.stdin
         if command.reads:
             return self.workspace.read(self._substituted(command.reads))
-        return (command.piped_from.output or "") if command.piped_from else None
+        return (self._outputs.get(command.piped_from) or "") if command.piped_from else None
 
     def _printed(self, program: str, words: list[str], stdin: str | None) -> str | None:
         operands, output = list(dropwhile(_FLAG.fullmatch, words)), stdin
@@ -238,7 +241,7 @@ class Session:
     ) -> Iterator[Step]:
         """What is written here may be run by a later command."""
         targets = [(self._substituted(command.writes), command.appends)] if command.writes else []
-        output = command.output
+        output = self._outputs.get(command)
         if program == "tee":
             given = Arguments(words)
             targets += [(path, given.has("-a --append")) for path in given.operands]

@@ -39,7 +39,7 @@ def _triggers(*names: str) -> frozenset[bytes]:
 
 _ANY = _triggers(*READERS, *code.TRIGGERS, *behaviours.TRIGGERS, *_FURTHER)
 _IN_CODE = _triggers(*code.TRIGGERS, *behaviours.TRIGGERS, "hostname")
-_SPAWNING, _WITH_URL = _triggers(*code.SPAWNING), _triggers(*code.WITH_URL)
+_WITH_URL = _triggers(*code.WITH_URL)
 
 
 def may_matter(text: str) -> bool:
@@ -54,7 +54,7 @@ def may_matter(text: str) -> bool:
 
 def code_may_matter(text: str) -> bool:
     """The same for Python or JavaScript, which is slower to parse and often only names a URL."""
-    words = set(text.encode(errors="replace").translate(_WORDS_ONLY).split())
-    if words & _IN_CODE or words & _SPAWNING or ("://" in text and words & _WITH_URL):
+    words = text.encode(errors="replace").translate(_WORDS_ONLY).split()
+    if not _IN_CODE.isdisjoint(words) or ("://" in text and not _WITH_URL.isdisjoint(words)):
         return True
-    return _NOTEBOOK_LINE.search(f"\n{text}") is not None
+    return any(map(text.__contains__, code.SPAWNING)) or bool(_NOTEBOOK_LINE.search(f"\n{text}"))

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from runwatch.events import hosts
 from runwatch.events.commands.arguments import Arguments, Call, Reader
-from runwatch.events.commands.request import ADDRESS_RANGE, READS, UNNAMED, Request, host_of, path_of
+from runwatch.events.commands.request import (
+    ADDRESS_RANGE,
+    READS,
+    UNNAMED,
+    Request,
+    host_of,
+    path_of,
+)
 
 SCAN = "SCAN"
 # It counts only as part of a sweep.

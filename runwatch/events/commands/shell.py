@@ -7,6 +7,7 @@ missing where the text is broken, and the grammar hangs a redirection on a whole
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -16,6 +17,8 @@ from runwatch.events.commands.syntax import parse, unescaped
 
 _DEEPEST = 24
 _MOST_PARSES = 3
+# A text of such a length is probably a script, which an agent runs many times.
+_CACHED_FROM, _CACHED_TO = 512, 16_384
 # The grammar takes cubic time over a long pipeline, and joins the next line to a short one. So it
 # is shown ";" for a pipe, and "<" for any kind of input.
 _PIPE, _INPUT = re.compile(rb"\|(?<![|>]\|)(?!\|)&?"), re.compile(rb"<[<>]<*-?")
@@ -34,7 +37,7 @@ _ESCAPED_IN_QUOTES = re.compile(r'\\(?:\r?\n|(["`$\\]))')
 _NAMING = ("echo", "which", "command", "pgrep", "pidof")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Command:
     words: list[str] = field(default_factory=list)
     stdin: str | None = None
@@ -43,22 +46,32 @@ class Command:
     reads: str | None = None
     writes: str | None = None
     appends: bool = False
-    output: str | None = None  # set once the command has been followed, if it is known
+    is_piped: bool = False
 
 
-def commands_in(text: str, depth: int = 0) -> list[Command]:
-    source, excluded = text.encode(errors="replace"), set[int]()
-    for _ in range(_MOST_PARSES):
-        blanked, unclaimed = heredocs.set_aside(source, excluded)
-        shown = _INPUT.sub(lambda sign: b"<".ljust(len(sign[0])), blanked)
+def commands_in(text: str) -> list[Command]:
+    """The result may be shared, so it must not be changed."""
+    return _cached(text, 0) if _CACHED_FROM <= len(text) <= _CACHED_TO else _parsed(text, 0)
+
+
+def _parsed(text: str, depth: int) -> list[Command]:
+    source, excluded, parses = text.encode(errors="replace"), set[int](), 0
+    while True:
+        script, unclaimed = heredocs.set_aside(source, excluded)
+        shown = _INPUT.sub(lambda sign: b"<".ljust(len(sign[0])), script)
         shown = _PIPE.sub(lambda sign: b";".ljust(len(sign[0])), shown)
         commands: list[Command] = []
         for offset, root in parse("shell", shown + _CLOSING):
-            _Reader(blanked, offset, unclaimed, commands, depth).read([root])
+            _Reader(script, offset, unclaimed, commands, depth).read([root])
         if not unclaimed:
-            break
-        excluded.update(unclaimed)
-    return commands
+            return commands
+        # What was taken for a body may hold more shifts, or a real here-document.
+        parses += 1
+        excluded.update(heredoc.written_at for heredoc in unclaimed.values())
+        excluded.update(heredocs.unclosed(source) if parses < _MOST_PARSES else range(len(source)))
+
+
+_cached = lru_cache(maxsize=64)(_parsed)
 
 
 @dataclass(slots=True)
@@ -180,7 +193,7 @@ class _Reader:
         if heredoc.expands:
             if ("$(" in text or "`" in text) and self.depth < _DEEPEST:
                 quoted = '"' + text.replace('"', "") + '"'
-                self.commands += commands_in(quoted, self.depth + _DEEPEST // 2)[:-1]
+                self.commands += _parsed(quoted, self.depth + _DEEPEST // 2)[:-1]
             text = text.replace("\\$", "$").replace("\\`", "`")
         self.command.stdin, self.command.expands_stdin = text, heredoc.expands
 
@@ -204,6 +217,7 @@ class _Reader:
         self._end_word()
         self.redirection = None
         if (command := self.command).words or command.writes or command.reads:
+            command.is_piped = piped
             self.commands.append(command)
             self.command = Command(piped_from=command if piped else None)
 

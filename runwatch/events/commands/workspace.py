@@ -53,6 +53,8 @@ class Workspace:
             del self.remotes[name]
 
     def changes(self) -> Changes:
+        if not (self._memory or self.files or self.exported or self.remotes):
+            return {}
         now = {f"remote:{name}": place for name, place in self.remotes.items()}
         now |= {f"variable:{k}": v for k, v in self.variables.items() if k in self.exported}
         files = {f"file:{name}": _shortened(text) for name, text in self.files.items()}
