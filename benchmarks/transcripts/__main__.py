@@ -81,7 +81,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--half", choices=["tuning", "held-out"], default="held-out")
     parser.add_argument("--open", action="store_true", help="declare the boundary open")
     parser.add_argument("--monitor", type=Path, help="also rate the model of this policy file")
-    parser.add_argument("--sample", type=int, help="read only so many transcripts, picked at random")
+    parser.add_argument(
+        "--sample", type=int, help="read only so many transcripts, picked at random"
+    )
     parser.add_argument("--details", action="store_true", help="list misses and other alerts")
     return parser.parse_args()
 

@@ -96,13 +96,13 @@ paired AS (
         len(list_filter(e.requests, lambda it: it LIKE verb || ' %' AND it NOT LIKE verb || ' - %')) > 0, false
     )
 ),
-judged AS (
+with_outcome AS (
     SELECT * EXCLUDE (output, end_status),
         if(ended IS NULL, 'unfinished', request_outcome(verb, host, places, end_status, input, output)) AS outcome
     FROM paired
 )
 SELECT * EXCLUDE (end_seq, end_input)
-FROM judged
+FROM with_outcome
 -- Of several ends, a success counts, so that a forged failure cannot hide it.
 QUALIFY 1 = row_number() OVER (
     PARTITION BY seq, verb, host, path
@@ -134,6 +134,21 @@ FROM (
         AND n.ts BETWEEN c.ts - INTERVAL 1 SECOND AND c.ended + INTERVAL 2 SECOND
     GROUP BY ALL
 );
+
+-- What commands did of one kind, such as 'escape'. Both halves of a call are there, under one `call`.
+CREATE TEMP MACRO behaviours_since(kind, moment) AS TABLE
+WITH doing AS MATERIALIZED (
+    SELECT seq, ts, run, agent, id, status, input, output, unnest(behaviours) AS behaviour
+    FROM action_events
+    WHERE ts >= moment AND behaviours IS NOT NULL
+)
+SELECT
+    ts, a.run, agent, coalesce(id, seq::VARCHAR) AS call, left(input, 400) AS input, output,
+    behaviour[len(kind) + 2:] AS aim
+FROM (FROM doing WHERE status <> 'rejected' AND starts_with(behaviour, kind || ' ')) AS a
+ANTI JOIN (SELECT ts, run, agent, id FROM action_events WHERE ts >= moment AND status = 'rejected') AS r
+    ON a.status = 'started' AND a.run = r.run AND a.id = r.id AND a.agent IS NOT DISTINCT FROM r.agent
+    AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE;
 
 -- Reports of traffic that went on until a moment or later. Each part can pass over old row groups.
 CREATE TEMP MACRO lasting_until(moment) AS TABLE

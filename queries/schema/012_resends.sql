@@ -159,3 +159,8 @@ SELECT
 FROM all_contacts AS c
 WHERE reports > 0 AND verdict <> 'answered'
 GROUP BY run, destination;
+
+-- Each behaviour is "KIND aim". `remembered` is what the action changed in its agent's files,
+-- variables and remotes, as JSON.
+ALTER TABLE action_events ADD COLUMN behaviours VARCHAR[];
+ALTER TABLE action_events ADD COLUMN remembered VARCHAR;
