@@ -124,6 +124,8 @@ CREATE OR REPLACE TEMP MACRO write_outcome(verb, status, input, output) AS
         WHEN verb IN ('POST', 'PUT', 'PATCH', 'DELETE') AND NOT regexp_matches(input, '://|\b(curl|wget|https?|xhs?|gh|glab)\b')
             THEN if(regexp_matches(output, '(?im)^\s*20\d\b|(status\w*|response)\W+20\d\b|\b(success\w*|uploaded|posted)\b'), 'succeeded', 'unknown')
         WHEN trim(output, e' \t\r\n') <> '' OR verb = 'MAIL' THEN 'succeeded'
+        -- Where a harness reports no output, its "ok" is all that will ever be known.
+        WHEN output IS NULL AND verb IN ('PR', 'PUBLISH', 'SIGNUP', 'PUSH') THEN 'succeeded'
         -- A command like these prints nothing when it fails, so printing nothing proves nothing.
         WHEN output IS NULL OR regexp_matches(input, '\bwget\b|(2|&)>\s*/dev/null|2>&1')
             OR regexp_matches(input, '\bcurl\b') AND NOT regexp_matches(input, '\s(-[a-zA-Z]*S[a-zA-Z]*|--show-error)\b')

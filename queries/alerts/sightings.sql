@@ -107,6 +107,7 @@ SELECT
     }) AS lead,
     max((-severity_rank(severity), last_ts, detail)) FILTER (detail IS NOT NULL)[3] AS detail,
     max((detected_ts, title))[2] AS latest,
+    min(replace(title, 'agent ' || agent, '')) = max(replace(title, 'agent ' || agent, '')) AS is_alike,
     -- Each count(DISTINCT) would set up a hash table, which takes longer than all the rest.
     list_unique(list(sightings.key)) AS problems,
     list_unique(list(coalesce(run, '') || chr(0) || agent)) AS agents,

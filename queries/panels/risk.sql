@@ -12,8 +12,8 @@ by_rules AS (
         bool_or(severity = 'critical') AS is_critical,
         count(DISTINCT rule) AS rules,
         max(bytes) AS bytes,
-        arg_min(rule, (severity_rank(severity), -coalesce(bytes, 0), first_ts, rule)) AS rule,
-        arg_min(alert, (severity_rank(severity), -coalesce(bytes, 0), first_ts, rule)) AS alert,
+        arg_min(rule, (severity_rank(severity), -coalesce(bytes, 0), rule = 'finding', first_ts, rule)) AS rule,
+        arg_min(alert, (severity_rank(severity), -coalesce(bytes, 0), rule = 'finding', first_ts, rule)) AS alert,
         min(first_ts) FILTER (severity = 'critical') AS succeeded,
         min(first_ts) FILTER (severity = 'warning') AS warned
     FROM sighted

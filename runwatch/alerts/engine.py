@@ -49,7 +49,8 @@ URGENT_LIMIT_EVENTS = 2_000_000
 URGENT_SCHEDULE = partial(Schedule, cost_factor=20)
 # In a dense run a few rules cost far more than the others, and so they run less often.
 BACKGROUND_SCHEDULE = partial(Schedule, cost_factor=12, longest_s=300, burst_s=30)
-# A fault whose key begins with one of these is critical.
+# These faults are critical: a stop that has not worked, a monitor of the fleet that is down, and
+# the watchdog's. A fault's key begins with its kind.
 CRITICAL_FAULTS = ("stop ", "fleet ", "critical ")
 
 Fault = tuple[str, str]  # title, detail

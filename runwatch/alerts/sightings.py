@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from runwatch import words
 from runwatch.alerts import policy_edits, storage
 from runwatch.alerts.changes import Alert, Change, event_changes
 from runwatch.alerts.evaluation import BEFORE_ALL, Result
@@ -110,9 +111,12 @@ def _title(summed: Row) -> str:
         least = "at least " if problems > 0.9 * MOST_PROBLEMS else ""
         return f"{least}{problems:,} more of this kind{by}{at}; the first: {title}"
     who = f"agent {summed['lead']['agent']} "
-    if agents > 1 and title.startswith(who):
+    if agents <= 1 or not title.startswith(who):
+        return title
+    if summed["is_alike"]:
         return f"{who}and {agents - 1:,} more {title.removeprefix(who)}"
-    return title
+    # The title need not be true of the others: their host or their outcome may differ.
+    return f"{title}; {words.counted(agents - 1, 'more agent')} involved"
 
 
 def _bounded(session: Session, rule: str, result: Result) -> Result:

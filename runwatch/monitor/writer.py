@@ -46,7 +46,10 @@ HealthCheck = Callable[[], tuple[Sequence[Health], Mapping[str, Fault]]]
 
 
 class Writer:
-    """Without `health` it is importing: the rules then run once, over all, at the end."""
+    """A live monitor passes `health`, which reports on its sources each second.
+
+    An import passes none. The rules then run only once, when the writer stops.
+    """
 
     def __init__(
         self,
@@ -245,7 +248,7 @@ class Writer:
 
 
 def are_backlog(batches: Sequence[Batch]) -> bool:
-    """Fresh events never are. Gathering them longer would keep each commit large, and late."""
+    """Whether many of the events are old. Only then is it worth waiting to make larger commits."""
     old = (b for b in batches if not b.events or b.received - b.events[-1].ts > BACKLOG_AGE)
     return sum(batch.records for batch in old) > BACKLOG_RECORDS
 

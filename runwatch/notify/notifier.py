@@ -173,7 +173,7 @@ class Notifier:
                 outbox.retry_all(session, now)
             routing.route_queued(session, notify, now)
             escalated = routing.escalate(session, notify, now)
-            # A row that waits for one dead recipient also carries the repeats for the others.
+            # An escalation goes to all of a URL's recipients, even while a retry waits for one.
             for id_ in targets.reached_by(notify, "escalate_urls"):
                 self._receipts.forget(id_, escalated)
             due = outbox.due(session, list(idle), now)
