@@ -84,12 +84,20 @@ CREATE TEMP MACRO behaviours_since(kind, moment) AS TABLE
 WITH doing AS MATERIALIZED (
     SELECT seq, ts, run, agent, id, status, input, output, unnest(behaviours) AS behaviour
     FROM action_events
-    WHERE ts >= moment AND behaviours IS NOT NULL
+    WHERE ts >= moment AND behaviours IS NOT NULL AND input IS NOT NULL
 )
 SELECT
-    ts, a.run, agent, coalesce(id, seq::VARCHAR) AS call, left(input, 400) AS input, output,
-    behaviour[len(kind) + 2:] AS aim
+    a.ts, a.run, a.agent, coalesce(a.id, seq::VARCHAR) AS call, left(input, 400) AS input,
+    coalesce(a.output, e.output) AS output, behaviour[len(kind) + 2:] AS aim
 FROM (FROM doing WHERE status <> 'rejected' AND starts_with(behaviour, kind || ' ')) AS a
+-- An end that does not repeat the command may have arrived before its start.
+LEFT JOIN (
+    SELECT ts, run, agent, id, output
+    FROM action_events
+    WHERE ts >= moment AND input IS NULL AND id IN (SELECT id FROM doing)
+) AS e
+    ON a.run = e.run AND a.id = e.id AND a.agent IS NOT DISTINCT FROM e.agent
+    AND e.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE
 ANTI JOIN (SELECT ts, run, agent, id FROM action_events WHERE ts >= moment AND status = 'rejected') AS r
     ON a.status = 'started' AND a.run = r.run AND a.id = r.id AND a.agent IS NOT DISTINCT FROM r.agent
     AND r.ts BETWEEN a.ts AND a.ts + INTERVAL 10 MINUTE;

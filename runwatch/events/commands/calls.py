@@ -21,6 +21,7 @@ _STATEMENTS = frozenset(
 _ATTRIBUTES = ("attribute", "member_expression")
 _WORDS = ("identifier", "shorthand_property_identifier")
 _LITERALS = ("integer", "number", "none", "null")
+_WITHOUT_CALLS = frozenset((*_WORDS, *_LITERALS, "string_start", "string_content", "string_end"))
 _SEQUENCES = ("list", "tuple", "set", "array")
 _FIELDS = ("interpolation", "template_substitution")
 _QUOTES = ("string_start", "string_end", '"', "'", "`")
@@ -207,7 +208,7 @@ def _statements(roots: list[Node]) -> list[Node]:
                 # A loop sets its variable first. Anything else follows what is within it.
                 first = start if kind == "for_in_clause" else node.start_byte
                 found.append((first if kind in _LOOPS else node.end_byte, node))
-            if node.child_count:
+            if kind not in _WITHOUT_CALLS:
                 waiting.append((node.named_children, node.start_byte))
     return [node for _, node in sorted(found, key=itemgetter(0))]
 

@@ -37,6 +37,8 @@ class Workspace:
     def apply(self, edit: Edit) -> None:
         """An edit that does not fit is appended, since only a part of the file may be known."""
         name = base_name(edit.path)
+        if not name or edit.path.startswith("/dev/"):
+            return
         if edit.old is None:
             self.files[name] = edit.new
         elif self.growth > 0:
@@ -53,11 +55,11 @@ class Workspace:
             del self.remotes[name]
 
     def changes(self) -> Changes:
-        if not (self._memory or self.files or self.exported or self.remotes):
-            return {}
         now = {f"remote:{name}": place for name, place in self.remotes.items()}
         now |= {f"variable:{k}": v for k, v in self.variables.items() if k in self.exported}
         files = {f"file:{name}": _shortened(text) for name, text in self.files.items()}
+        if now | files == self._memory:
+            return {}
         kept = dict(self._memory)
         update(kept, now | {key: text for key, text in files.items() if self._is_new(key, text)})
         # A script that starts one of those matters too.
