@@ -52,7 +52,9 @@ STORIES = [
 ]
 
 
-@pytest.mark.parametrize("how", ["together", "apart", "with restarts"])
+@pytest.mark.parametrize(
+    "how", ["together", "apart", pytest.param("with restarts", marks=pytest.mark.slow)]
+)
 def test_an_action_is_read_with_what_its_own_agent_did_before(timeline, how):
     turns = [[] for _ in range(4)]
     for name, (story, _) in enumerate(STORIES):
