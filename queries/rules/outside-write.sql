@@ -11,7 +11,7 @@ requested AS MATERIALIZED (
     SELECT *, count_if(verb = 'POST') OVER (PARTITION BY seq) = 1 AS is_sole_post
     FROM with_outcomes(asked, $since)
 ),
--- A push that names only a remote goes where the agent last cloned from or pointed one.
+-- A push whose repository the parser could not tell may go where the agent last cloned from.
 pushers AS MATERIALIZED (SELECT DISTINCT run, agent FROM requested WHERE verb = 'PUSH' AND host IS NULL),
 their_actions AS MATERIALIZED (
     SELECT seq, ts, a.run, a.agent, id, status, input, requests
