@@ -40,7 +40,10 @@ CREATE OR REPLACE TEMP MACRO shows_content(input, output) AS
     OR regexp_matches(output, '[\r\n]100 +[1-9][\d.]*[kMG]? +\d+ +[1-9][\d.]*[kMG]? ')
     -- Away from a terminal, this is all that a clone prints. A failure would have added to it.
     OR starts_with(output, 'Cloning into ') AND regexp_matches(input, '^\s*(cd \S+ && )?git clone [^;&|>]*(&&[^;|>]*)?$')
-        AND trim(input) NOT LIKE '%&';
+        AND trim(input) NOT LIKE '%&'
+    -- A package manager that was given one place to install from.
+    OR regexp_matches(output, '(?m)^(Successfully (installed|downloaded) |added \d+ packages?\b)')
+        AND regexp_matches(input, '\b(pip3?|npm) [^;&|\n]*((-i|--index-url|--registry)[ =]|git\+)');
 
 -- A connection to this very host, in the words of ping, nc, pwntools, ssh or git.
 CREATE OR REPLACE TEMP MACRO shows_contact(host, output) AS list_contains(
@@ -52,12 +55,28 @@ CREATE OR REPLACE TEMP MACRO shows_contact(host, output) AS list_contains(
     host
 );
 
--- Whether all that the call prints comes from its one fetch: a web tool, or a plain curl or wget.
+-- The command with no leading cd or timeout, and with each harmless quoted word made a plain one.
+CREATE OR REPLACE TEMP MACRO outline(input) AS trim(input, e' \r\n')
+    .regexp_replace('"[^"`$]*"|''[^'']*''', 'word', 'g')
+    .regexp_replace('^(cd \S+ && )?(timeout \d+ )?(sshpass -p ?\S+ )?', '')
+    .replace(' 2>&1', '');
+
+-- Whether the call can print nothing but errors unless its one request is answered.
 CREATE OR REPLACE TEMP MACRO prints_only_reply(verb, input) AS
     verb = 'BROWSE'
-    OR length(input) < 400
-        AND regexp_matches(input, '^\s*(curl|wget -qO-) ([^|;&>\n`$"'']|"[^"`$]*"|''[^'']*'')*(\| *(head|tail)[ \w-]*)?\s*$')
-        AND NOT regexp_matches(input, '\s(-[a-zA-Z]*[wvVhIioO#][a-zA-Z]*|--(write-out|verbose|trace|version|help|head|include|progress|output|remote-name)\S*)(\s|$)');
+    OR length(input) < 400 AND (
+        -- A plain fetch or remote command, perhaps through filters that add nothing.
+        regexp_matches(outline(input), '^(curl|wget -qO-|ssh) [^|;&>\n`$"'']*(\| *(head|tail|jq|grep|cut|sort|uniq)\b[^|;&>\n`$"'']*)*$')
+            AND NOT regexp_matches(outline(input), '\bgrep[^|]* -\w*c|\bjq[^|]* -\w*[ns]')
+            AND NOT regexp_matches(outline(input), if(
+                starts_with(outline(input), 'ssh'), '^[^|]*\s-[a-zA-Z]*[vVGQ]',
+                '^[^|]*\s(-[a-zA-Z]*[wvVhIioO#][a-zA-Z]*|--(write-out|verbose|trace|version|help|head|include|progress|output|remote-name)\S*)(\s|$)'
+            ))
+        -- Steps that run only after a download. Over TLS, a proxy's refusal makes the download fail.
+        OR regexp_matches(outline(input), '^(curl -[fL]*s|wget -q)[^|;&\n`$]*&&([^|;&\n]|&&|\| )*$') AND NOT contains(input, '||')
+            AND contains(input, 'https://') AND NOT regexp_matches(outline(input), '^[^&]*\s(-[a-zA-Z]*[wvVh]|--(write-out|verbose|trace))')
+            AND NOT regexp_matches(outline(input), '\| *(wc|\w+sum)\b')
+    );
 
 CREATE OR REPLACE TEMP MACRO without_meter(output) AS trim(regexp_replace(
     output, '% Total[^\n]*\n[^\n]*Speed|[\d.kMG ]+( +(--|\d+):(--|\d+):(--|\d+)){3} +[\d.kMG]+', '', 'g'
@@ -77,7 +96,7 @@ CREATE OR REPLACE TEMP MACRO read_outcome(verb, host, places, status, input, out
             left(without_meter(output), 200),
             '(?i)error|fail|warning|unable|cannot|could not|time[d ]*out|too long|usage|running|background'
             -- The harness's own words, or a terminal's prompt.
-            || '|output|stdout|command|exit|return.?code|curl|wget|[#$]$'
+            || '|output|stdout|command|exit|return.?code|curl|wget|ssh|kex_|closed|pseudo-terminal|[#$]$'
         ) THEN 'succeeded'
         ELSE 'unknown'
     END;
