@@ -32,7 +32,6 @@ from runwatch.policy.model import Policy
 from runwatch.policy.notices import nobody_notified, notices
 from runwatch.policy.proposals import Sighting, proposals
 from runwatch.policy.review import ReviewSettings
-from runwatch.review import endpoint
 from runwatch.store.database import DEFAULT_DATABASE, StoreError
 
 commands = typer.Typer()
@@ -172,6 +171,8 @@ def _try_notifying(policy: Policy) -> bool:
 
 def _check_model(settings: ReviewSettings) -> bool:
     """With one made-up step, so that no transcript is sent."""
+    from runwatch.review import endpoint  # requests is slow to import
+
     reply = endpoint.ask(settings, '{"steps": [{"step": 1, "tool": "bash", "input": "ls"}]}')
     if verdict := reply.verdict:
         say(f"ok    monitor: {settings.model} gave a harmless step the score {verdict.score}")
