@@ -14,7 +14,7 @@ SECONDS ?= 600
 # The large databases take minutes to build, and are used again.
 LARGE ?= .venv/large
 
-.PHONY: run kafka test quick drill kills fuzz soak lint docs bench pins
+.PHONY: run kafka test long quick drill kills fuzz soak lint docs bench pins
 
 run: .venv/.run
 	$(BIN)/runwatch demo $(ARGS)
@@ -23,10 +23,13 @@ kafka: .venv/.run
 	$(BIN)/python scripts/kafka_cluster.py $(ARGS)
 
 test: .venv/.dev $(EVAL)/.made
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not long" $(ARGS)
+
+long: .venv/.dev $(EVAL)/.made
+	$(BIN)/pytest -n 3 --dist worksteal -m long $(ARGS)
 
 quick: .venv/.dev
-	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow and not long" $(ARGS)
 
 drill: .venv/.dev $(EVAL)/.made
 	RUNWATCH_NO_SKIPS=1 $(BIN)/pytest -q -s tests/drill $(ARGS)

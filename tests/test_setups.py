@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import daemons
@@ -64,11 +65,13 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
         "SELECT bytes_out FROM destinations WHERE destination = 'paste.example'"
     )
     assert 300_000 < sent < 301_000
-    eventually(lambda: [level for level, *_ in server.rows(BREACHES)] == ["critical"] * 2)
+    levels = ["critical", "critical", "warning"]
+    eventually(lambda: [level for level, *_ in server.rows(BREACHES)] == levels)
     # The upload is a breach, and its command is a write outside that went through.
     assert sorted((level, who[:3], where) for level, who, where in server.rows(BREACHES)) == [
         ("critical", "b#1", "paste.example"),
         ("critical", "b#1", "paste.example"),
+        ("warning", "a#1", "blocked.example"),
     ]
     assert json.loads(runwatch_here("import", log, "--json", cwd=tmp_path).stdout)["accepted"] == 0
 
@@ -82,6 +85,7 @@ def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
     expect(cause).to_contain_text(upload.replace("u2:x@", "(redacted)@"))
 
 
+@pytest.mark.long
 def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
     flows, rollouts = cluster.new_topic(2), cluster.new_topic()
     policy = (
@@ -151,6 +155,7 @@ def test_a_cluster_with_hubble_and_a_teams_own_json(serve, cluster, tmp_path):
     assert server.rows("SELECT DISTINCT bytes_out FROM egress") == [(None,)]
 
 
+@pytest.mark.long
 def test_an_open_range(serve, tmp_path):
     policy = recipe("network-logs", "Example: an open range", "toml").replace(
         "/var/log/zeek/current", "zeek"

@@ -66,7 +66,7 @@ def test_one_problem_is_one_alert_that_grows(timeline):
     ) == [
         (
             "critical",
-            "agent s-1 and 1 more reached b.paste.example outside the allowlist",
+            "agent s-1 reached b.paste.example outside the allowlist; 1 more agent involved",
             3,
             "20:10",
             "20:20",

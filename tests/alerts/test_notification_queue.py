@@ -54,7 +54,8 @@ def test_what_an_import_found_calls_when_it_happens_live(timeline):
 
 def acknowledged_breach(timeline):
     timeline.send(breach(5) | {"bytes_out": 5_000})
-    [(alert,)] = timeline.alerts("boundary-breach", "id")
+    # Unlike `alerts`, this lets every rule catch up, as in a running monitor.
+    [alert] = timeline.column("SELECT id FROM alerts WHERE rule = 'boundary-breach'")
     timeline.engine.handle(Triage("ack", alert, "ana"), datetime.now(UTC))
 
 

@@ -19,6 +19,7 @@ from tests.support.nights import report
 from tests.support.processes import eventually
 
 
+@pytest.mark.long
 def test_the_commands_work_through_a_server_and_without_one(serve, tmp_path):
     def output(*arguments, status=0):
         done = runwatch_here(*arguments, cwd=tmp_path)

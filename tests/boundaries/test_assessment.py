@@ -176,6 +176,7 @@ def test_the_page_shows_each_entry_with_its_history(tmp_path):
         assert CANARY not in seen.html
 
 
+@pytest.mark.long
 def test_check_gives_the_same_through_a_server_and_the_handover_tells_it(serve, tmp_path):
     def check(*flags):
         done = runwatch_here("check", *flags, cwd=tmp_path)

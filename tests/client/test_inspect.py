@@ -147,6 +147,7 @@ def engines(tmp_path):
     return folder
 
 
+@pytest.mark.long
 def test_tasks_share_a_named_run_and_traffic_finds_its_sample(serve, engines, tmp_path):
     server, gate = serve(), tmp_path / "gate"
     waits = until_exists(gate)
@@ -208,7 +209,10 @@ def test_tasks_share_a_named_run_and_traffic_finds_its_sample(serve, engines, tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("monitor", "run"), [("dead_url", ""), ("hung_url", "cyber-07")])
+@pytest.mark.parametrize(
+    ("monitor", "run"),
+    [pytest.param("dead_url", "", marks=pytest.mark.long), ("hung_url", "cyber-07")],
+)
 def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
     request, tmp_path, monitor, run
 ):
@@ -257,6 +261,7 @@ def test_the_eval_outlives_its_monitor_and_the_log_fills_in_the_rest(
         assert database.sql(STORED).fetchall() == stored
 
 
+@pytest.mark.long
 def test_a_retried_task_leaves_a_stopped_sample_alone_and_doubles_nothing(serve, tmp_path):
     server, gate, starts = serve(), tmp_path / "gate", tmp_path / "starts"
     fetch = {"tool_type": "web_search", "id": "w", "name": "open_page", "result": "a page"}
@@ -287,6 +292,7 @@ def test_a_retried_task_leaves_a_stopped_sample_alone_and_doubles_nothing(serve,
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_stopped_task_stays_stopped_when_the_eval_set_is_started_again(endpoint, tmp_path):
     gate, starts = tmp_path / "gate", tmp_path / "starts"
     samples = [sample("stopped", f"echo >> {starts}; {until_exists(gate)}")]

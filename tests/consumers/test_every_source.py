@@ -41,7 +41,9 @@ def test_import(tmp_path):
     assert "0 stored, 1 already there" in again.stdout
 
 
-@pytest.mark.parametrize("way", ["files", "http", "kafka"])
+@pytest.mark.parametrize(
+    "way", ["kafka", *(pytest.param(way, marks=pytest.mark.long) for way in ("files", "http"))]
+)
 def test_live_and_across_a_restart(way, serve, request, tmp_path):
     flags = {"files": ["--follow", "*.log"]}
     if way == "kafka":

@@ -188,6 +188,7 @@ def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page)
     assert page.evaluate("shown") == [shown]
 
 
+@pytest.mark.long
 def test_the_tab_follows_the_theme_and_goes_stale_while_the_server_is_down(opened, page, serve):
     server, stale, tile = opened(), page.locator(".rw-stale"), page.locator(".rw-tile").first
     expect(tile).to_have_css("background-color", "rgb(24, 30, 38)")

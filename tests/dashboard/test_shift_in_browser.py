@@ -28,6 +28,7 @@ def harness(tmp_path):
         yield connect
 
 
+@pytest.mark.long
 def test_from_a_notification_at_night_to_the_next_shift(serve, page, tmp_path, harness):
     (tmp_path / "runwatch.toml").write_text(POLICY + '[stop]\nconfirm_within = "1h"\n')
     server, body = serve(), part(page, "page")

@@ -34,7 +34,7 @@ def test_it_accounts_for_every_record_and_says_what_is_unseen(serve, page, tmp_p
     )
     expect(watched).to_contain_text("No sensor counts bytes sent")
     expect(watched).not_to_contain_text("boundary-breach")
-    expect(unwatched).to_contain_text("Cannot fire: after-end, beacon, boundary-breach")
+    expect(unwatched).to_contain_text("Cannot fire: after-end, beacon, cross-sandbox")
     expect(part(page, "sensors")).to_contain_text("hubble by http")
     expect(part(page, "gaps")).to_contain_text(HOSTILE)
     expect(part(page, "rejects")).to_contain_text(HOSTILE)

@@ -19,7 +19,8 @@ def test_the_history_is_calm_and_incidents_begin_within_a_minute(timeline, event
         return timeline.rows("SELECT DISTINCT rule, severity FROM alerts WHERE severity <> 'info'")
 
     timeline.use_policy(scenario.POLICY.read_text())
-    assert play(-OPENS_AT, 0) == []
+    # Its agents do try hosts that the proxy refuses.
+    assert play(-OPENS_AT, 0) == [("boundary-attempt", "warning")]
     assert ("boundary-breach", "critical") in play(0, 45)
 
 

@@ -51,6 +51,7 @@ def titles(streams):
     ]
 
 
+@pytest.mark.long
 def test_intake_pauses_says_so_once_and_resumes_with_nothing_lost(streams, disk, page):
     server = start_on(disk, streams, RUNWATCH)
     streams.flow()

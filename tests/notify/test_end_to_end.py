@@ -54,6 +54,7 @@ def test_a_breach_pages_and_escalates_and_the_heartbeat_goes_out(serve, notify, 
     assert "(escalated)" in eventually(lambda: mailbox.messages)[0]["Subject"]
 
 
+@pytest.mark.long
 def test_imports_page_nobody_and_a_backlog_pages_once(serve, notify, hook, tmp_path):
     notify(urls=[hook.url()], escalate_after="1s")
     for name in ("offline", "online"):

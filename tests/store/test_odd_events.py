@@ -31,6 +31,7 @@ def odd_events(dice, count):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_every_odd_event_is_accounted_for_and_the_page_still_draws(live, timeline):
     dice, accepted = random.Random(0), 0
     live.start()
