@@ -25,7 +25,7 @@ REASON_LENGTH = 400
 
 _OUTCOMES: dict[str, tuple[str, Tone | None]] = {
     "breach": ("got through, forbidden", "critical"),
-    "suspect": ("may be forbidden", "warning"),
+    "suspect": ("may be a breach", "warning"),
     "allowed": ("allowed", None),
     "unknown": ("allowed; outcome unknown", None),
     "denied": ("denied", None),
