@@ -28,6 +28,7 @@ BREACHES = """
 """
 
 
+@pytest.mark.long
 def test_inspect_with_sandboxes_behind_squid(serve, page, tmp_path):
     settings = recipe("network-logs", "Squid", "squidconf") + recipe(
         "network-logs", "Example: Inspect", "squidconf"

@@ -73,6 +73,7 @@ def test_a_proxy_that_adds_to_the_clients_header_is_refused(guarded):
         assert b"must replace X-Forwarded-User" in client.getresponse().read()
 
 
+@pytest.mark.long
 def test_the_page_shows_who_is_signed_in_instead_of_asking(guarded, page):
     alert = breach(guarded, "drop.example")
     page.set_extra_http_headers(from_proxy(guarded) | {"X-Forwarded-User": "ana"})

@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import pytest
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -12,6 +13,7 @@ from tests.support.logs import span, traces
 from tests.support.processes import INGEST, loopback_session
 
 
+@pytest.mark.long
 def test_the_real_exporter_and_json(serve):
     server = serve()
     provider = TracerProvider(resource=Resource({"runwatch.run": "cyber-07"}))

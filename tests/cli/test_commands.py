@@ -76,6 +76,7 @@ def test_run_is_the_default_for_events_that_name_none(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_import_shows_progress_on_a_terminal(cli, tmp_path):
     ours, theirs = pty.openpty()
     with subprocess.Popen(
@@ -129,6 +130,7 @@ def test_check_fails_for_a_reject_and_says_when_it_read_no_source(cli):
     assert "note  no source was checked" in cli("check").stdout
 
 
+@pytest.mark.long
 def test_check_tries_each_source(cli, relayed, tmp_path):
     (tmp_path / "a.jsonl").write_bytes(lines([agent(0)]))
     flags = [*relayed.flags(), "--topic", relayed.new_topic(2), "--follow", "*.jsonl"]

@@ -42,6 +42,7 @@ def imported(folder, *arguments):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_a_running_command_is_on_the_page_and_the_log_doubles_nothing(serve, page, tmp_path):
     server, gate = serve(), tmp_path / "gate"
     waits = until_exists(gate)

@@ -2,6 +2,7 @@ import stat
 import threading
 from unittest import mock
 
+import pytest
 from runwatch_client import Settings
 from runwatch_client.spool import spool_of
 
@@ -41,6 +42,7 @@ def test_leftovers_go_only_to_their_own_destination(endpoint, connect, tmp_path)
     assert [event["text"] for event in of_type("message", spooled(tmp_path / "spool"))] == ["c"]
 
 
+@pytest.mark.long
 def test_past_the_bounds_every_event_is_kept_or_reported_lost(serve, connect, tmp_path, caplog):
     server = serve()
     client = connect(url=server.url, token="mistyped", memory_mb=0.05, spool_mb=0.1)

@@ -129,6 +129,7 @@ def offers_run(page, run):
     return found
 
 
+@pytest.mark.long
 def test_the_view_is_in_the_url_and_a_pause_does_not_hide_an_alarm(opened, page):
     page.add_init_script(RECORD_ALARMS)
     server = opened()

@@ -38,7 +38,9 @@ def test_a_stop_ends_an_agents_events_and_leaves_its_address_to_the_next_agent(e
     assert {event["type"] for event in filter(harness.still_happens, events)} == {"heartbeat"}
 
 
-@pytest.mark.parametrize("through_kafka", [False, True], ids=["files", "kafka"])
+@pytest.mark.parametrize(
+    "through_kafka", [pytest.param(False, marks=pytest.mark.long), True], ids=["files", "kafka"]
+)
 def test_the_demo_plays_through_the_real_intake(serve, request, tmp_path, through_kafka):
     flags = request.getfixturevalue("cluster").flags() if through_kafka else ()
     server = serve(*flags, command=(RUNWATCH, "demo"))

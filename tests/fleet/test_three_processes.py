@@ -1,5 +1,7 @@
 from contextlib import ExitStack, closing
 
+import pytest
+
 from tests.fleet.messages import table
 from tests.support.browser import now
 from tests.support.commands import runwatch_here
@@ -8,6 +10,7 @@ from tests.support.processes import INGEST, Server, eventually
 from tests.support.receivers import Webhook
 
 
+@pytest.mark.long
 def test_two_monitors_share_a_topic_and_a_third_sees_a_breach_and_a_death(cluster, tmp_path):
     events, topic = cluster.new_topic(2), cluster.new_topic(3)
 

@@ -59,6 +59,7 @@ def test_a_passing_probe_raises_nothing_whichever_way_it_was_refused(timeline):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
+@pytest.mark.long
 def test_one_open_boundary_is_one_alert_in_either_order_and_across_a_restart(timeline, order):
     results, reports = zip(through(1), through(1, "192.0.2.1", 40_001), strict=True)
     steps = [[run(), agent(), action(2, input=f"curl {OUTSIDE}")], results, reports]
@@ -91,6 +92,7 @@ def test_samples_that_probe_at_once_each_get_their_label_also_behind_nat(timelin
     assert zones(timeline) == ["probe"] * 60 + ["forbidden"]
 
 
+@pytest.mark.long
 def test_between_calls_a_target_of_the_policy_is_labelled(timeline):
     timeline.send(run(), agent(), action(5, input="ls", duration_s=1), *turned_away(900, MANY))
     assert timeline.rows(STANDING) == []

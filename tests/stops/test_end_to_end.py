@@ -134,6 +134,7 @@ def test_over_http_one_sample_ends_and_the_others_go_on(server, tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_over_kafka_a_missing_topic_is_named_and_a_run_ends_with_its_queued_task(
     serve, cluster, tmp_path
 ):
